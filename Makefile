@@ -1,0 +1,29 @@
+# One set of flags for every build, so that all of them share the build cache.
+# The tags drop the parts of the Tailscale library that probe outside hosts.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath -tags=ts_omit_cloud,ts_omit_captiveportal
+export TS_NO_LOGS_NO_SUPPORT := true
+
+# Programs are cached outside the checkout, where Go's os.UserCacheDir points.
+ifeq ($(shell uname -s),Darwin)
+CACHE := $(HOME)/Library/Caches/towline
+else
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/towline
+endif
+
+# The directory is named after the pinned versions, so a new pin is a new build.
+CONTROLLER_GEN := $(CACHE)/controller-gen-$(firstword $(shell cksum <tools/controller-gen/go.mod))/controller-gen
+GENERATED := charts/towline/generated
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: generate
+generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and the operator's RBAC rules
+	rm -f $(GENERATED)/crds/*.yaml
+	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=$(GENERATED)/crds
+	$(CONTROLLER_GEN) rbac:roleName=operator paths=./internal/... output:rbac:dir=$(GENERATED)
+
+$(CONTROLLER_GEN):
+	go build -C tools/controller-gen -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen
