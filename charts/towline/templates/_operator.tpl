@@ -1,0 +1,79 @@
+{{/* The operator's variables. Each name appears once, since Kubernetes merges the list by name. */}}
+{{- define "towline.env" -}}
+{{- $operator := .Values.operatorConfig }}
+{{- $proxy := .Values.proxyConfig }}
+{{- $settings := dict
+  "OPERATOR_NAMESPACE" .Release.Namespace
+  "OPERATOR_SERVICE_ACCOUNT_NAME" "operator"
+  "OPERATOR_SECRET" "operator"
+  "OPERATOR_ID" .Values.operatorID
+  "OPERATOR_OWNER_TAG" .Values.ownerTag
+  "OPERATOR_HOSTNAME" $operator.hostname
+  "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags)
+  "OPERATOR_LOGGING" $operator.logging
+  "OPERATOR_LOGIN_SERVER" .Values.loginServer
+  "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
+  "OPERATOR_LOG_UPLOAD" (include "towline.on" .Values.logUpload | default "false")
+  "OPERATOR_READ_TLS_SECRETS" (include "towline.on" .Values.readTLSSecrets | default "false")
+  "PROXY_IMAGE" (include "towline.proxyImage" .)
+  "PROXY_TAGS" (join "," $proxy.defaultTags)
+  "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
+  "PROXY_FIREWALL_MODE" $proxy.firewallMode
+  "APISERVER_PROXY" (.Values.apiServerProxyConfig | default dict).mode
+}}
+{{- if eq (include "towline.credentials" .) "identity" }}
+  {{- $_ := set $settings "CLIENT_ID" .Values.oauth.clientId }}
+{{- else }}
+  {{- $_ := set $settings "CLIENT_ID_FILE" "/oauth/client_id" }}
+  {{- $_ := set $settings "CLIENT_SECRET_FILE" "/oauth/client_secret" }}
+{{- end }}
+
+{{- $overridden := list }}
+{{- $extra := list }}
+{{- range $operator.extraEnv }}
+  {{- $variable := deepCopy . }}
+  {{- if hasKey . "value" }}{{ $_ := set $variable "value" (include "towline.text" .value) }}{{ end }}
+  {{- $extra = append $extra $variable }}
+  {{- $overridden = append $overridden .name }}
+{{- end }}
+
+{{- $env := list }}
+{{- if not (has "POD_NAME" $overridden) }}
+  {{- $env = append $env (dict "name" "POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+{{- end }}
+{{- range $name, $setting := $settings }}
+  {{- $value := include "towline.text" $setting }}
+  {{- if and $value (not (has $name $overridden)) }}
+    {{- $env = append $env (dict "name" $name "value" $value) }}
+  {{- end }}
+{{- end }}
+{{- toYaml (concat $env $extra) }}
+{{- end }}
+
+{{/* The Pod's security context. A user's choice of root beats our default, or the Pod could not start. */}}
+{{- define "towline.podSecurityContext" -}}
+{{- $pod := .podSecurityContext | default dict }}
+{{- $container := .securityContext | default dict }}
+{{- if has "0" (toStrings (list (get $pod "runAsUser") (get $container "runAsUser"))) }}
+  {{- $pod = omit $pod "runAsNonRoot" }}
+{{- end }}
+{{- toYaml $pod }}
+{{- end }}
+
+{{/* The container's security context. Kubernetes refuses our default together with privileged. */}}
+{{- define "towline.securityContext" -}}
+{{- $container := .securityContext | default dict }}
+{{- if $container.privileged }}
+  {{- $container = omit $container "allowPrivilegeEscalation" }}
+{{- end }}
+{{- toYaml $container }}
+{{- end }}
+
+{{/* The rules that `make generate` found for one kind of role. Takes a list: the root and the kind. */}}
+{{- define "towline.generatedRules" -}}
+{{- $kind := last . }}
+{{- range (first .).Files.Get "generated/role.yaml" | splitList "\n---\n" }}
+  {{- $role := fromYaml . }}
+  {{- if eq (get $role "kind") $kind }}{{ toYaml $role.rules }}{{ end }}
+{{- end }}
+{{- end }}

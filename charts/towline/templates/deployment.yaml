@@ -1,0 +1,118 @@
+{{- $operator := .Values.operatorConfig }}
+{{- $credentials := include "towline.credentials" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "towline.labels" . | nindent 4 }}
+  {{- with merge (dict) (.Values.annotations | default dict) ($operator.annotations | default dict) }}
+  annotations:
+    {{- include "towline.stringMap" . | nindent 4 }}
+  {{- end }}
+spec:
+  replicas: {{ int $operator.replicas }}
+  strategy:
+    type: RollingUpdate
+  selector:
+    matchLabels:
+      app: operator
+  template:
+    metadata:
+      labels:
+        {{- include "towline.stringMap" (merge (dict "app" "operator") ($operator.podLabels | default dict)) | nindent 8 }}
+      {{- with $operator.podAnnotations }}
+      annotations:
+        {{- include "towline.stringMap" . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: operator
+      securityContext:
+        {{- include "towline.podSecurityContext" $operator | nindent 8 }}
+      containers:
+        - name: operator
+          image: {{ include "towline.operatorImage" . | quote }}
+          {{- with ($operator.image | default dict).pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          args: [operator]
+          env:
+            {{- include "towline.env" . | nindent 12 }}
+          ports:
+            - name: metrics
+              containerPort: 8080
+            - name: health
+              containerPort: 8081
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: 8081
+            periodSeconds: 2
+            timeoutSeconds: 2
+          # A restart cures little, so it takes a minute of failures.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: 8081
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 12
+          securityContext:
+            {{- include "towline.securityContext" $operator | nindent 12 }}
+          {{- with $operator.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          volumeMounts:
+            {{- if eq $credentials "identity" }}
+            - name: identity-token
+              mountPath: /var/run/secrets/tailscale/serviceaccount
+            {{- else }}
+            - name: oauth
+              mountPath: /oauth
+            {{- end }}
+              readOnly: true
+      volumes:
+        {{- if eq $credentials "identity" }}
+        - name: identity-token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  audience: {{ include "towline.text" .Values.oauth.audience | quote }}
+                  expirationSeconds: 3600
+                  path: token
+        {{- else if eq $credentials "volume" }}
+        - name: oauth
+          {{- toYaml (omit .Values.oauthSecretVolume "name") | nindent 10 }}
+        {{- else }}
+        - name: oauth
+          secret:
+            secretName: operator-oauth
+        {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $operator.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with $operator.nodeSelector }}
+      nodeSelector:
+        {{- include "towline.stringMap" . | nindent 8 }}
+      {{- end }}
+      {{- with $operator.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $operator.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app: operator

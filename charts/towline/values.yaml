@@ -1,0 +1,120 @@
+# A values file written for Tailscale's chart works here as it is.
+# Switches take true and false, with or without quotes.
+
+# The operator's credentials. They need write access to devices, auth keys and
+# Services. Leave these empty to supply the Secret operator-oauth yourself, with
+# the keys client_id and client_secret.
+oauth:
+  clientId: ""
+  clientSecret: ""
+  # Set this and clientId to use workload identity. It beats clientSecret.
+  audience: ""
+
+# Any volume source that holds the files client_id and client_secret, such as a
+# CSI secrets driver. It beats everything under oauth.
+oauthSecretVolume: {}
+
+# The control plane's URL. Empty means Tailscale's hosted service.
+loginServer: ""
+
+# How this cluster signs the Tailscale Services that it owns. It counts only on
+# the first start. Empty means the ID of the Tailscale operator that ran in this
+# namespace, or else a random one.
+operatorID: ""
+
+# An ACL tag that marks devices as this install's own.
+ownerTag: ""
+
+# Send the proxies' logs to Tailscale's log service.
+logUpload: false
+
+# Let the operator read Secrets in every namespace, which an Ingress's
+# tls[].secretName needs. With false it reads only those in its own namespace.
+readTLSSecrets: true
+
+# Install and upgrade the CRDs. Uninstalling the chart leaves them in place,
+# because deleting a CRD deletes every object of its kind.
+installCRDs: true
+
+ingressClass:
+  enabled: true
+  name: tailscale
+
+# Annotations of the operator's Deployment.
+annotations: {}
+
+# Pull Secrets of the operator's Pod. Proxies take theirs from a ProxyClass.
+imagePullSecrets: []
+
+operatorConfig:
+  # One replica leads and the others stand by. Proxies serve without any.
+  replicas: 1
+
+  # No image is published: build one with `make image PUSH=...` and name it here.
+  # A repository of Tailscale's own is ignored, with its tag and digest.
+  image:
+    repository: towline
+    # Defaults to the chart's appVersion.
+    tag: ""
+    # Beats the tag.
+    digest: ""
+    pullPolicy: Always
+
+  # info, debug or dev.
+  logging: info
+
+  # The operator does not join the tailnet. These name and tag the device that
+  # apiServerProxyConfig.mode asks for.
+  hostname: tailscale-operator
+  defaultTags:
+    - tag:k8s-operator
+
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""
+  resources: {}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+
+  # These replace the chart's variables of the same name.
+  extraEnv: []
+
+  # The defaults pass the restricted Pod Security level. Your keys are merged
+  # over them, and null removes one.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+
+proxyConfig:
+  # Proxies run the operator's image unless this names another Towline image.
+  image:
+    repository: ""
+    tag: ""
+    digest: ""
+
+  # The ACL tags of proxies whose object names none, separated by commas. The
+  # credentials' tag must own each of them.
+  defaultTags: tag:k8s
+
+  # The ProxyClass of Services, Ingresses and ProxyGroups that name none.
+  defaultProxyClass: ""
+
+  # Accepted and ignored: proxies forward in user space.
+  firewallMode: auto
+
+# Accepted, but this version has no proxy for the Kubernetes API server.
+apiServerProxyConfig:
+  # "true", "noauth" or "false".
+  mode: "false"
+  allowImpersonation: "false"
