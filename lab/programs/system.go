@@ -18,7 +18,6 @@ var systemTools = map[string]string{
 	"mount":     "mount",
 	"nft":       "nftables",
 	"nsenter":   "util-linux",
-	"setpriv":   "util-linux",
 	"unshare":   "util-linux",
 }
 

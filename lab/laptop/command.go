@@ -1,0 +1,65 @@
+package laptop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/towline-k8s/towline/lab/programs"
+	"github.com/towline-k8s/towline/lab/sandbox"
+)
+
+// swapEtc is a script that mounts the laptop's /etc over the real one, which stays reachable as
+// $0/real-etc, and then runs its arguments. tailscaled rewrites resolv.conf, and must find only the
+// laptop's there.
+const swapEtc = `mount --rbind /etc "$0/real-etc" && mount --bind "$0/etc" /etc && exec "$@"`
+
+// Command returns a command that runs on the laptop: with its network, DNS settings and system
+// trust, and with `tailscale` in PATH.
+func (l *Laptop) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	trust := filepath.Join(l.stateDir, "trust.pem")
+	wrapped := []string{
+		"--mount", "sh", "-c", swapEtc, l.stateDir,
+		"env", "PATH=" + filepath.Join(l.stateDir, "bin") + ":" + os.Getenv("PATH"),
+		"SSL_CERT_FILE=" + trust, "CURL_CA_BUNDLE=" + trust, "HOME=" + l.stateDir,
+		program,
+	}
+	cmd := l.Netns.Command(ctx, "unshare", append(wrapped, args...)...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TS_NO_LOGS_NO_SUPPORT=true"}
+	return cmd
+}
+
+// Run runs a Command and returns its standard output.
+func (l *Laptop) Run(ctx context.Context, program string, args ...string) (string, error) {
+	return sandbox.Output(l.Command(ctx, program, args...))
+}
+
+// writeFiles makes what Command needs. The laptop's /etc has its own files for resolving names, and
+// links to the few real ones that ordinary tools read.
+func (l *Laptop) writeFiles(ctx context.Context, trust []byte) error {
+	cli, err := programs.Tailscale.Path(ctx)
+	if err != nil {
+		return err
+	}
+	files := map[string]string{
+		"trust.pem":         string(trust),
+		"bin/tailscale":     fmt.Sprintf("#!/bin/sh\nexec %q --socket=%q \"$@\"\n", cli, l.Local.Socket),
+		"etc/hosts":         "127.0.0.1 localhost\n::1 localhost\n",
+		"etc/nsswitch.conf": "hosts: files dns\n",
+		"etc/resolv.conf":   "",
+	}
+	var errs []error
+	for _, dir := range []string{"bin", "etc", "real-etc"} {
+		errs = append(errs, os.MkdirAll(filepath.Join(l.stateDir, dir), 0o755))
+	}
+	for name, content := range files {
+		errs = append(errs, os.WriteFile(filepath.Join(l.stateDir, name), []byte(content), 0o755))
+	}
+	for _, name := range []string{"alternatives", "group", "iproute2", "ld.so.cache", "passwd", "protocols", "services", "ssl"} {
+		errs = append(errs, os.Symlink(filepath.Join(l.stateDir, "real-etc", name), filepath.Join(l.stateDir, "etc", name)))
+	}
+	return errors.Join(errs...)
+}
