@@ -36,9 +36,10 @@ type Config struct {
 	VolumeRefresh time.Duration
 }
 
-// Cluster is a running cluster. Its embedded client has an administrator's rights and no cache.
+// Cluster is a running cluster.
 type Cluster struct {
-	client.WithWatch
+	// Client has an administrator's rights, no cache and no rate limit.
+	Client client.WithWatch
 
 	// Name is unique in the sandbox. It is also the name of the cluster's log directory.
 	Name string

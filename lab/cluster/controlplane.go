@@ -105,10 +105,10 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 	}
 	// No Pod can start without these two.
 	return process.Await(ctx, func(ctx context.Context) error {
-		if err := c.Get(ctx, client.ObjectKey{Namespace: "default", Name: "default"}, &corev1.ServiceAccount{}); err != nil {
+		if err := c.Client.Get(ctx, client.ObjectKey{Namespace: "default", Name: "default"}, &corev1.ServiceAccount{}); err != nil {
 			return err
 		}
-		return c.Get(ctx, client.ObjectKey{Namespace: "default", Name: "kube-root-ca.crt"}, &corev1.ConfigMap{})
+		return c.Client.Get(ctx, client.ObjectKey{Namespace: "default", Name: "kube-root-ca.crt"}, &corev1.ConfigMap{})
 	})
 }
 

@@ -81,7 +81,7 @@ func (c *Cluster) newClient(scheme *runtime.Scheme) (err error) {
 	if c.Kubeconfig, err = c.writeKubeconfig(AdminUser, c.RESTConfig.Host); err != nil {
 		return err
 	}
-	c.WithWatch, err = client.NewWithWatch(c.RESTConfig, client.Options{Scheme: scheme})
+	c.Client, err = client.NewWithWatch(c.RESTConfig, client.Options{Scheme: scheme})
 	return err
 }
 

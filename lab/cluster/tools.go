@@ -4,7 +4,9 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/towline-k8s/towline/lab/programs"
 	"github.com/towline-k8s/towline/lab/sandbox"
@@ -48,4 +50,21 @@ func (c *Cluster) Run(ctx context.Context, program programs.Program, stdin strin
 // settings and caches.
 func (c *Cluster) Environ() []string {
 	return []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.stateDir}
+}
+
+// Dump saves the cluster's workloads, custom resources and events in LogDir, as far as it can.
+func (c *Cluster) Dump() {
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	save := func(file string, args ...string) string {
+		out, err := c.Kubectl(ctx, args...)
+		if err != nil {
+			out += err.Error()
+		}
+		_ = os.WriteFile(filepath.Join(c.logDir, file), []byte(out), 0o644) // the test has failed already
+		return out
+	}
+	custom := save("kinds.txt", "get", "crds", "--output=jsonpath={range .items[*]},{.metadata.name}{end}")
+	save("objects.yaml", "get", "--all-namespaces", "--output=yaml", "pods,deployments,statefulsets,services,endpointslices,ingresses,configmaps"+custom)
+	save("events.txt", "events", "--all-namespaces")
 }

@@ -1,0 +1,91 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/towline-k8s/towline/lab/programs"
+	"github.com/towline-k8s/towline/lab/sandbox"
+)
+
+// Install is InstallNoWait, and then waits until the operator is ready.
+func (c *Cluster) Install(ctx context.Context, values ...string) error {
+	if err := c.InstallNoWait(ctx, values...); err != nil {
+		return err
+	}
+	_, err := c.Kubectl(ctx, "rollout", "status", "--namespace="+c.Namespace, "--timeout=2m", "deployment/operator")
+	return err
+}
+
+// InstallNoWait runs `helm upgrade --install` on the checkout's chart. Each of values is the YAML
+// of a values file, laid over the lab's own, which point the operator at the tailnet and the
+// authorities. Entries of operatorConfig.extraEnv add to the lab's, or replace those of their name.
+func (c *Cluster) InstallNoWait(ctx context.Context, values ...string) error {
+	root, err := programs.Checkout()
+	if err != nil {
+		return err
+	}
+	namespace := corev1apply.Namespace(c.Namespace).WithLabels(map[string]string{"pod-security.kubernetes.io/enforce": c.opts.PodSecurity})
+	if err := c.Client.Apply(ctx, namespace, client.FieldOwner("lab"), client.ForceOwnership); err != nil {
+		return fmt.Errorf("make the operator's namespace: %w", err)
+	}
+	documents, err := c.valueDocuments(values)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(sandbox.StateDir, "values-")
+	if err != nil {
+		return err
+	}
+	args := []string{"upgrade", "--install", "--namespace=" + c.Namespace, c.opts.Release, filepath.Join(root, "charts", "towline")}
+	for i, document := range documents {
+		path := filepath.Join(dir, fmt.Sprintf("%d.yaml", i))
+		if err := os.WriteFile(path, []byte(document), 0o600); err != nil {
+			return err
+		}
+		args = append(args, "--values="+path)
+	}
+	_, err = c.Helm(ctx, args...)
+	return err
+}
+
+// envValues is the one list among the values that the lab merges, as Helm would replace it whole.
+type envValues struct {
+	OperatorConfig struct {
+		ExtraEnv []corev1.EnvVar `json:"extraEnv"`
+	} `json:"operatorConfig"`
+}
+
+// valueDocuments returns the values files in the order in which Helm lays them over each other.
+func (c *Cluster) valueDocuments(values []string) ([]string, error) {
+	env := []corev1.EnvVar{
+		{Name: "TOWLINE_WAIT_SCALE", Value: strconv.FormatFloat(c.lab.waitScale, 'f', -1, 64)},
+		{Name: "TOWLINE_ACME_DIRECTORY_URL", Value: c.reachable(c.lab.Authority.DirectoryURLs())},
+		{Name: "TOWLINE_ACME_STAGING_DIRECTORY_URL", Value: c.reachable(c.lab.Staging.DirectoryURLs())},
+	}
+	for _, document := range values {
+		var given envValues
+		if err := yaml.Unmarshal([]byte(document), &given); err != nil {
+			return nil, fmt.Errorf("read the Helm values: %w", err)
+		}
+		for _, variable := range given.OperatorConfig.ExtraEnv {
+			env = slices.DeleteFunc(env, func(v corev1.EnvVar) bool { return v.Name == variable.Name })
+			env = append(env, variable)
+		}
+	}
+	var merged envValues
+	merged.OperatorConfig.ExtraEnv = env
+	last, err := yaml.Marshal(merged)
+	first := fmt.Sprintf("{loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}",
+		c.LoginServer(c.opts.Tailnet), c.Credential.ClientID, c.Credential.Secret)
+	return slices.Concat([]string{first}, values, []string{string(last)}), err
+}
