@@ -1,0 +1,166 @@
+---
+# Source: towline/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tailscale-operator
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tailscale-operator
+subjects:
+  - kind: ServiceAccount
+    name: operator
+    namespace: "tailnet"
+---
+# Source: towline/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: operator
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+  selector:
+    matchLabels:
+      app: operator
+  template:
+    metadata:
+      labels:
+        app: operator
+    spec:
+      serviceAccountName: operator
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: "towline:v0.1.0"
+          imagePullPolicy: Always
+          args: [operator]
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: APISERVER_PROXY
+              value: "false"
+            - name: CLIENT_ID
+              value: client
+            - name: OPERATOR_HOSTNAME
+              value: tailscale-operator
+            - name: OPERATOR_ID
+              value: nABC123
+            - name: OPERATOR_INGRESS_CLASS_NAME
+              value: tailscale
+            - name: OPERATOR_INITIAL_TAGS
+              value: tag:k8s-operator
+            - name: OPERATOR_LOGGING
+              value: info
+            - name: OPERATOR_LOG_UPLOAD
+              value: "true"
+            - name: OPERATOR_NAMESPACE
+              value: tailnet
+            - name: OPERATOR_OWNER_TAG
+              value: tag:towline
+            - name: OPERATOR_READ_TLS_SECRETS
+              value: "false"
+            - name: OPERATOR_SECRET
+              value: operator
+            - name: OPERATOR_SERVICE_ACCOUNT_NAME
+              value: operator
+            - name: PROXY_FIREWALL_MODE
+              value: auto
+            - name: PROXY_IMAGE
+              value: towline:v0.1.0
+            - name: PROXY_TAGS
+              value: tag:k8s
+          ports:
+            - name: metrics
+              containerPort: 8080
+            - name: health
+              containerPort: 8081
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: 8081
+            periodSeconds: 2
+            timeoutSeconds: 2
+          # A restart cures little, so it takes a minute of failures.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: 8081
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 12
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - name: identity-token
+              mountPath: /var/run/secrets/tailscale/serviceaccount
+              readOnly: true
+      volumes:
+        - name: identity-token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  audience: "api.tailscale.com/client"
+                  expirationSeconds: 3600
+                  path: token
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app: operator
+---
+# Source: towline/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: operator
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: operator
+subjects:
+  - kind: ServiceAccount
+    name: operator
+    namespace: "tailnet"
+---
+# Source: towline/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: operator
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm

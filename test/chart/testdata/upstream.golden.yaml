@@ -1,0 +1,210 @@
+---
+# Source: towline/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tailscale-operator
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tailscale-operator
+subjects:
+  - kind: ServiceAccount
+    name: operator
+    namespace: "tailnet"
+---
+# Source: towline/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: operator
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    reloader.stakater.com/auto: "true"
+    team: network
+spec:
+  replicas: 1
+  strategy:
+    type: RollingUpdate
+  selector:
+    matchLabels:
+      app: operator
+  template:
+    metadata:
+      labels:
+        app: operator
+        cost-centre: "12345678"
+      annotations:
+        prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
+    spec:
+      serviceAccountName: operator
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: "towline:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [operator]
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: APISERVER_PROXY
+              value: "false"
+            - name: CLIENT_ID_FILE
+              value: /oauth/client_id
+            - name: CLIENT_SECRET_FILE
+              value: /oauth/client_secret
+            - name: OPERATOR_HOSTNAME
+              value: production
+            - name: OPERATOR_INGRESS_CLASS_NAME
+              value: private
+            - name: OPERATOR_INITIAL_TAGS
+              value: tag:operator,tag:production
+            - name: OPERATOR_LOGIN_SERVER
+              value: https://control.example.com
+            - name: OPERATOR_LOG_UPLOAD
+              value: "false"
+            - name: OPERATOR_NAMESPACE
+              value: tailnet
+            - name: OPERATOR_READ_TLS_SECRETS
+              value: "true"
+            - name: OPERATOR_SECRET
+              value: operator
+            - name: OPERATOR_SERVICE_ACCOUNT_NAME
+              value: operator
+            - name: PROXY_DEFAULT_CLASS
+              value: standard
+            - name: PROXY_FIREWALL_MODE
+              value: nftables
+            - name: PROXY_IMAGE
+              value: towline:v0.1.0
+            - name: PROXY_TAGS
+              value: tag:a,tag:b
+            - name: OPERATOR_DEFAULT_LOAD_BALANCER
+              value: "true"
+            - name: OPERATOR_LOGGING
+              value: dev
+            - name: NODE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          ports:
+            - name: metrics
+              containerPort: 8080
+            - name: health
+              containerPort: 8081
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: 8081
+            periodSeconds: 2
+            timeoutSeconds: 2
+          # A restart cures little, so it takes a minute of failures.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: 8081
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 12
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 256Mi
+          volumeMounts:
+            - name: oauth
+              mountPath: /oauth
+              readOnly: true
+      volumes:
+        - name: oauth
+          csi:
+            driver: secrets-store.csi.k8s.io
+            readOnly: true
+            volumeAttributes:
+              secretProviderClass: tailscale
+      imagePullSecrets:
+        - name: pull
+      priorityClassName: "system-cluster-critical"
+      nodeSelector:
+        kubernetes.io/os: linux
+        pool: system
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: zone
+                operator: Exists
+      tolerations:
+        - key: system
+          operator: Exists
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app: operator
+---
+# Source: towline/templates/ingressclass.yaml
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata:
+  name: "private"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  controller: tailscale.com/ts-ingress
+---
+# Source: towline/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: operator
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: operator
+subjects:
+  - kind: ServiceAccount
+    name: operator
+    namespace: "tailnet"
+---
+# Source: towline/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: operator
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    example.com/role: operator
