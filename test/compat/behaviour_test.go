@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -103,10 +104,16 @@ func newJudge(t *testing.T, upstream crdsByKind) *judge {
 	_, err := envtest.InstallCRDs(server.Config, install)
 	must(t, err)
 
+	// Mutations add unknown fields on purpose, and each would be warned about.
+	config := rest.CopyConfig(server.Config)
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	quiet, err := client.New(config, client.Options{})
+	must(t, err)
+
 	scheme := runtime.NewScheme()
 	must(t, tsapi.AddToScheme(scheme))
 	return &judge{
-		client:  server.Client,
+		client:  quiet,
 		decoder: serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer(),
 	}
 }
