@@ -11,13 +11,33 @@ else
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/towline
 endif
 
-# The directory is named after the pinned versions, so a new pin is a new build.
+# Directories are named after the pinned versions, so a new pin is a new build.
 CONTROLLER_GEN := $(CACHE)/controller-gen-$(firstword $(shell cksum <tools/controller-gen/go.mod))/controller-gen
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 GENERATED := charts/towline/generated
 
 .PHONY: help
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: demo
+demo: ## Start a local cluster and tailnet, and serve an app on it
+	go run ./lab/cmd/demo
+
+# The first run also builds the lab's programs, and tests queue for the one lab.
+.PHONY: test
+test: ## Run every test, the end-to-end ones included
+	go test -timeout 40m ./...
+
+.PHONY: lint
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+.PHONY: image
+image: ## Build the image into dist/image; PUSH=registry/name:tag also pushes it
+	go run ./tools/image $(if $(PUSH),-push '$(PUSH)')
 
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and the operator's RBAC rules
@@ -27,3 +47,6 @@ generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and the operator's R
 
 $(CONTROLLER_GEN):
 	go build -C tools/controller-gen -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen
+
+$(GOLANGCI_LINT):
+	tools/install-golangci-lint $(GOLANGCI_LINT_VERSION) $(patsubst %/bin/golangci-lint,%,$@)

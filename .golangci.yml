@@ -1,0 +1,92 @@
+version: "2"
+
+run:
+  build-tags: [ts_omit_cloud, ts_omit_captiveportal]
+  allow-serial-runners: true
+
+linters:
+  default: none
+  enable:
+    - depguard
+    - errcheck
+    - errorlint
+    - gocyclo
+    - ineffassign
+    - nilerr
+    - revive
+    - staticcheck
+    - unused
+
+  settings:
+    gocyclo:
+      min-complexity: 20
+
+    depguard:
+      rules:
+        upstream:
+          files: [$all]
+          deny:
+            - {pkg: tailscale.com/k8s-operator, desc: &replaced it is part of the operator that Towline replaces}
+            - {pkg: tailscale.com/kube, desc: *replaced}
+            - {pkg: tailscale.com/cmd, desc: *replaced}
+            - {pkg: tailscale.com/ipn/store/kubestore, desc: *replaced}
+
+        product:
+          files: ["${base-path}/api/**", "${base-path}/cmd/**", "${base-path}/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/towline-k8s/towline/lab, desc: the lab is never linked into the product}
+
+        api:
+          files: ["${base-path}/api/**", "!$test"]
+          deny:
+            - {pkg: github.com/towline-k8s/towline/internal, desc: the API types depend on nothing of ours}
+
+        pure:
+          files: ["${base-path}/internal/translate/**", "${base-path}/internal/render/**", "!$test"]
+          list-mode: lax
+          # Apply configurations are plain data.
+          allow: [k8s.io/client-go/applyconfigurations]
+          deny:
+            - {pkg: k8s.io/client-go, desc: &pure "translate and render are pure: pass them what they need"}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: *pure}
+            - {pkg: github.com/towline-k8s/towline/internal/kube, desc: *pure}
+            - {pkg: github.com/towline-k8s/towline/internal/controller, desc: *pure}
+            - {pkg: github.com/towline-k8s/towline/internal/tailnet/, desc: *pure}
+
+        proxy:
+          files: ["${base-path}/internal/proxy/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/towline-k8s/towline/internal/names
+            - github.com/towline-k8s/towline/internal/proxy
+            - github.com/towline-k8s/towline/internal/wait
+          deny:
+            - {pkg: github.com/towline-k8s/towline/internal, desc: &shared "the proxy and the operator share only api, names and wait"}
+
+        operator:
+          files:
+            - ${base-path}/internal/controller/**
+            - ${base-path}/internal/kube/**
+            - ${base-path}/internal/operator/**
+            - ${base-path}/internal/render/**
+            - ${base-path}/internal/tailnet/**
+            - ${base-path}/internal/translate/**
+            - "!$test"
+          deny:
+            - {pkg: github.com/towline-k8s/towline/internal/proxy, desc: *shared}
+
+        leaves:
+          files: ["${base-path}/internal/names/**", "${base-path}/internal/wait/**", "!$test"]
+          deny:
+            - {pkg: github.com/towline-k8s/towline/internal, desc: "the proxy and the operator both import this package, so it must stay a leaf"}
+
+  exclusions:
+    # Errors from Close and from printing to a terminal leave nothing to do.
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
