@@ -154,7 +154,7 @@ func (c *Cluster) startAgent(ctx context.Context, cfg Config) error {
 		ClusterDNS:    c.Network.DNS,
 		APIService:    c.Network.apiService(),
 		Images:        maps.Clone(cfg.Images),
-		WorkDir:       filepath.Join(c.logDir, "pods"),
+		WorkDir:       filepath.Join(c.logDir, "node"),
 		CABundle:      cfg.CABundle,
 		ExtraEnv:      cfg.ExtraEnv,
 		VolumeRefresh: cfg.VolumeRefresh,

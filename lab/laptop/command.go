@@ -12,22 +12,20 @@ import (
 	"github.com/towline-k8s/towline/lab/sandbox"
 )
 
-// swapEtc is a script that mounts the laptop's /etc over the real one, which stays reachable as
-// $0/real-etc, and then runs its arguments. tailscaled rewrites resolv.conf, and must find only the
-// laptop's there.
-const swapEtc = `mount --rbind /etc "$0/real-etc" && mount --bind "$0/etc" /etc && exec "$@"`
+// enterScript mounts the laptop's /etc over the real one and runs its arguments. tailscaled
+// rewrites resolv.conf, and must find only the laptop's there.
+const enterScript = `#!/bin/sh -e
+export HOME="${0%/*}"
+export PATH="$HOME/bin:$PATH" SSL_CERT_FILE="$HOME/trust.pem" CURL_CA_BUNDLE="$HOME/trust.pem"
+mount --rbind /etc "$HOME/real-etc"
+mount --bind "$HOME/etc" /etc
+exec "$@"
+`
 
 // Command returns a command that runs on the laptop: with its network, DNS settings and system
 // trust, and with `tailscale` in PATH.
 func (l *Laptop) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	trust := filepath.Join(l.stateDir, "trust.pem")
-	wrapped := []string{
-		"--mount", "sh", "-c", swapEtc, l.stateDir,
-		"env", "PATH=" + filepath.Join(l.stateDir, "bin") + ":" + os.Getenv("PATH"),
-		"SSL_CERT_FILE=" + trust, "CURL_CA_BUNDLE=" + trust, "HOME=" + l.stateDir,
-		program,
-	}
-	cmd := l.Netns.Command(ctx, "unshare", append(wrapped, args...)...)
+	cmd := l.Netns.Command(ctx, "unshare", append([]string{"--mount", filepath.Join(l.stateDir, "enter"), program}, args...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TS_NO_LOGS_NO_SUPPORT=true"}
 	return cmd
 }
@@ -45,6 +43,7 @@ func (l *Laptop) writeFiles(ctx context.Context, trust []byte) error {
 		return err
 	}
 	files := map[string]string{
+		"enter":             enterScript,
 		"trust.pem":         string(trust),
 		"bin/tailscale":     fmt.Sprintf("#!/bin/sh\nexec %q --socket=%q \"$@\"\n", cli, l.Local.Socket),
 		"etc/hosts":         "127.0.0.1 localhost\n::1 localhost\n",

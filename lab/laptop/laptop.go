@@ -41,6 +41,8 @@ type Laptop struct {
 	FQDN string
 	// IPv4 and IPv6 are the addresses on the tailnet.
 	IPv4, IPv6 netip.Addr
+	// Underlay holds its IPv4 and IPv6 addresses on the ordinary network.
+	Underlay []netip.Addr
 	// Local is the daemon's LocalAPI.
 	Local *local.Client
 	// HTTP goes through DialContext, verifies certificates and keeps no connection open, so that
@@ -65,13 +67,12 @@ func Start(ctx context.Context, cfg Config) (*Laptop, error) {
 		cfg.Hostname = name
 	}
 	high, low := byte(index>>8), byte(index)
-	leaf, err := sandbox.NewLeaf(name, sandbox.Hub,
-		netip.PrefixFrom(netip.AddrFrom4([4]byte{172, 16 + high, low, 2}), 24),
-		netip.MustParsePrefix(fmt.Sprintf("fd00:ffff:%x::2/64", index)))
+	v4, v6 := netip.AddrFrom4([4]byte{172, 16 + high, low, 2}), netip.MustParseAddr(fmt.Sprintf("fd00:ffff:%x::2", index))
+	leaf, err := sandbox.NewLeaf(name, sandbox.Hub, netip.PrefixFrom(v4, 24), netip.PrefixFrom(v6, 64))
 	if err != nil {
 		return nil, err
 	}
-	l := &Laptop{Netns: leaf.Netns, stateDir: filepath.Join(sandbox.StateDir, name)}
+	l := &Laptop{Netns: leaf.Netns, Underlay: []netip.Addr{v4, v6}, stateDir: filepath.Join(sandbox.StateDir, name)}
 	l.cleanup.Add(leaf.Close)
 	l.cleanup.Add(func() error {
 		l.daemon.Kill()

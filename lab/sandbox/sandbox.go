@@ -65,7 +65,8 @@ func Inside() bool { return os.Getenv(stageVariable) == stageInside }
 func RunDir() string { return os.Getenv(runDirVariable) }
 
 // WriteLauncher writes a script into RunDir that runs command, followed by the script's own
-// arguments, inside the sandbox from any terminal. It returns the script's path.
+// arguments, inside the sandbox from any terminal. As with env(1), command may start with
+// NAME=value pairs. It returns the script's path.
 func WriteLauncher(name string, command ...string) (string, error) {
 	words := []string{quote(filepath.Join(RunDir(), "enter"))}
 	for _, word := range command {
@@ -107,7 +108,8 @@ func runSandbox(dir string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	cmd.Env = append(withoutProxies(cmd.Env), runDirVariable+"="+dir, "TS_NO_LOGS_NO_SUPPORT=true")
+	cmd.Env = append(cmd.Env, runDirVariable+"="+dir, "TS_NO_LOGS_NO_SUPPORT=true",
+		"NO_PROXY=*", "no_proxy=*") // the user's HTTP proxy is out of reach
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID,
 		Pdeathsig:  syscall.SIGKILL,
@@ -122,7 +124,7 @@ func runSandbox(dir string) (int, error) {
 	if err := startRelayingSignals(cmd); err != nil {
 		return 0, fmt.Errorf("make namespaces: %w\n\n%s", err, namespaceAdvice)
 	}
-	enter = fmt.Sprintf(`%s --target %d -- env --chdir="$PWD"`, enter, cmd.Process.Pid)
+	enter = fmt.Sprintf(`%s --target %d -- env --chdir="$PWD" PATH="$PATH:/usr/sbin:/sbin" NO_PROXY='*' no_proxy='*'`, enter, cmd.Process.Pid)
 	if err := writeScript(filepath.Join(dir, "enter"), enter); err != nil {
 		return 0, err
 	}
@@ -160,17 +162,6 @@ func startRelayingSignals(cmd *exec.Cmd) error {
 		}
 	}()
 	return nil
-}
-
-// withoutProxies drops HTTP_PROXY and its kin, which name hosts that the sandbox cannot reach.
-func withoutProxies(env []string) []string {
-	var kept []string
-	for _, pair := range env {
-		if name, _, _ := strings.Cut(pair, "="); !strings.HasSuffix(strings.ToUpper(name), "_PROXY") || strings.HasPrefix(name, "TOWLINE_") {
-			kept = append(kept, pair)
-		}
-	}
-	return kept
 }
 
 // exitStatus follows the shell's convention for a process that a signal ended.
