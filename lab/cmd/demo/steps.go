@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/towline-k8s/towline/lab"
+	"github.com/towline-k8s/towline/lab/programs"
+	"github.com/towline-k8s/towline/lab/sandbox"
+)
+
+const appURL = "https://hello." + lab.Domain
+
+type demo struct {
+	lab     *lab.Lab
+	cluster *lab.Cluster
+	client  *lab.Client
+}
+
+// step returns what there is to show for it.
+type step struct {
+	title string
+	run   func(context.Context) (string, error)
+}
+
+func (d *demo) steps() []step {
+	return []step{
+		{"Starting a Kubernetes cluster", d.startCluster},
+		{"Joining a laptop to the tailnet with stock tailscaled", d.startClient},
+		{"Installing Towline with Helm", d.install},
+		{"Applying examples/quickstart", d.apply("quickstart")},
+		{"Waiting for the Ingress to get its address", d.awaitIngress},
+		{"Fetching " + appURL + " from the laptop, verifying its certificate", d.fetch},
+	}
+}
+
+func (d *demo) startCluster(ctx context.Context) (_ string, err error) {
+	d.cluster, err = d.lab.NewCluster(ctx, lab.ClusterOptions{})
+	return "", err
+}
+
+func (d *demo) startClient(ctx context.Context) (_ string, err error) {
+	if d.client, err = d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "laptop", AcceptRoutes: true}); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s is %s", d.client.FQDN, d.client.IPv4), nil
+}
+
+func (d *demo) install(ctx context.Context) (string, error) { return "", d.cluster.Install(ctx) }
+
+func (d *demo) apply(example string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		root, err := programs.Checkout()
+		if err != nil {
+			return "", err
+		}
+		return d.cluster.Kubectl(ctx, "apply", "--filename="+filepath.Join(root, "examples", example))
+	}
+}
+
+func (d *demo) awaitIngress(ctx context.Context) (string, error) {
+	_, err := d.cluster.Kubectl(ctx, "wait", "ingress/hello",
+		"--for=jsonpath={.status.loadBalancer.ingress[0].hostname}", "--timeout="+lab.Patience.String())
+	if err != nil {
+		return "", err
+	}
+	return d.cluster.Kubectl(ctx, "get", "ingress/hello")
+}
+
+func (d *demo) fetch(ctx context.Context) (body string, err error) {
+	err = lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
+		body, err = d.client.Get(ctx, appURL)
+		return err
+	})
+	return body, err
+}
+
+const invitation = `
+The lab is up. In another terminal, try:
+
+    %[1]s get proxygroups,ingresses,pods --all-namespaces
+    %[1]s scale deployment hello --replicas 3
+    %[2]s curl -sS %[3]s
+    %[2]s tailscale status
+
+The logs are in %[4]s. Press Ctrl-C to stop and remove everything.
+`
+
+// invite prints commands that reach into the sandbox from outside.
+func (d *demo) invite(ctx context.Context) error {
+	path, err := programs.Kubectl.Path(ctx)
+	if err != nil {
+		return err
+	}
+	kubectl, err := sandbox.WriteLauncher("kubectl", append(d.cluster.Environ(), path)...)
+	if err != nil {
+		return err
+	}
+	laptop, err := sandbox.WriteLauncher("laptop", d.client.Command(ctx, "env").Args...)
+	if err != nil {
+		return err
+	}
+	fmt.Printf(invitation, kubectl, laptop, appURL, sandbox.RunDir())
+	return nil
+}
