@@ -22,7 +22,9 @@ import (
 
 	"github.com/towline-k8s/towline/lab/control/fault"
 	"github.com/towline-k8s/towline/lab/control/model"
+	"github.com/towline-k8s/towline/lab/control/relay"
 	"github.com/towline-k8s/towline/lab/control/restapi"
+	"github.com/towline-k8s/towline/lab/control/wire"
 )
 
 // Options configures a [Server]. The zero value serves on IPv4 loopback.
@@ -58,6 +60,8 @@ type Server struct {
 
 	endpoints []netip.AddrPort
 	gate      gate
+	wire      *wire.Server
+	relay     *relay.Server
 	http      *http.Server
 	serving   sync.WaitGroup
 }
@@ -74,14 +78,24 @@ func Start(opts Options) (*Server, error) {
 	}
 	var listeners []net.Listener
 	err := opts.InNamespace(func() (err error) {
-		listeners, err = listen(opts.Addrs, opts.Port)
+		if listeners, err = listen(opts.Addrs, opts.Port); err != nil {
+			return err
+		}
+		if s.relay, err = relay.Start(opts.Addrs, opts.Logf); err != nil {
+			closeAll(listeners)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the control server: %w", err)
 	}
 
+	s.wire = wire.New(wire.Config{
+		Tailnet: s.Tailnet, DERPMap: s.relay.Map(model.DERPRegion), SetTXT: opts.SetTXT, Logf: opts.Logf,
+		Wrap: func(next http.Handler) http.Handler { return fault.Streams(s.Injector, next) },
+	})
 	mux := http.NewServeMux()
+	s.wire.Mount(mux)
 	mux.Handle("/api/", fault.API(s.Injector, restapi.Handler(s.Tailnet, s.Credentials),
 		func(r *http.Request) string { return restapi.Identify(s.Credentials, r) }))
 	s.http = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(logger.FuncWriter(opts.Logf), "", 0)}
@@ -125,6 +139,9 @@ func (s *Server) URLs() []string {
 	return urls
 }
 
+// RelayPort returns the TCP port of DERP, which is also the UDP port of STUN.
+func (s *Server) RelayPort() uint16 { return s.relay.Port() }
+
 // SetOutage starts or ends an outage, in which every connection to the control
 // protocol and the REST API is dropped. DERP and STUN keep running.
 func (s *Server) SetOutage(down bool) {
@@ -136,7 +153,7 @@ func (s *Server) SetOutage(down bool) {
 
 // Close stops the server and drops its connections.
 func (s *Server) Close() error {
-	err := s.http.Close()
+	err := errors.Join(s.http.Close(), s.wire.Close(), s.relay.Close())
 	s.gate.setShut(true)
 	s.serving.Wait()
 	s.Tailnet.Close()

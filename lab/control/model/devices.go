@@ -69,6 +69,7 @@ type node struct {
 	streams                               int
 
 	hostinfo       tailcfg.HostinfoView
+	publicInfo     tailcfg.HostinfoView // what peers see of it
 	endpoints      []netip.AddrPort
 	approvedRoutes []netip.Prefix
 	offers         map[string]*tailcfg.VIPService // by Service name
@@ -288,7 +289,12 @@ func (t *Tailnet) setHostinfo(n *node, info *tailcfg.Hostinfo) {
 			}
 		}
 	}
-	n.hostinfo = info.View()
+	if info.ServicesHash == "" {
+		n.offers, n.offersHash = nil, ""
+	}
+	public := info.Clone()
+	public.ServicesHash, public.NetInfo = "", nil
+	n.hostinfo, n.publicInfo = info.View(), public.View()
 }
 
 func (t *Tailnet) findNode(match func(*node) bool) *node {

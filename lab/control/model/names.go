@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"tailscale.com/net/tsaddr"
 	"tailscale.com/util/dnsname"
@@ -79,4 +81,15 @@ func (t *Tailnet) checkFreeIPv4(addr netip.Addr) error {
 		return refuse("address %s is already in use", addr)
 	}
 	return nil
+}
+
+// DisplayName returns the full name that the tailnet gives a login name:
+// "Alice" for "alice@example.com".
+func DisplayName(login string) string {
+	if login == taggedOwner {
+		return "Tagged Devices"
+	}
+	name, _, _ := strings.Cut(login, "@")
+	first, size := utf8.DecodeRuneInString(name)
+	return string(unicode.ToUpper(first)) + name[size:]
 }

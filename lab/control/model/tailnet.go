@@ -44,6 +44,7 @@ type Tailnet struct {
 	modes        modes
 	lastID       int64
 	lastAddr     uint32
+	view         view
 
 	timer  *time.Timer // fires at the next expiry or failover
 	closed bool
