@@ -1,0 +1,118 @@
+package v1alpha1
+
+import corev1 "k8s.io/api/core/v1"
+
+// HTTP serves routes over HTTPS on port 443.
+type HTTP struct {
+	// Routes are matched by host, then by longest path, Exact before Prefix.
+	Routes []Route `json:"routes"`
+	// Plain says what port 80 does. Empty means that it is closed.
+	Plain PlainMode `json:"plain,omitempty"`
+	// Funnel also opens the site to the internet.
+	Funnel bool `json:"funnel,omitempty"`
+	// OnPodIP also serves the site to cluster clients, on the Pod's addresses.
+	OnPodIP bool `json:"onPodIP,omitempty"`
+	// TLSSecrets name TLS Secrets in the source's namespace. The operator
+	// copies them in and lists the copies in the status.
+	TLSSecrets []string `json:"tlsSecrets,omitempty"`
+}
+
+// PlainMode is what an HTTP site does on port 80.
+// +kubebuilder:validation:Enum=Serve;Redirect
+type PlainMode string
+
+const (
+	// PlainServe serves the same routes without TLS.
+	PlainServe PlainMode = "Serve"
+	// PlainRedirect answers each route with a 301 to HTTPS.
+	PlainRedirect PlainMode = "Redirect"
+)
+
+// Route sends matching requests to a backend, with path and Host unchanged.
+type Route struct {
+	// Host is a lower-case DNS name that the request must be for. Empty
+	// matches every host, and loses to a route that names the host.
+	Host string `json:"host,omitempty"`
+	// Path begins with a slash, and is matched on whole segments.
+	Path string `json:"path"`
+	// Exact matches only Path itself.
+	Exact   bool    `json:"exact,omitempty"`
+	Backend Backend `json:"backend"`
+}
+
+// BackendProtocol is how a backend is spoken to.
+// +kubebuilder:validation:Enum=HTTPS;H2C
+type BackendProtocol string
+
+const (
+	// BackendHTTP is HTTP/1.1, and h2c for gRPC requests.
+	BackendHTTP BackendProtocol = ""
+	// BackendHTTPS is TLS without verification.
+	BackendHTTPS BackendProtocol = "HTTPS"
+	// BackendH2C is HTTP/2 without TLS, for all but upgrade requests.
+	BackendH2C BackendProtocol = "H2C"
+)
+
+// Backend is one port of a Service.
+type Backend struct {
+	// Service is the Service's name, for messages and logs.
+	Service string `json:"service"`
+	// Addresses are ip:port pairs: the ClusterIP, or a headless Service's
+	// ready endpoints. With none, requests get 503.
+	Addresses []string        `json:"addresses,omitempty"`
+	Protocol  BackendProtocol `json:"protocol,omitempty"`
+	// Down is true while the Service has no ready endpoint.
+	Down bool `json:"down,omitempty"`
+}
+
+// Forward relays TCP and UDP from the tailnet to a Service.
+type Forward struct {
+	// Ports are the Service's declared ports.
+	Ports []ForwardPort `json:"ports,omitempty"`
+	// Hosts receive, on the same port, flows that Ports does not cover. Each
+	// is an address or a DNS name. A shared address has none.
+	Hosts []string `json:"hosts,omitempty"`
+	// ProxyProtocol sends a PROXY protocol v2 header on each TCP connection.
+	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+	// Down is true while the Service has no ready endpoint. A shared address
+	// is then not advertised, so that another cluster takes over.
+	Down bool `json:"down,omitempty"`
+}
+
+// ForwardPort is one port on the tailnet and where it leads.
+type ForwardPort struct {
+	Protocol corev1.Protocol `json:"protocol"`
+	Port     int32           `json:"port"`
+	// Addresses are ip:port pairs, as in Backend.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// Egress relays TCP and UDP from the cluster to one tailnet target.
+type Egress struct {
+	// IP is the target's address. Exactly one of IP and FQDN is set.
+	IP string `json:"ip,omitempty"`
+	// FQDN is the target's name, in lower case and without the final dot.
+	FQDN string `json:"fqdn,omitempty"`
+	// Ports are the declared ports. A private fleet forwards the others too,
+	// where its namespace allows the redirect rule that this needs.
+	Ports []EgressPort `json:"ports,omitempty"`
+}
+
+// EgressPort is one port of an egress target.
+type EgressPort struct {
+	Name     string          `json:"name,omitempty"`
+	Protocol corev1.Protocol `json:"protocol"`
+	// Port is the port that clients dial, and the port on the target.
+	Port int32 `json:"port"`
+	// PodPort is where a group's Pods listen for it: unique in the group, and
+	// kept across edits. A private fleet listens on Port itself.
+	PodPort int32 `json:"podPort,omitempty"`
+}
+
+// Router makes each device a subnet router, exit node or app connector.
+type Router struct {
+	// Routes are the advertised prefixes; an app connector's starting set.
+	Routes       []string `json:"routes,omitempty"`
+	ExitNode     bool     `json:"exitNode,omitempty"`
+	AppConnector bool     `json:"appConnector,omitempty"`
+}

@@ -1,0 +1,82 @@
+package kube
+
+import (
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
+
+const maxEventMessage = 1024
+
+// Event is something that a user should know about an object.
+type Event struct {
+	Reason  string
+	Message string
+	// Normal marks it as information. The default is a warning.
+	Normal bool
+}
+
+// Events records events about the objects of one kind, each only once for as
+// long as it holds, so that a settled cluster sees no writes.
+type Events struct {
+	recorder record.EventRecorder
+
+	mu      sync.Mutex
+	current map[types.NamespacedName]told
+}
+
+type told struct {
+	uid    types.UID
+	events []Event
+}
+
+// NewEvents returns an Events that writes through recorder.
+func NewEvents(recorder record.EventRecorder) *Events {
+	return &Events{recorder: recorder, current: map[types.NamespacedName]told{}}
+}
+
+// Set says which events hold for obj now, and records the ones that are new.
+// It returns the events that held before.
+func (e *Events) Set(obj client.Object, events ...Event) []Event {
+	key := client.ObjectKeyFromObject(obj)
+	e.mu.Lock()
+	before := e.current[key]
+	if len(events) == 0 {
+		delete(e.current, key)
+	} else {
+		e.current[key] = told{obj.GetUID(), events}
+	}
+	e.mu.Unlock()
+
+	if before.uid != obj.GetUID() {
+		before.events = nil
+	}
+	for _, event := range events {
+		if !slices.Contains(before.events, event) {
+			e.Record(obj, event)
+		}
+	}
+	return before.events
+}
+
+// Record records one event, whether or not it was recorded before.
+func (e *Events) Record(obj client.Object, event Event) {
+	eventType := corev1.EventTypeWarning
+	if event.Normal {
+		eventType = corev1.EventTypeNormal
+	}
+	e.recorder.Event(obj, eventType, event.Reason, clip(event.Message, maxEventMessage))
+}
+
+// Forget drops what is known about an object that is gone.
+func (e *Events) Forget(key types.NamespacedName) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.current, key)
+}

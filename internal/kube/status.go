@@ -1,0 +1,94 @@
+// Package kube holds the ways in which every controller reads and writes the
+// cluster. Nothing here writes when the cached object already matches.
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const maxConditionMessage = 4096
+
+// Condition builds a True or False condition.
+func Condition(conditionType string, ok bool, reason, message string) metav1.Condition {
+	status := metav1.ConditionFalse
+	if ok {
+		status = metav1.ConditionTrue
+	}
+	return metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message}
+}
+
+// SetCondition stores c for a generation. The transition time moves only with
+// the status, and an empty message repeats the reason.
+func SetCondition(conditions *[]metav1.Condition, generation int64, c metav1.Condition) {
+	if c.Message == "" {
+		c.Message = c.Reason
+	}
+	c.Message = clip(c.Message, maxConditionMessage)
+	c.ObservedGeneration = generation
+	c.LastTransitionTime = metav1.NewTime(time.Now().Truncate(time.Second))
+	meta.SetStatusCondition(conditions, c)
+}
+
+// UpdateStatus calls edit, which changes obj's status, and stores the result
+// if it differs. A concurrent change to obj gives a conflict.
+func UpdateStatus(ctx context.Context, c client.Client, obj client.Object, edit func()) error {
+	patch, changed := diff(obj, edit)
+	if !changed {
+		return nil
+	}
+	if err := c.Status().Patch(ctx, obj, patch); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("writing the status of %s: %w", obj.GetName(), err)
+	}
+	return nil
+}
+
+// Update is UpdateStatus for everything but the status. It fails if obj is gone.
+func Update(ctx context.Context, c client.Client, obj client.Object, edit func()) error {
+	patch, changed := diff(obj, edit)
+	if !changed {
+		return nil
+	}
+	if err := c.Patch(ctx, obj, patch); err != nil {
+		return fmt.Errorf("updating %s: %w", obj.GetName(), err)
+	}
+	return nil
+}
+
+// AddFinalizer stores a finalizer on obj.
+func AddFinalizer(ctx context.Context, c client.Client, obj client.Object, finalizer string) error {
+	if slices.Contains(obj.GetFinalizers(), finalizer) {
+		return nil
+	}
+	return Update(ctx, c, obj, func() { obj.SetFinalizers(append(obj.GetFinalizers(), finalizer)) })
+}
+
+// RemoveFinalizers releases those of the finalizers that obj has.
+func RemoveFinalizers(ctx context.Context, c client.Client, obj client.Object, finalizers ...string) error {
+	return client.IgnoreNotFound(Update(ctx, c, obj, func() {
+		obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool {
+			return slices.Contains(finalizers, f)
+		}))
+	}))
+}
+
+func diff(obj client.Object, edit func()) (client.Patch, bool) {
+	before := obj.DeepCopyObject().(client.Object)
+	edit()
+	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), !equality.Semantic.DeepEqual(before, obj)
+}
+
+// clip cuts s to at most limit characters.
+func clip(s string, limit int) string {
+	if runes := []rune(s); len(runes) > limit {
+		return string(runes[:limit-1]) + "…"
+	}
+	return s
+}

@@ -1,0 +1,69 @@
+package names
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"path"
+	"strconv"
+	"strings"
+)
+
+const (
+	maxLabel = 63
+	// maxFleet leaves room for the revision hash that a StatefulSet's name
+	// gains in its Pods' labels.
+	maxFleet = 52
+)
+
+// Hash gives the first n hex digits of the SHA-256 of the parts.
+func Hash(n int, parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:])[:n]
+}
+
+// Shorten fits s into a label value, keeping different inputs different.
+func Shorten(s string) string {
+	if len(s) <= maxLabel {
+		return s
+	}
+	return s[:maxLabel-9] + "-" + Hash(8, s)
+}
+
+// Child names a private fleet or an egress Service after its parent:
+// ts-<name>-<suffix>. The suffix comes from the parent's kind, namespace and
+// name, so a rebuilt cluster arrives at the same name. It is long enough that
+// one tenant cannot pick a name that collides with another's.
+func Child(parentType, namespace, name string) string {
+	suffix := "-" + Hash(12, parentType, namespace, name)
+	stem := "ts-" + strings.ReplaceAll(name, ".", "-")
+	stem = stem[:min(len(stem), maxFleet-len(suffix))]
+	return strings.TrimRight(stem, "-") + suffix
+}
+
+// Replica names a fleet's Pod, and that Pod's state Secret.
+func Replica(fleet string, ordinal int) string { return fleet + "-" + strconv.Itoa(ordinal) }
+
+// Ordinal is the inverse of Replica.
+func Ordinal(fleet, replica string) (int, bool) {
+	n, err := strconv.Atoi(strings.TrimPrefix(replica, fleet+"-"))
+	return n, err == nil && n >= 0 && Replica(fleet, n) == replica
+}
+
+// ConfigSecret names the config Secret of a ProxyGroup's replica. A private
+// fleet keeps its config in the state Secret.
+func ConfigSecret(replica string) string { return replica + "-config" }
+
+// Report names the ConfigMap in which a replica reports.
+func Report(replica string) string { return replica + "-report" }
+
+// IsUpstreamImage reports whether an image reference names one of the images
+// of Tailscale's operator, which cannot run Towline's arguments.
+func IsUpstreamImage(image string) bool {
+	repository, _, _ := strings.Cut(image, "@")
+	last, _, _ := strings.Cut(path.Base(repository), ":")
+	switch last {
+	case "tailscale", "k8s-operator", "k8s-proxy", "k8s-nameserver":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,51 @@
+package tailnet
+
+import (
+	"errors"
+	"time"
+)
+
+// Kind sorts failures by what the caller should do about them.
+type Kind string
+
+const (
+	// NotFound means that the control plane itself says there is no such thing.
+	NotFound Kind = "NotFound"
+	// Unauthorized means that the credential is missing, wrong or expired.
+	Unauthorized Kind = "Unauthorized"
+	// Forbidden means that the credential lacks a scope.
+	Forbidden Kind = "Forbidden"
+	// Invalid means that the request was refused, for example for its tags,
+	// and will be again until the request or the tailnet's policy changes.
+	Invalid Kind = "Invalid"
+	// NameTaken means that a device or shared address has the name.
+	NameTaken Kind = "NameTaken"
+	// Foreign means that a shared address is not one that we may share.
+	Foreign Kind = "Foreign"
+	// Unavailable covers rate limits, server errors, time-outs and replies
+	// that make no sense. A write may or may not have taken effect.
+	Unavailable Kind = "Unavailable"
+)
+
+// Error is a failed call to a control plane.
+type Error struct {
+	Kind Kind
+	// Message says what was tried, what the server said, and the fix. It
+	// holds no secret and nothing that varies between tries, so it can be
+	// shown on a user's object.
+	Message string
+	// RetryAfter is how long the server asked to be left alone, if it did.
+	RetryAfter time.Duration
+	// Cause is the underlying error, if any.
+	Cause error
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// Is reports whether err is an *Error of the given kind.
+func Is(err error, kind Kind) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Kind == kind
+}

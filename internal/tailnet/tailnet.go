@@ -1,0 +1,124 @@
+// Package tailnet is the control plane in Towline's own terms: keys, devices
+// and shared addresses. Its subpackages implement it for each server.
+package tailnet
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"time"
+)
+
+// ControlPlane manages one tailnet. It is safe for concurrent use. Every call
+// has a deadline and is rate limited, and every failure is an *Error.
+// Deleting or releasing something that does not exist succeeds. A listing is
+// whole or fails: an empty or malformed reply is an error.
+type ControlPlane interface {
+	// MintKey makes a single-use, preauthorized, tagged key for a device that is not ephemeral.
+	MintKey(ctx context.Context, req KeyRequest) (Key, error)
+	// Keys lists the auth keys that can still be used, without their secrets.
+	Keys(ctx context.Context) ([]Key, error)
+	DeleteKey(ctx context.Context, id string) error
+
+	Devices(ctx context.Context) ([]Device, error)
+	Device(ctx context.Context, id string) (Device, error)
+	// RenameDevice sets the first label of the device's DNS name.
+	RenameDevice(ctx context.Context, id, name string) error
+	RetagDevice(ctx context.Context, id string, tags []string) error
+	DeleteDevice(ctx context.Context, id string) error
+
+	// SharedAddresses lists every shared address, whoever owns it.
+	SharedAddresses(ctx context.Context) ([]SharedAddress, error)
+	// Claim makes the claimant an owner of a shared address, creating it if
+	// need be. It writes only when owners, tags or ports differ. An address
+	// that no operator made, or that one holds exclusively, is left alone and
+	// gives a Foreign error.
+	Claim(ctx context.Context, claim Claim) (SharedAddress, error)
+	// Release removes one owner. The last owner deletes the address, and one
+	// that is no owner changes nothing.
+	Release(ctx context.Context, name, owner string) error
+}
+
+// Secret is a credential that prints, logs and encodes as a placeholder.
+// Convert it to string to use it.
+type Secret string
+
+const redacted = "[redacted]"
+
+func (Secret) String() string { return redacted }
+
+// GoString keeps the secret out of %#v.
+func (Secret) GoString() string { return redacted }
+
+// LogValue keeps the secret out of structured logs.
+func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
+
+// MarshalText keeps the secret out of JSON.
+func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+// KeyRequest describes the auth key for one replica.
+type KeyRequest struct {
+	Tags []string
+	// Description has at most 50 letters, digits, spaces and hyphens.
+	Description string
+	Lifetime    time.Duration
+}
+
+// Key is an auth key.
+type Key struct {
+	ID          string
+	Secret      Secret
+	Description string
+	Created     time.Time
+	Expires     time.Time
+}
+
+// Device is a machine in the tailnet.
+type Device struct {
+	// ID is the stable node ID.
+	ID string
+	// Name is the first label of its DNS name, which differs from the
+	// hostname it asked for after a clash.
+	Name string
+	// MachineKey is the public machine key, "mkey:<hex>".
+	MachineKey string
+	Addresses  []netip.Addr
+	Tags       []string
+	Online     bool
+	Authorized bool
+	// Expired is true once its node key has expired.
+	Expired bool
+	// ApprovedRoutes are the routes it may serve, advertised or not.
+	ApprovedRoutes []netip.Prefix
+}
+
+// Claim asks for a share in an address.
+type Claim struct {
+	// Name is the first label of the address's DNS name.
+	Name string
+	// Owner is the operator's ID.
+	Owner string
+	// Tags and TCPPorts are kept in order. With no TCPPorts the control plane
+	// checks no ports, which is what forwarding UDP needs.
+	Tags     []string
+	TCPPorts []uint16
+}
+
+// SharedAddress is a name with addresses that several devices can serve.
+type SharedAddress struct {
+	Name string
+	// Addresses has IPv4 first.
+	Addresses []netip.Addr
+	Tags      []string
+	TCPPorts  []uint16
+	// Owners are the IDs of the operators that share it, in order of joining.
+	// It is empty for an address that cannot be shared.
+	Owners []string
+}
+
+// FirstLabel gives the part of a DNS name before its first dot.
+func FirstLabel(fqdn string) string {
+	label, _, _ := strings.Cut(fqdn, ".")
+	return label
+}
