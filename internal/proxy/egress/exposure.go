@@ -1,0 +1,131 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+var errNoTarget = errors.New("the tailnet has no route to the target")
+
+// socket is a port on the Pod.
+type socket struct {
+	network l4.Network
+	port    uint16
+}
+
+func (s socket) String() string {
+	return strconv.Itoa(int(s.port)) + "/" + strings.ToUpper(string(s.network))
+}
+
+// exposure is one egress target. Flows read only the fields above spec; the
+// rest belongs to the Server's lock.
+type exposure struct {
+	tailnet Tailnet
+	relay   *l4.Relay
+	// targets are the target's routed addresses.
+	targets atomic.Pointer[[]netip.Addr]
+	// targetPorts maps each open socket to its port on the target.
+	targetPorts sync.Map
+	// samePorts sends any other port to the same port on the target.
+	samePorts atomic.Bool
+
+	spec    towlinev1.Egress
+	private bool
+	// ports are the sockets that the spec asks for, with their target ports.
+	ports map[socket]uint16
+	// open are the sockets that it holds, draining ones included.
+	open map[socket]*listener
+	// redirect, when set, catches every port instead.
+	redirect    io.Closer
+	redirectErr error
+	// healthAddress and replicas serve the pre-stop hook.
+	healthAddress string
+	replicas      int
+
+	targetProblem, portProblem *towlinev1.Problem
+	retry, expiry              timer
+}
+
+func newExposure(name string, o Options) *exposure {
+	e := &exposure{tailnet: o.Tailnet, open: map[socket]*listener{}}
+	e.targets.Store(new([]netip.Addr))
+	e.relay = o.Engine.Relay(name, e.dial)
+	return e
+}
+
+func (e *exposure) read(obj *towlinev1.Exposure) {
+	e.spec = *obj.Spec.Egress
+	e.private = obj.Spec.Device != nil
+	e.ports = make(map[socket]uint16, len(e.spec.Ports))
+	for _, p := range e.spec.Ports {
+		network := l4.Network(strings.ToLower(cmp.Or(string(p.Protocol), string(l4.TCP))))
+		port := p.PodPort
+		if e.private {
+			port = p.Port
+		}
+		if port != 0 && (network == l4.TCP || network == l4.UDP) {
+			e.ports[socket{network, uint16(port)}] = uint16(p.Port)
+		}
+	}
+	e.replicas = int(obj.Status.Replicas)
+	e.healthAddress = wire.EgressHealthAddress(obj)
+}
+
+// follow finds the target's addresses, and reports whether its state changed.
+func (e *exposure) follow(tailnet Tailnet) bool {
+	addrs, problem := findTarget(tailnet, e.spec)
+	if !slices.Equal(addrs, *e.targets.Swap(&addrs)) {
+		e.relay.EndUDP(func(_ l4.Flow, backend netip.AddrPort) bool { return !slices.Contains(addrs, backend.Addr()) })
+	}
+	changed := !sameProblem(problem, e.targetProblem)
+	e.targetProblem = problem
+	return changed
+}
+
+func (e *exposure) state() State {
+	problem := cmp.Or(e.targetProblem, e.portProblem)
+	return State{Serving: !problem.Blocks(), Problem: problem}
+}
+
+// dial tries the client's address family first, since a target may listen on
+// only one, and a UDP dial cannot tell.
+func (e *exposure) dial(ctx context.Context, flow l4.Flow) (net.Conn, error) {
+	targets := *e.targets.Load()
+	if len(targets) == 0 {
+		return nil, errNoTarget
+	}
+	port := flow.Destination.Port()
+	if mapped, ok := e.targetPorts.Load(socket{flow.Network, port}); ok {
+		port = mapped.(uint16)
+	} else if !e.samePorts.Load() {
+		return nil, l4.ErrClosed
+	}
+	first := max(0, slices.IndexFunc(targets, func(a netip.Addr) bool { return a.Is4() == flow.Source.Addr().Is4() }))
+	return l4.DialAny(ctx, len(targets), func(ctx context.Context, i int) (net.Conn, error) {
+		return e.tailnet.Dial(ctx, string(flow.Network), netip.AddrPortFrom(targets[(first+i)%len(targets)], port))
+	})
+}
+
+func (e *exposure) close() {
+	e.retry.stop()
+	e.expiry.stop()
+	if e.redirect != nil {
+		_ = e.redirect.Close()
+	}
+	e.relay.Close()
+}
+
+func sameProblem(a, b *towlinev1.Problem) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -1,0 +1,156 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const (
+	drainPoll = time.Second
+	// drainSettle gives other nodes' kube-proxies time to catch up with this one's.
+	drainSettle = 10 * time.Second
+	// drainLimit leaves room, in a grace period of 360 s, to settle and shut down.
+	drainLimit       = 5 * time.Minute
+	drainParallelism = 16
+	probeTimeout     = 3 * time.Second
+)
+
+// verdict is where one Service's traffic goes.
+type verdict int
+
+const (
+	stillHere verdict = iota
+	movedOn           // to other Pods
+	nowhere           // it has no endpoint left, so waiting helps no one
+)
+
+// PreStop handles wire.PathPreStop. It answers once no egress Service sends
+// new connections to this Pod. It changes nothing: the Pod forwards throughout.
+func (s *Server) PreStop(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), s.options.Scale.Of(drainLimit))
+	defer cancel()
+	if s.awaitDrain(ctx) {
+		_ = wait.Sleep(r.Context(), s.options.Scale.Of(drainSettle))
+	}
+	w.WriteHeader(http.StatusOK)
+}
+
+// awaitDrain reports whether any traffic may have moved to other Pods.
+func (s *Server) awaitDrain(ctx context.Context) (moved bool) {
+	select {
+	case s.draining <- struct{}{}:
+		defer func() { <-s.draining }()
+	case <-ctx.Done():
+		return true
+	}
+	done := map[string]verdict{}
+	for {
+		pending := s.undrained(done)
+		for address, v := range s.probeAll(ctx, pending) {
+			if v != stillHere {
+				done[address] = v
+				delete(pending, address)
+			}
+			moved = moved || v == movedOn
+		}
+		if len(pending) == 0 {
+			return moved
+		}
+		if wait.Sleep(ctx, s.options.Scale.Of(drainPoll)) != nil {
+			s.options.Log.Info("Stopping although cluster traffic still arrives; is the operator running?", "services", len(pending))
+			return true
+		}
+	}
+}
+
+// undrained gives the health addresses left to check, each with the number of
+// answers in a row that must come from elsewhere.
+func (s *Server) undrained(done map[string]verdict) map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pending := map[string]int{}
+	for _, e := range s.exposures {
+		if _, ok := done[e.healthAddress]; !ok && e.healthAddress != "" && e.state().Serving {
+			// After a scale-down, the fleet's size no longer counts this Pod.
+			pending[e.healthAddress] = 3 * (e.replicas + 1)
+		}
+	}
+	return pending
+}
+
+func (s *Server) probeAll(ctx context.Context, pending map[string]int) map[string]verdict {
+	var (
+		mu       sync.Mutex
+		verdicts = map[string]verdict{}
+		group    errgroup.Group
+	)
+	group.SetLimit(drainParallelism)
+	for address, tries := range pending {
+		group.Go(func() error {
+			v := s.probeService(ctx, address, tries)
+			mu.Lock()
+			defer mu.Unlock()
+			verdicts[address] = v
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return verdicts
+}
+
+func (s *Server) probeService(ctx context.Context, address string, tries int) verdict {
+	result := nowhere
+	for range tries {
+		switch s.probe(ctx, address) {
+		case stillHere:
+			return stillHere
+		case movedOn:
+			result = movedOn
+		case nowhere:
+		}
+	}
+	return result
+}
+
+// probeClient makes a new connection each time, so that each is balanced anew.
+var probeClient = &http.Client{
+	Timeout:       probeTimeout,
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func (s *Server) probe(ctx context.Context, address string) verdict {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+wire.PathHealth, nil)
+	if err != nil {
+		return nowhere
+	}
+	resp, err := probeClient.Do(req)
+	if err != nil {
+		// kube-proxy refuses a Service without endpoints. Any other failure,
+		// such as a time-out, may be a connection that looped back to this Pod.
+		var dns *net.DNSError
+		if errors.Is(err, syscall.ECONNREFUSED) || errors.As(err, &dns) && dns.IsNotFound {
+			return nowhere
+		}
+		return stillHere
+	}
+	_ = resp.Body.Close()
+	if slices.ContainsFunc(s.options.Addresses, func(own netip.Addr) bool {
+		return resp.Header.Get(wire.PodHeader(own)) == own.String()
+	}) {
+		return stillHere
+	}
+	return movedOn
+}

@@ -1,0 +1,68 @@
+package egress
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"sync/atomic"
+	"testing"
+
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// service stands for a ClusterIP. The Pod that answers depends on the call's number.
+func service(t *testing.T, s *Server, address, target string, podPort int32, pod func(call int32) string) *atomic.Int32 {
+	e := toTarget(address, target, tcpPort(80, podPort))
+	e.Status.ClusterName, e.Status.Replicas = address, 2
+	s.Set(e)
+	calls := &atomic.Int32{}
+	if pod == nil {
+		return calls
+	}
+	ln := must(net.Listen("tcp", netip.AddrPortFrom(netip.MustParseAddr(address), wire.HealthPort).String()))
+	server := &httptest.Server{Listener: ln, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Pod-IPv4", pod(calls.Add(1)))
+	})}}
+	server.Start()
+	t.Cleanup(server.Close)
+	return calls
+}
+
+func here(int32) string { return podAddr.String() }
+
+func TestDrainWaitsForARunOfOtherPods(t *testing.T) {
+	s, _ := newServer(t, Options{Scale: 0.05})
+	late := service(t, s, "127.83.1.1", "100.64.0.1", 10000, func(call int32) string {
+		if call == 1 || call == 10 {
+			return here(call)
+		}
+		return "10.0.0.9"
+	})
+	early := service(t, s, "127.83.1.2", "100.64.0.1", 10001, func(int32) string { return "10.0.0.9" })
+	failed := service(t, s, "127.83.1.3", "gone.ts.net", 10002, here)
+	if moved := s.awaitDrain(t.Context()); !moved || late.Load() != 19 || early.Load() != 9 || failed.Load() != 0 {
+		t.Errorf("moved %v after %d, %d and %d calls; want 19, 9 and 0", moved, late.Load(), early.Load(), failed.Load())
+	}
+}
+
+func TestDrainDoesNotWaitWhereNoOtherPodServes(t *testing.T) {
+	s, _ := newServer(t, Options{})
+	if s.awaitDrain(t.Context()) {
+		t.Error("waited with no Services")
+	}
+	service(t, s, "127.83.1.1", "100.64.0.1", 10000, nil)
+	if s.awaitDrain(t.Context()) {
+		t.Error("waited for a Service with no endpoint")
+	}
+}
+
+func TestDrainGivesUpAndKeepsForwarding(t *testing.T) {
+	s, _ := newServer(t, Options{Scale: 0.001})
+	service(t, s, "127.83.1.1", "100.64.0.1", 10000, here)
+	response := httptest.NewRecorder()
+	s.PreStop(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, wire.PathPreStop, nil))
+	if response.Code != http.StatusOK || !works(10000) {
+		t.Errorf("status %d", response.Code)
+	}
+}

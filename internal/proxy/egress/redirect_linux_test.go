@@ -1,0 +1,116 @@
+package egress
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const envIsolated = "TOWLINE_TEST_ISOLATED"
+
+// isolated runs the test again in user and network namespaces of its own, and
+// reports whether this is that run. As any user but 0 it has no capabilities.
+func isolated(t *testing.T, user int) bool {
+	if os.Getenv(envIsolated) != "" {
+		return true
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout="+patience.String())
+	cmd.Env = append(os.Environ(), envIsolated+"=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: user, HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: user, HostID: os.Getgid(), Size: 1}},
+	}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+	return false
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func raise(t *testing.T, name string, addresses ...string) {
+	link := must(netlink.LinkByName(name))
+	for _, address := range addresses {
+		addr := must(netlink.ParseAddr(address))
+		addr.Flags = unix.IFA_F_NODAD
+		check(t, netlink.AddrAdd(link, addr))
+	}
+	check(t, netlink.LinkSetUp(link))
+}
+
+func privateExposure(ports ...towlinev1.EgressPort) *towlinev1.Exposure {
+	e := toTarget("private", "100.64.0.1", ports...)
+	e.Spec.Device = &towlinev1.Device{}
+	return e
+}
+
+func TestRedirectForwardsEveryPortButTheProxysOwn(t *testing.T) {
+	if !isolated(t, 0) {
+		return
+	}
+	runtime.LockOSThread() // this thread ends up as the client, in a second namespace
+	pod, client := must(netns.Get()), must(netns.New())
+	check(t, netns.Set(pod))
+	check(t, netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "pod"}, PeerName: "client", PeerNamespace: netlink.NsFd(client)}))
+	raise(t, "pod", "10.0.0.1/24", "fd00::1/64")
+	addrs := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")}
+	raise(t, "lo") // package net looks there to learn whether IPv6 works
+	var own []net.Listener
+	for _, port := range []int{wire.HealthPort, wire.EgressAdminPort} {
+		own = append(own, must(net.Listen("tcp", fmt.Sprint(":", port))))
+	}
+	for range 2 { // the second stands for a restarted container
+		s, _ := newServer(t, Options{Addresses: addrs, Redirect: true})
+		serve(t, s, privateExposure())
+	}
+
+	check(t, netns.Set(client))
+	raise(t, "client", "10.0.0.2/24", "fd00::2/64")
+	for _, addr := range addrs {
+		// One socket, so that the translated flows differ only in what NAT makes of them.
+		shared := must(net.ListenUDP("udp", nil))
+		for _, port := range []uint16{22, wire.DebugPort, wire.HealthPort, 65535, 22} {
+			to := netip.AddrPortFrom(addr, port)
+			expect(t, must(net.Dial("tcp", to.String())), fmt.Sprint("tcp 100.64.0.1:", port))
+			must(shared.WriteToUDPAddrPort([]byte("?"), to))
+			buf := make([]byte, 64)
+			n, from, err := shared.ReadFromUDPAddrPort(buf)
+			if want := fmt.Sprint("udp 100.64.0.1:", port); err != nil || string(buf[:n]) != want || from.Port() != port {
+				t.Errorf("got %q from %s (%v), want %q", buf[:n], from, err, want)
+			}
+		}
+		must(net.Dial("tcp", netip.AddrPortFrom(addr, wire.EgressAdminPort).String()))
+		must(own[1].Accept())
+	}
+}
+
+func TestWithoutTheCapabilityDeclaredPortsStillWork(t *testing.T) {
+	if !isolated(t, 1000) {
+		return
+	}
+	s, _ := newServer(t, Options{Addresses: []netip.Addr{netip.IPv4Unspecified()}, Redirect: true})
+	if state := s.Set(privateExposure(tcpPort(8080, 0))); !state.Serving || state.Problem.Reason != ReasonRedirectUnavailable {
+		t.Errorf("with a declared port: %+v", state)
+	}
+	if state := s.Set(privateExposure()); state.Serving {
+		t.Errorf("with no declared port: %+v", state)
+	}
+}

@@ -1,0 +1,84 @@
+package egress
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"tailscale.com/net/tsaddr"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+// Reasons in a State's Problem.
+const (
+	ReasonTargetNotFound      = "TargetNotFound"
+	ReasonNoRoute             = "NoRouteToTarget"
+	ReasonPortUnavailable     = "PortUnavailable"
+	ReasonRedirectUnavailable = "UndeclaredPortsUnavailable"
+)
+
+// findTarget gives the target's addresses that the tailnet routes, or says why there are none.
+func findTarget(tailnet Tailnet, spec towlinev1.Egress) ([]netip.Addr, *towlinev1.Problem) {
+	candidates := targetAddresses(tailnet, spec)
+	if len(candidates) == 0 {
+		return nil, &towlinev1.Problem{Reason: ReasonTargetNotFound, Message: fmt.Sprintf(
+			"the proxy sees no device or Tailscale Service named %q: check the name, and that the tailnet's policy lets the proxy's tags reach it",
+			spec.FQDN+spec.IP)}
+	}
+	var routed []netip.Addr
+	for _, addr := range candidates {
+		if tailnet.Routed(addr) {
+			routed = append(routed, addr)
+		}
+	}
+	if len(routed) == 0 {
+		return nil, noRoute(spec, candidates[0])
+	}
+	return routed, nil
+}
+
+func targetAddresses(tailnet Tailnet, spec towlinev1.Egress) []netip.Addr {
+	if addr, err := netip.ParseAddr(spec.IP); err == nil {
+		return []netip.Addr{addr.Unmap()}
+	}
+	if addrs := tailnet.Resolve(spec.FQDN); len(addrs) > 0 {
+		return addrs
+	}
+	if addr, ok := viaAddress(spec.FQDN); ok {
+		return []netip.Addr{addr}
+	}
+	return nil
+}
+
+var viaName = regexp.MustCompile(`^(\d+-\d+-\d+-\d+)-via-(\d+|0x[0-9a-f]+)(\.|$)`)
+
+// viaAddress reads a 4via6 name, such as 10-1-2-3-via-7.example.ts.net.
+func viaAddress(name string) (netip.Addr, bool) {
+	parts := viaName.FindStringSubmatch(name)
+	if parts == nil {
+		return netip.Addr{}, false
+	}
+	host, hostErr := netip.ParseAddr(strings.ReplaceAll(parts[1], "-", "."))
+	site, siteErr := strconv.ParseUint(parts[2], 0, 32)
+	if hostErr != nil || siteErr != nil {
+		return netip.Addr{}, false
+	}
+	via, err := tsaddr.MapVia(uint32(site), netip.PrefixFrom(host, host.BitLen()))
+	return via.Addr(), err == nil
+}
+
+func noRoute(spec towlinev1.Egress, addr netip.Addr) *towlinev1.Problem {
+	target := addr.String()
+	if spec.FQDN != "" {
+		target = fmt.Sprintf("%s (%s)", spec.FQDN, addr)
+	}
+	fix := "a subnet router must advertise it, the route must be approved, and the proxy's ProxyClass must set spec.tailscale.acceptRoutes"
+	if tsaddr.IsTailscaleIP(addr) && !tsaddr.TailscaleViaRange().Contains(addr) {
+		fix = "check that a device or an advertised Tailscale Service has this address, and that the tailnet's policy lets the proxy's tags reach it; " +
+			"an address behind a subnet router also needs spec.tailscale.acceptRoutes in the proxy's ProxyClass"
+	}
+	return &towlinev1.Problem{Reason: ReasonNoRoute, Message: "the tailnet has no route to " + target + ": " + fix}
+}

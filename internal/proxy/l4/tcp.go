@@ -1,0 +1,132 @@
+package l4
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const (
+	// handshakeTimeout is how long a backend connection waits for its client.
+	handshakeTimeout = 30 * time.Second
+	// lastWordsTimeout is how long one side has to read what the other sent before it failed.
+	lastWordsTimeout = 5 * time.Second
+)
+
+var errAbandoned = errors.New("the client did not finish its handshake")
+
+// OpenTCP dials the far side of a connection that is not yet accepted, so that
+// a closed port can be refused as one. The caller passes the accepted
+// connection to serve, which relays until it ends and closes it. If serve is
+// never called, the far side is closed after a while.
+func (r *Relay) OpenTCP(source, destination netip.AddrPort) (serve func(net.Conn), err error) {
+	backend, finish, err := r.open(Flow{TCP, source, destination})
+	if err != nil {
+		return nil, err
+	}
+	waiting, cancel := context.WithTimeout(r.ctx, handshakeTimeout)
+	claim := context.AfterFunc(waiting, func() {
+		Reset(backend)
+		finish(Result{Err: errAbandoned})
+	})
+	return func(client net.Conn) {
+		claimed := claim()
+		cancel()
+		if !claimed {
+			Reset(client)
+			return
+		}
+		finish(join(r.ctx, client, backend))
+	}, nil
+}
+
+// ServeTCP relays an accepted connection until it ends, and closes it. The
+// client is reset if the far side cannot be reached.
+func (r *Relay) ServeTCP(client net.Conn, source, destination netip.AddrPort) {
+	backend, finish, err := r.open(Flow{TCP, source, destination})
+	if err != nil {
+		Reset(client)
+		return
+	}
+	finish(join(r.ctx, client, backend))
+}
+
+// join copies both ways until both have ended. A failure on one side resets
+// the other, so that a cut-off stream never looks complete.
+func join(ctx context.Context, client, backend net.Conn) Result {
+	var (
+		result Result
+		once   sync.Once
+	)
+	settle := func(err error) {
+		once.Do(func() {
+			if result.Err = err; err != nil {
+				Reset(client)
+				Reset(backend)
+				return
+			}
+			_, _ = client.Close(), backend.Close()
+		})
+	}
+	defer context.AfterFunc(ctx, func() { settle(ErrClosed) })()
+
+	var (
+		upErr, downErr error
+		up             sync.WaitGroup
+	)
+	up.Go(func() { result.Sent, upErr = pipe(backend, client, settle) })
+	result.Received, downErr = pipe(client, backend, settle)
+	up.Wait()
+	settle(cmp.Or(upErr, downErr))
+	return result
+}
+
+// pipe copies one direction and passes its end on as a half-close.
+//
+// A failed write only stops this direction: what dst sent before it went away
+// (an early HTTP error, say) must still be delivered, and the other direction
+// ends by itself once it has read that.
+func pipe(dst, src net.Conn, fail func(error)) (total int64, err error) {
+	in := newReader(src)
+	defer in.release()
+	for {
+		buf, n, readErr := in.read()
+		if n > 0 {
+			n, err = dst.Write(buf[:n])
+			total += int64(n)
+		}
+		recycle(buf)
+		switch {
+		case err != nil:
+			_ = src.SetWriteDeadline(time.Now().Add(lastWordsTimeout))
+			return total, err
+		case errors.Is(readErr, io.EOF):
+			return total, closeWrite(dst)
+		case readErr != nil:
+			fail(readErr)
+			return total, readErr
+		}
+	}
+}
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
+// Reset closes a TCP connection so that its peer sees an error, not an end.
+func Reset(conn net.Conn) {
+	if kernel, ok := conn.(*net.TCPConn); ok {
+		_ = kernel.SetLinger(0)
+	} else if endpoint, _, ok := stackEndpoint(conn); ok {
+		endpoint.Abort()
+	}
+	_ = conn.Close()
+}
