@@ -60,8 +60,9 @@ linters:
             - github.com/towline-k8s/towline/internal/names
             - github.com/towline-k8s/towline/internal/proxy
             - github.com/towline-k8s/towline/internal/wait
+            - github.com/towline-k8s/towline/internal/wire
           deny:
-            - {pkg: github.com/towline-k8s/towline/internal, desc: &shared "the proxy and the operator share only api, names and wait"}
+            - {pkg: github.com/towline-k8s/towline/internal, desc: &shared "the proxy and the operator share only api, names, wait and wire"}
 
         operator:
           files:
@@ -76,7 +77,9 @@ linters:
             - {pkg: github.com/towline-k8s/towline/internal/proxy, desc: *shared}
 
         leaves:
-          files: ["${base-path}/internal/names/**", "${base-path}/internal/wait/**", "!$test"]
+          files: ["${base-path}/internal/names/**", "${base-path}/internal/wait/**", "${base-path}/internal/wire/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/towline-k8s/towline/internal/names]
           deny:
             - {pkg: github.com/towline-k8s/towline/internal, desc: "the proxy and the operator both import this package, so it must stay a leaf"}
 
