@@ -12,6 +12,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	tailscalev1alpha1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1alpha1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/lab/cluster"
 	"github.com/towline-k8s/towline/lab/control"
 	"github.com/towline-k8s/towline/lab/node"
@@ -118,7 +119,7 @@ func (c *Cluster) reachable(urls []string) string {
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme,
-		tailscalev1alpha1.AddToScheme)
+		tailscalev1alpha1.AddToScheme, towlinev1alpha1.AddToScheme)
 	return scheme, builder.AddToScheme(scheme)
 }
 

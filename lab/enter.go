@@ -2,9 +2,13 @@ package lab
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"os"
+	"path/filepath"
 
 	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/towline-k8s/towline/lab/laptop"
@@ -28,8 +32,22 @@ func Enter(extra ...programs.Program) {
 			programs.App, programs.Towline,
 		}, extra...)...)
 	})
-	// Without a logger, controller-runtime's client prints a stack trace.
-	log.SetLogger(logr.Discard())
+	if err := divertLibraryLogs(); err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		os.Exit(1)
+	}
+}
+
+// divertLibraryLogs keeps the Kubernetes libraries' warnings out of the program's own output.
+func divertLibraryLogs() error {
+	file, err := os.Create(filepath.Join(sandbox.RunDir(), "client-go.log"))
+	if err != nil {
+		return err
+	}
+	logger := logr.FromSlogHandler(slog.NewTextHandler(file, nil))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	return nil
 }
 
 // Main is the whole of a TestMain: it runs the tests in the sandbox and exits.

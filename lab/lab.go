@@ -25,6 +25,10 @@ const Domain = "example-net.ts.net"
 var (
 	HubIPv4 = netip.MustParseAddr("10.0.0.1")
 	HubIPv6 = netip.MustParseAddr("fd00::1")
+	// InternetIPv4 and InternetIPv6 stand for the internet: an exit node forwards to them, which it
+	// does not to private addresses.
+	InternetIPv4 = netip.MustParseAddr("203.0.113.1")
+	InternetIPv6 = netip.MustParseAddr("2001:db8::1")
 )
 
 // hubRules let hosts find direct paths to each other for WireGuard, while any TCP between them has
@@ -40,9 +44,11 @@ var setUpHub = sync.OnceValue(func() error {
 	if !sandbox.Inside() {
 		return errors.New("not in the lab's sandbox: call lab.Main in TestMain, or lab.Enter in main")
 	}
-	return errors.Join(
-		sandbox.Hub.IP(fmt.Sprintf("address add %s dev lo", HubIPv4), fmt.Sprintf("address add %s dev lo nodad", HubIPv6)),
-		sandbox.Hub.Nft(hubRules))
+	var commands []string
+	for _, address := range []netip.Addr{HubIPv4, HubIPv6, InternetIPv4, InternetIPv6} {
+		commands = append(commands, fmt.Sprintf("address add %s dev lo", address))
+	}
+	return errors.Join(sandbox.Hub.IP(commands...), sandbox.Hub.Nft(hubRules))
 })
 
 // Options configure a Lab.
