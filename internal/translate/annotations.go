@@ -1,0 +1,207 @@
+package translate
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+// annotation says where one of our annotations has an effect.
+type annotation struct {
+	forms []Form
+	// on is the only value that turns a switch on. It is empty for an
+	// annotation that takes free text.
+	on string
+	// elsewhere tells someone who set it on another form what to do.
+	elsewhere string
+}
+
+const egressOnly = "it is for a Service that leads to the tailnet and is not itself exposed on it, so move it to a Service of type ExternalName"
+
+var annotations = map[string]annotation{
+	names.AnnotationExpose: {
+		forms: []Form{FormService, FormGroupService}, on: "true",
+		elsewhere: "it is for a Service whose backends are in the cluster, so remove it here",
+	},
+	names.AnnotationHostname: {
+		forms:     []Form{FormService, FormGroupService, FormEgress},
+		elsewhere: "an Ingress is named by spec.tls[0].hosts[0], a Connector by spec.hostname and a ProxyGroup by spec.hostnamePrefix, so set that instead",
+	},
+	names.AnnotationTags: {
+		forms:     []Form{FormService, FormGroupService, FormEgress, FormIngress, FormGroupIngress},
+		elsewhere: "set spec.tags on the ProxyGroup or Connector instead",
+	},
+	names.AnnotationTailnetIP:    {forms: []Form{FormEgress, FormGroupEgress}, elsewhere: egressOnly},
+	names.AnnotationTailnetIPOld: {forms: []Form{FormEgress, FormGroupEgress}, elsewhere: egressOnly},
+	names.AnnotationTailnetFQDN:  {forms: []Form{FormEgress, FormGroupEgress}, elsewhere: egressOnly},
+	names.AnnotationProxyGroup: {
+		forms:     []Form{FormGroupService, FormGroupEgress, FormGroupIngress},
+		elsewhere: "a Connector always runs devices of its own, so remove it",
+	},
+	names.AnnotationProxyClass: {
+		forms:     []Form{FormService, FormEgress, FormIngress},
+		elsewhere: "set spec.proxyClass on the ProxyGroup or Connector instead",
+	},
+	names.AnnotationFunnel: {
+		forms: []Form{FormIngress}, on: "true",
+		elsewhere: "to reach the internet, set it on an Ingress without " + names.AnnotationProxyGroup,
+	},
+	names.AnnotationHTTPRedirect: {
+		forms: []Form{FormIngress, FormGroupIngress}, on: "true",
+		elsewhere: "set it on an Ingress",
+	},
+	names.AnnotationHTTPEndpoint: {
+		forms: []Form{FormGroupIngress}, on: "enabled",
+		elsewhere: "set it on an Ingress with " + names.AnnotationProxyGroup + ", or use " + names.AnnotationHTTPRedirect,
+	},
+	names.AnnotationClusterTraffic: {
+		forms: []Form{FormIngress}, on: "true",
+		elsewhere: "set it on an Ingress without " + names.AnnotationProxyGroup + ", or reach the name through an egress Service",
+	},
+	names.AnnotationProxyProtocol: {
+		forms: []Form{FormService, FormGroupService}, on: "v2",
+		elsewhere: "set it on an exposed Service; the backends of an Ingress get the caller's address in X-Forwarded-For",
+	},
+	names.AnnotationKeepDevice: {
+		forms: []Form{FormService, FormEgress, FormIngress, FormConnector}, on: "true",
+		elsewhere: "an object on a ProxyGroup has no device of its own, so remove it",
+	},
+	"tailscale.com/share-acme-account": {elsewhere: "it is for a ProxyGroup, so remove it here"},
+	"towline.dev/datapath":             {elsewhere: "set it on a ProxyClass"},
+}
+
+// isOn reports whether a switch has exactly the value that turns it on.
+func isOn(obj metav1.Object, key string) bool {
+	return obj.GetAnnotations()[key] == annotations[key].on
+}
+
+// meansOff reports whether a switch's value plainly asks for what it gets.
+func meansOff(value string) bool {
+	return slices.Contains([]string{"", "false", "no", "off", "0", "disabled", "none"}, strings.ToLower(strings.TrimSpace(value)))
+}
+
+// checkMetadata warns of annotations and labels that do not do what their
+// author must have meant.
+func (r *report) checkMetadata(obj metav1.Object) {
+	set := obj.GetAnnotations()
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if known, ok := annotations[key]; ok {
+			r.checkAnnotation(key, set[key], known)
+		} else {
+			r.checkUnknown(key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(obj.GetLabels())) {
+		_, known := annotations[key]
+		_, alsoAnnotated := set[key]
+		field := "metadata.labels[" + key + "]"
+		switch {
+		case !known || alsoAnnotated:
+		case key != names.AnnotationProxyClass:
+			r.warnf(ReasonAnnotationSetAsLabel, field, "%s has no effect as a label: move it to metadata.annotations", key)
+		case r.misplaced(annotations[key]) && obj.GetLabels()[key] != "":
+			r.warnf(ReasonIgnoredAnnotation, field, "label %s has no effect here: %s", key, annotations[key].elsewhere)
+		}
+	}
+}
+
+func (r *report) misplaced(a annotation) bool {
+	return r.form != FormNone && !slices.Contains(a.forms, r.form)
+}
+
+func (r *report) checkAnnotation(key, value string, a annotation) {
+	isSwitch := a.on != ""
+	switch {
+	case value == "", isSwitch && meansOff(value):
+	case r.misplaced(a), r.form == FormNone && !slices.ContainsFunc(a.forms, isServiceForm):
+		r.warnf(ReasonIgnoredAnnotation, annotationField(key), "annotation %s has no effect here: %s", key, a.elsewhere)
+	case isSwitch && value != a.on:
+		r.warnf(ReasonUnrecognizedValue, annotationField(key),
+			"annotation %s is %q, which leaves it off: write exactly %q to turn it on", key, clip(value), a.on)
+	}
+}
+
+func isServiceForm(f Form) bool {
+	return f == FormService || f == FormGroupService || f == FormEgress || f == FormGroupEgress
+}
+
+// checkUnknown warns of an unknown key under one of our prefixes, and of a
+// known name under a misspelt prefix.
+func (r *report) checkUnknown(key string) {
+	prefix, name, _ := strings.Cut(strings.ToLower(key), "/")
+	ours := prefix == "tailscale.com" || prefix == "towline.dev"
+	if !ours && !resemblesOurPrefix(prefix) {
+		return
+	}
+	switch likely := likelyAnnotation(name); {
+	case likely != "":
+		r.warnf(ReasonUnknownAnnotation, annotationField(key),
+			"annotation %q is unknown and has no effect: you may mean %s", clip(key), likely)
+	case ours:
+		r.warnf(ReasonUnknownAnnotation, annotationField(key),
+			"annotation %q is unknown and has no effect: remove it, or check its spelling", clip(key))
+	}
+}
+
+func resemblesOurPrefix(prefix string) bool {
+	if strings.Count(prefix, ".") > 1 {
+		return false
+	}
+	owner := firstLabel(prefix)
+	return owner == "towline" || editDistance(owner, "tailscale") <= 2
+}
+
+// synonyms are names that people guess and that spelling does not lead from.
+var synonyms = map[string]string{
+	"host":                names.AnnotationHostname,
+	"name":                names.AnnotationHostname,
+	"ip":                  names.AnnotationTailnetIP,
+	"tailnet-target-ip":   names.AnnotationTailnetIP,
+	"fqdn":                names.AnnotationTailnetFQDN,
+	"tailnet-target-fqdn": names.AnnotationTailnetFQDN,
+	"group":               names.AnnotationProxyGroup,
+	"https-redirect":      names.AnnotationHTTPRedirect,
+	"ssl-redirect":        names.AnnotationHTTPRedirect,
+
+	"forward-cluster-traffic-via-ingress": names.AnnotationClusterTraffic,
+}
+
+// likelyAnnotation gives the known key whose name is nearest, or "" if none is near.
+func likelyAnnotation(name string) string {
+	if key, ok := synonyms[name]; ok {
+		return key
+	}
+	likely, best := "", min(len(name)/3, 3)+1
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		_, known, _ := strings.Cut(key, "/")
+		if d := editDistance(name, known); d < best {
+			likely, best = key, d
+		}
+	}
+	return likely
+}
+
+// editDistance counts the bytes to insert, delete or replace to turn a into b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			replace := diagonal
+			if a[i] != b[j] {
+				replace++
+			}
+			diagonal = row[j+1]
+			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

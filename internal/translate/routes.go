@@ -1,0 +1,171 @@
+package translate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+// match is the set of request paths that a route takes.
+type match struct {
+	path  string
+	exact bool
+}
+
+// within reports whether other takes every request that m does.
+func (m match) within(other match) bool {
+	return !other.exact && (other.path == "/" || m.path == other.path || strings.HasPrefix(m.path, other.path+"/"))
+}
+
+// declared is one path of an Ingress and where it should lead.
+type declared struct {
+	match
+	backend networkingv1.IngressBackend
+	// field is the path of the backend in the Ingress.
+	field string
+}
+
+// routes gives the Ingress's routes, sorted by host and path.
+//
+// A path whose backend is unusable is left out, and so answers 404, unless a
+// wider route would then take its requests. It stays in that case, with no
+// addresses, and answers 503: if /admin leads to a login proxy that is
+// missing, it must not reach the application behind / instead.
+func (r *report) routes(ing *networkingv1.Ingress, s site, c Cluster) []towlinev1.Route {
+	var routes []towlinev1.Route
+	var working []match
+	var broken []declared
+	cause := "set spec.defaultBackend, or add a rule with an http path and no host"
+	for _, d := range r.lastOfEach(r.declaredPaths(ing, s)) {
+		backend, err := resolveBackend(ing.Namespace, d.backend, c)
+		if err != nil {
+			r.warnf(ReasonInvalidBackend, d.field, "path %q is not served: %v", clip(d.path), err)
+			if broken = append(broken, d); len(broken) == 1 {
+				cause = err.Error()
+			}
+			continue
+		}
+		working = append(working, d.match)
+		routes = append(routes, towlinev1.Route{Path: d.path, Exact: d.exact, Backend: backend})
+	}
+	if len(routes) == 0 {
+		r.addf(Error, ReasonNoValidBackends, "spec", "the Ingress has no backend to serve: %s", cause)
+		return nil
+	}
+	for _, d := range broken {
+		if slices.ContainsFunc(working, d.within) {
+			backend := towlinev1.Backend{Service: deref(d.backend.Service).Name, Down: true}
+			routes = append(routes, towlinev1.Route{Path: d.path, Exact: d.exact, Backend: backend})
+		}
+	}
+	routes = append(routes, closedHosts(ing, s)...)
+	slices.SortFunc(routes, compareRoutes)
+	return routes
+}
+
+func compareRoutes(a, b towlinev1.Route) int {
+	if order := cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Path, b.Path)); order != 0 || a.Exact == b.Exact {
+		return order
+	}
+	if a.Exact {
+		return -1
+	}
+	return 1
+}
+
+// closedHosts gives a route without a backend to each further TLS host that
+// has rules of its own. Those rules are skipped, but the user's DNS and
+// certificate may still bring its requests here, and they must not reach the
+// first host's backends.
+func closedHosts(ing *networkingv1.Ingress, s site) []towlinev1.Route {
+	secured := map[string]bool{}
+	for _, entry := range ing.Spec.TLS {
+		for _, host := range entry.Hosts {
+			secured[canonicalName(host)] = true
+		}
+	}
+	var routes []towlinev1.Route
+	for _, rule := range ing.Spec.Rules {
+		if host := canonicalName(rule.Host); secured[host] && !s.answersTo(host) && isLabel(firstLabel(host)) {
+			delete(secured, host)
+			routes = append(routes, towlinev1.Route{Host: host, Path: "/"})
+		}
+	}
+	return routes
+}
+
+// declaredPaths lists the default backend and then the paths of the rules
+// that are for this site.
+func (r *report) declaredPaths(ing *networkingv1.Ingress, s site) []declared {
+	var all []declared
+	if backend := ing.Spec.DefaultBackend; backend != nil {
+		all = append(all, declared{match: match{path: "/"}, backend: *backend, field: defaultBackendField})
+	}
+	for i, rule := range ing.Spec.Rules {
+		field := fmt.Sprintf("spec.rules[%d]", i)
+		if !s.answersTo(rule.Host) {
+			r.warnf(ReasonInvalidBackend, field+".host",
+				"the rule for host %q is skipped, because the Ingress is served as %q: remove the host, put it in %s, or give it an Ingress of its own",
+				clip(rule.Host), clip(s.hostname), tlsHostField)
+			continue
+		}
+		// Beside a default backend, a bare host is the usual way to name it.
+		if len(pathsOf(rule)) == 0 && ing.Spec.DefaultBackend == nil {
+			r.warnf(ReasonInvalidBackend, field+".http", "the rule for host %q has no backend: add http.paths to it", clip(rule.Host))
+		}
+		for j, path := range pathsOf(rule) {
+			field := fmt.Sprintf("%s.http.paths[%d]", field, j)
+			if m, ok := r.matchOf(path, field+".path"); ok {
+				all = append(all, declared{match: m, backend: path.Backend, field: field + ".backend"})
+			}
+		}
+	}
+	return all
+}
+
+const defaultBackendField = "spec.defaultBackend"
+
+func (r *report) matchOf(path networkingv1.HTTPIngressPath, field string) (match, bool) {
+	m := match{path: path.Path, exact: deref(path.PathType) == networkingv1.PathTypeExact}
+	switch {
+	case m.path == "":
+		r.addf(Info, ReasonPathUndefined, field, `a rule has no path, so it serves "/": set path to say so`)
+	case !strings.HasPrefix(m.path, "/"):
+		r.warnf(ReasonInvalidBackend, field, "path %q is skipped: begin it with a slash", clip(m.path))
+		return m, false
+	case strings.ContainsAny(m.path, "*|^?"):
+		r.warnf(ReasonPathLiteral, field,
+			"path %q is matched literally, not as a pattern: write a plain prefix, which also matches everything below it", clip(m.path))
+	}
+	// A final slash makes no difference to a prefix.
+	if !m.exact {
+		m.path = strings.TrimRight(m.path, "/")
+	}
+	m.path = cmp.Or(m.path, "/")
+	return m, true
+}
+
+// lastOfEach keeps, of the paths that match the same requests, the last.
+func (r *report) lastOfEach(all []declared) []declared {
+	var kept []declared
+	index := map[match]int{}
+	for _, d := range all {
+		i, repeated := index[d.match]
+		if !repeated {
+			index[d.match] = len(kept)
+			kept = append(kept, d)
+			continue
+		}
+		if earlier := kept[i]; earlier.field != defaultBackendField && deref(earlier.backend.Service) != deref(d.backend.Service) {
+			r.warnf(ReasonPathRepeated, earlier.field, "path %q is listed again with another backend, and the last one wins: remove %s",
+				clip(d.path), strings.TrimSuffix(earlier.field, ".backend"))
+		}
+		kept[i] = d
+	}
+	return kept
+}
