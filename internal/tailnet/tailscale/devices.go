@@ -1,0 +1,119 @@
+package tailscale
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+const (
+	devicesScope = "devices:core"
+	// allFields adds the routes to a device.
+	allFields = "?fields=all"
+)
+
+type apiDevice struct {
+	NodeID            string         `json:"nodeId"`
+	Name              string         `json:"name"`
+	MachineKey        string         `json:"machineKey"`
+	Addresses         []netip.Addr   `json:"addresses"`
+	Tags              []string       `json:"tags"`
+	Connected         bool           `json:"connectedToControl"`
+	Authorized        bool           `json:"authorized"`
+	External          bool           `json:"isExternal"`
+	KeyExpiryDisabled bool           `json:"keyExpiryDisabled"`
+	Expires           timestamp      `json:"expires"`
+	EnabledRoutes     []netip.Prefix `json:"enabledRoutes"`
+}
+
+func (d apiDevice) convert() tailnet.Device {
+	return tailnet.Device{
+		ID:             d.NodeID,
+		Name:           tailnet.FirstLabel(d.Name),
+		MachineKey:     d.MachineKey,
+		Addresses:      ipv4First(d.Addresses),
+		Tags:           d.Tags,
+		Online:         d.Connected,
+		Authorized:     d.Authorized,
+		Expired:        !d.KeyExpiryDisabled && d.Expires.passed(),
+		ApprovedRoutes: d.EnabledRoutes,
+	}
+}
+
+func ipv4First(addrs []netip.Addr) []netip.Addr {
+	return slices.SortedFunc(slices.Values(addrs), netip.Addr.Compare)
+}
+
+// Devices lists the tailnet's own devices. Those that other tailnets share
+// with it are left out: their names are in another domain.
+func (c *Client) Devices(ctx context.Context) ([]tailnet.Device, error) {
+	const action = "list devices"
+	listed, err := list[apiDevice](ctx, c,
+		call{operation: "list_devices", action: action, scope: devicesScope, path: "/tailnet/-/devices" + allFields}, "devices")
+	if err != nil {
+		return nil, err
+	}
+	devices := make([]tailnet.Device, 0, len(listed))
+	for _, device := range listed {
+		switch {
+		case device.External:
+		case device.NodeID == "":
+			return nil, nonsense(action)
+		default:
+			devices = append(devices, device.convert())
+		}
+	}
+	return devices, nil
+}
+
+// Device looks up one device by its stable node ID.
+func (c *Client) Device(ctx context.Context, id string) (tailnet.Device, error) {
+	var out apiDevice
+	action := fmt.Sprintf("look up device %q", id)
+	if err := c.onDevice(ctx, id, call{operation: "get_device", action: action, method: http.MethodGet, path: allFields, out: &out}); err != nil {
+		return tailnet.Device{}, err
+	}
+	if out.NodeID == "" {
+		return tailnet.Device{}, nonsense(action)
+	}
+	return out.convert(), nil
+}
+
+// RenameDevice sets the first label of the device's DNS name.
+func (c *Client) RenameDevice(ctx context.Context, id, name string) error {
+	in := struct {
+		Name string `json:"name"`
+	}{name}
+	return c.onDevice(ctx, id, call{
+		operation: "rename_device", action: fmt.Sprintf("rename device %q to %q", id, name),
+		method: http.MethodPost, path: "/name", in: in,
+	})
+}
+
+// RetagDevice replaces the device's tags.
+func (c *Client) RetagDevice(ctx context.Context, id string, tags []string) error {
+	action := fmt.Sprintf("give device %q the tags %q", id, tags)
+	if len(tags) == 0 {
+		return failure(tailnet.Invalid, action, "a proxy's device needs a tag; set tags on the object, or the operator's default tags")
+	}
+	in := struct {
+		Tags []string `json:"tags"`
+	}{tags}
+	return c.onDevice(ctx, id, call{operation: "retag_device", action: action, method: http.MethodPost, path: "/tags", in: in})
+}
+
+// DeleteDevice removes a device from the tailnet, if it exists.
+func (c *Client) DeleteDevice(ctx context.Context, id string) error {
+	return ignoreNotFound(c.onDevice(ctx, id, call{
+		operation: "delete_device", action: fmt.Sprintf("delete device %q", id), method: http.MethodDelete,
+	}))
+}
+
+func (c *Client) onDevice(ctx context.Context, id string, call call) error {
+	call.scope, call.mayBeMissing = devicesScope, true
+	return c.doOn(ctx, "/device", id, call)
+}
