@@ -20,7 +20,7 @@ type annotation struct {
 	elsewhere string
 }
 
-const egressOnly = "it is for a Service that leads to the tailnet and is not itself exposed on it, so move it to a Service of type ExternalName"
+const egressOnly = "it is for a Service that leads to the tailnet and is not itself exposed on it, so move it to an ExternalName Service of its own"
 
 var annotations = map[string]annotation{
 	names.AnnotationExpose: {

@@ -1,0 +1,105 @@
+package translate_test
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+const namespace = "apps"
+
+var defaults = translate.Defaults{Tags: []string{"tag:k8s"}}
+
+// cluster is a translate.Cluster of one namespace.
+type cluster struct {
+	services map[string]*corev1.Service
+	slices   map[string][]discoveryv1.EndpointSlice
+	groups   map[string]*tsv1.ProxyGroup
+	class    *networkingv1.IngressClass
+	suffixes map[string]string
+}
+
+// newCluster has a valid IngressClass, the groups "in" and "out", the group
+// "far" on another tailnet, and the ready Services "web" and "api" on port 80.
+func newCluster() *cluster {
+	c := &cluster{
+		services: map[string]*corev1.Service{},
+		slices:   map[string][]discoveryv1.EndpointSlice{},
+		groups: map[string]*tsv1.ProxyGroup{
+			"in":  {Spec: tsv1.ProxyGroupSpec{Type: tsv1.ProxyGroupTypeIngress}},
+			"out": {Spec: tsv1.ProxyGroupSpec{Type: tsv1.ProxyGroupTypeEgress}},
+			"far": {Spec: tsv1.ProxyGroupSpec{Type: tsv1.ProxyGroupTypeIngress, Tailnet: "partner"}},
+			"leaving": {
+				ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}},
+				Spec:       tsv1.ProxyGroupSpec{Type: tsv1.ProxyGroupTypeIngress},
+			},
+		},
+		class: &networkingv1.IngressClass{
+			ObjectMeta: metav1.ObjectMeta{Name: "tailscale"},
+			Spec:       networkingv1.IngressClassSpec{Controller: names.IngressController},
+		},
+		suffixes: map[string]string{"": "example-net.ts.net", "partner": "partner.example.org"},
+	}
+	for _, name := range []string{"web", "api"} {
+		c.addReady(newService(name, nil))
+	}
+	return c
+}
+
+func newService(name string, annotations map[string]string) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: annotations},
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}},
+	}
+}
+
+// add stores a Service, with a cluster IP as the API server would give it.
+func (c *cluster) add(svc *corev1.Service) {
+	if svc.Spec.ClusterIP == "" && svc.Spec.Type != corev1.ServiceTypeExternalName {
+		svc.Spec.ClusterIP = fmt.Sprintf("10.96.0.%d", len(c.services)+1)
+	}
+	c.services[svc.Name] = svc
+}
+
+// addReady also gives the Service one ready endpoint.
+func (c *cluster) addReady(svc *corev1.Service) *corev1.Service {
+	c.add(svc)
+	slice := discoveryv1.EndpointSlice{Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"10.244.0.9"}}}}
+	for _, port := range svc.Spec.Ports {
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: new(int32(8080))})
+	}
+	c.slices[svc.Name] = []discoveryv1.EndpointSlice{slice}
+	return svc
+}
+
+func (c *cluster) Service(ns, name string) *corev1.Service {
+	if ns != namespace {
+		return nil
+	}
+	return c.services[name]
+}
+
+func (c *cluster) EndpointSlices(ns, service string) []discoveryv1.EndpointSlice {
+	if ns != namespace {
+		return nil
+	}
+	return c.slices[service]
+}
+
+func (c *cluster) ProxyGroup(name string) *tsv1.ProxyGroup { return c.groups[name] }
+
+func (c *cluster) IngressClass(name string) *networkingv1.IngressClass {
+	if c.class == nil || c.class.Name != name {
+		return nil
+	}
+	return c.class
+}
+
+func (c *cluster) DNSSuffix(tailnet string) string { return c.suffixes[tailnet] }

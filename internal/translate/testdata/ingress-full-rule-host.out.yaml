@@ -1,0 +1,24 @@
+findings:
+- about: Warning InvalidIngressBackend spec.rules[1].host
+  message: 'the rule for host "orders.example.com" is skipped, because the Ingress
+    is served as "orders": remove the host, put it in spec.tls[0].hosts[0], or give
+    it an Ingress of its own'
+form: Ingress
+spec:
+  device:
+    hostnames:
+    - orders
+    tags:
+    - tag:k8s
+  fleet: ts-orders-b30931a882d7
+  http:
+    routes:
+    - backend:
+        addresses:
+        - 10.96.0.1:80
+        service: web
+      path: /
+  source:
+    kind: Ingress
+    name: orders
+    namespace: apps

@@ -1,0 +1,20 @@
+form: Ingress
+spec:
+  device:
+    hostnames:
+    - apps-cells-ingress
+    tags:
+    - tag:k8s
+  fleet: ts-cells-bc6cf8931f8f
+  http:
+    routes:
+    - backend:
+        addresses:
+        - 10.244.0.3:8080
+        - 10.244.0.20:9090
+        service: cells
+      path: /
+  source:
+    kind: Ingress
+    name: cells
+    namespace: apps

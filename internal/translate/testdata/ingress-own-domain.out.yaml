@@ -1,0 +1,21 @@
+form: Ingress
+spec:
+  device:
+    hostnames:
+    - portal
+    tags:
+    - tag:k8s
+  fleet: ts-portal-b7a5c4f154d1
+  http:
+    routes:
+    - backend:
+        addresses:
+        - 10.96.0.1:80
+        service: web
+      path: /
+    tlsSecrets:
+    - portal-tls
+  source:
+    kind: Ingress
+    name: portal
+    namespace: apps

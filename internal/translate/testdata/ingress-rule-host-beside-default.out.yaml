@@ -1,0 +1,24 @@
+findings:
+- about: Warning InvalidIngressBackend spec.rules[0].host
+  message: 'the rule for host "recipes" is skipped, because the Ingress is served
+    as "apps-cooking-ingress": remove the host, put it in spec.tls[0].hosts[0], or
+    give it an Ingress of its own'
+form: Ingress
+spec:
+  device:
+    hostnames:
+    - apps-cooking-ingress
+    tags:
+    - tag:k8s
+  fleet: ts-cooking-21dcd17ff097
+  http:
+    routes:
+    - backend:
+        addresses:
+        - 10.96.0.1:80
+        service: web
+      path: /
+  source:
+    kind: Ingress
+    name: cooking
+    namespace: apps

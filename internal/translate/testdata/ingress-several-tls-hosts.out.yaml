@@ -1,0 +1,33 @@
+findings:
+- about: Warning HostIgnored spec.tls[0].hosts[1]
+  message: 'TLS host "camera" is not served, because an Ingress has one name and this
+    one''s is "printer": give it an Ingress of its own'
+- about: Info PathUndefined spec.rules[0].http.paths[0].path
+  message: 'a rule has no path, so it serves "/": set path to say so'
+- about: Warning InvalidIngressBackend spec.rules[1].host
+  message: 'the rule for host "camera" is skipped, because the Ingress is served as
+    "printer": remove the host, put it in spec.tls[0].hosts[0], or give it an Ingress
+    of its own'
+form: Ingress
+spec:
+  device:
+    hostnames:
+    - printer
+    tags:
+    - tag:k8s
+  fleet: ts-gadgets-b4f26610d7bf
+  http:
+    routes:
+    - backend:
+        addresses:
+        - 10.96.0.1:80
+        service: web
+      path: /
+    - backend:
+        service: ""
+      host: camera
+      path: /
+  source:
+    kind: Ingress
+    name: gadgets
+    namespace: apps

@@ -1,0 +1,28 @@
+findings:
+- about: Warning IgnoredAnnotation metadata.annotations[tailscale.com/http-endpoint]
+  message: 'annotation tailscale.com/http-endpoint has no effect here: set it on an
+    Ingress with tailscale.com/proxy-group, or use tailscale.com/http-redirect'
+form: Ingress
+spec:
+  device:
+    hostnames:
+    - apps-public-ingress
+    keep: true
+    proxyClass: small
+    tags:
+    - tag:prod
+  fleet: ts-public-9d3f275cb77f
+  http:
+    funnel: true
+    onPodIP: true
+    plain: Redirect
+    routes:
+    - backend:
+        addresses:
+        - 10.96.0.1:80
+        service: web
+      path: /
+  source:
+    kind: Ingress
+    name: public
+    namespace: apps
