@@ -1,0 +1,84 @@
+package tailscale_test
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/tailnet/contracttest"
+	"github.com/towline-k8s/towline/internal/tailnet/tailscale"
+	"github.com/towline-k8s/towline/lab/control"
+)
+
+func TestContract(t *testing.T) {
+	contracttest.Run(t, func(t *testing.T) contracttest.Tailnet { return startServer(t) })
+}
+
+// server is the lab's model of the hosted control plane, on loopback.
+type server struct{ *control.Server }
+
+func startServer(t *testing.T) server {
+	t.Helper()
+	s, err := control.Start(control.Options{})
+	succeed(t, err)
+	t.Cleanup(func() { succeed(t, s.Close()) })
+	return server{s}
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func fixed(cred control.Credential) func(context.Context) (tailscale.Credential, error) {
+	return func(context.Context) (tailscale.Credential, error) {
+		return tailscale.Credential{ClientID: cred.ClientID, ClientSecret: tailnet.Secret(cred.Secret)}, nil
+	}
+}
+
+// client fills in the server's URL, and short waits and a new credential
+// unless o has its own.
+func (s server) client(t *testing.T, o tailscale.Options) *tailscale.Client {
+	t.Helper()
+	o.BaseURL = s.URL() + "/"
+	if o.Scale == 0 {
+		o.Scale = 0.001
+	}
+	if o.Credentials == nil {
+		o.Credentials = fixed(s.AddCredential(control.Credential{}))
+	}
+	c, err := tailscale.New(o)
+	succeed(t, err)
+	return c
+}
+
+// count gives the number of calls with this method whose path contains part.
+func (s server) count(method, part string) (n int) {
+	for _, call := range s.Calls() {
+		if call.Method == method && strings.Contains(call.Path, part) {
+			n++
+		}
+	}
+	return n
+}
+
+func (s server) Connect(t *testing.T) tailnet.ControlPlane { return s.client(t, tailscale.Options{}) }
+
+func (s server) AddDevice(_ *testing.T, hostname string) string {
+	return s.AddOfflineDevice(hostname, contracttest.Tag).ID
+}
+
+func (s server) ExpireDevice(t *testing.T, id string) { succeed(t, s.Server.ExpireDevice(id)) }
+
+func (s server) ApproveRoute(t *testing.T, id string, route netip.Prefix) {
+	succeed(t, s.ApproveRoutes(id, route))
+}
+
+func (s server) AddForeignAddress(t *testing.T, name string) {
+	_, err := s.PutService(control.ServiceSpec{Name: "svc:" + name, Ports: []string{"tcp:22"}})
+	succeed(t, err)
+}
