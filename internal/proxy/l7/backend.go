@@ -1,0 +1,184 @@
+package l7
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// backendIdleTimeout is below the five seconds after which common servers
+	// close an idle connection, so no request races with that. It also leaves
+	// no connection to a Pod that has been replaced meanwhile.
+	backendIdleTimeout = 4 * time.Second
+	// maxIdlePerAddress is high so that bursts do not churn through sockets.
+	maxIdlePerAddress = 1024
+	copyBufferSize    = 32 << 10
+)
+
+var errNoAddress = errors.New("no ready endpoint")
+
+// backend is a route's Service, and its turn among the addresses.
+type backend struct {
+	towlinev1.Backend
+	turn atomic.Uint64
+}
+
+func newBackend(spec towlinev1.Backend) (*backend, error) {
+	for _, address := range spec.Addresses {
+		if _, err := netip.ParseAddrPort(address); err != nil {
+			return nil, fmt.Errorf("address %q of Service %s is not ip:port: %w", address, spec.Service, err)
+		}
+	}
+	b := &backend{Backend: spec}
+	b.Addresses = slices.Clone(spec.Addresses)
+	// Frequent edits must not favour the first address.
+	b.turn.Store(uint64(rand.Uint32()))
+	return b, nil
+}
+
+// roundTrip sends a request to the next address, and to those after it for as
+// long as none can be dialled. A failed dial has sent nothing, so this is safe
+// for every method.
+func (b *backend) roundTrip(transport http.RoundTripper, req *http.Request) (*http.Response, error) {
+	err := errNoAddress
+	first, n := b.turn.Add(1), uint64(len(b.Addresses))
+	for i := range n {
+		attempt, target := *req, *req.URL
+		target.Host = b.Addresses[(first+i)%n]
+		attempt.URL = &target
+
+		var resp *http.Response
+		resp, err = transport.RoundTrip(&attempt)
+		if !isDialError(err) || req.Context().Err() != nil {
+			return resp, err
+		}
+	}
+	return nil, err
+}
+
+// explain words a failure for the client, who is not told cluster addresses.
+func (b *backend) explain(err error) *refusal {
+	if errors.Is(err, errNoAddress) || b.Down && isDialError(err) {
+		return &refusal{http.StatusServiceUnavailable, "Service " + b.Service + " has no ready endpoint"}
+	}
+	cause := "closed the connection or gave no valid answer"
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		cause = "refused the connection"
+	case isDialError(err):
+		cause = "could not be reached"
+	case errors.As(err, new(tls.RecordHeaderError)):
+		cause = "does not speak TLS on this port"
+	}
+	return &refusal{http.StatusBadGateway, "Service " + b.Service + " " + cause}
+}
+
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+func isDialError(err error) bool { return err != nil && errors.As(err, new(dialError)) }
+
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// transports are the connection pools that all Sites share.
+type transports struct {
+	http1, h2c *http.Transport
+	// tls speaks HTTP/2 if the backend does; tlsHTTP1 is for upgrades.
+	tls, tlsHTTP1 *http.Transport
+}
+
+func newTransports(dial dialFunc) *transports {
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	var http1, h2c, either http.Protocols
+	http1.SetHTTP1(true)
+	h2c.SetUnencryptedHTTP2(true)
+	either.SetHTTP1(true)
+	either.SetHTTP2(true)
+	return &transports{
+		http1:    newTransport(dial, http1),
+		h2c:      newTransport(dial, h2c),
+		tls:      newTransport(dial, either),
+		tlsHTTP1: newTransport(dial, http1),
+	}
+}
+
+func newTransport(dial dialFunc, protocols http.Protocols) *http.Transport {
+	return &http.Transport{
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			defer cancel()
+			c, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, dialError{err}
+			}
+			return c, nil
+		},
+		Protocols: &protocols,
+		// A backend is dialled by address, and no authority is known for it.
+		TLSClientConfig:       &tls.Config{InsecureSkipVerify: true},
+		TLSHandshakeTimeout:   HeaderTimeout,
+		DisableCompression:    true,
+		MaxIdleConnsPerHost:   maxIdlePerAddress,
+		IdleConnTimeout:       backendIdleTimeout,
+		ExpectContinueTimeout: time.Second,
+	}
+}
+
+// pick gives the pool and URL scheme for a request to a backend.
+func (t *transports) pick(protocol towlinev1.BackendProtocol, req *http.Request) (*http.Transport, string) {
+	upgrade := req.Header.Get("Upgrade") != ""
+	switch {
+	case protocol == towlinev1.BackendHTTPS && upgrade:
+		return t.tlsHTTP1, "https"
+	case protocol == towlinev1.BackendHTTPS:
+		return t.tls, "https"
+	case !upgrade && (protocol == towlinev1.BackendH2C || isGRPC(req)):
+		return t.h2c, "http"
+	default:
+		return t.http1, "http"
+	}
+}
+
+func (t *transports) closeIdle() {
+	for _, transport := range []*http.Transport{t.http1, t.h2c, t.tls, t.tlsHTTP1} {
+		transport.CloseIdleConnections()
+	}
+}
+
+// isGRPC is false for gRPC-Web, which HTTP/1.1 backends serve.
+func isGRPC(req *http.Request) bool {
+	rest, ok := strings.CutPrefix(req.Header.Get("Content-Type"), "application/grpc")
+	return ok && req.ProtoMajor == 2 && (rest == "" || rest[0] == '+' || rest[0] == ';')
+}
+
+// bufferPool lends the buffers through which response bodies are copied.
+type bufferPool struct{ pool sync.Pool }
+
+var buffers bufferPool
+
+func (p *bufferPool) Get() []byte {
+	if buf, ok := p.pool.Get().(*[copyBufferSize]byte); ok {
+		return buf[:]
+	}
+	return make([]byte, copyBufferSize)
+}
+
+func (p *bufferPool) Put(buf []byte) { p.pool.Put((*[copyBufferSize]byte)(buf)) }

@@ -1,0 +1,164 @@
+package l7
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// drainGrace is how long a draining connection may stay idle. A busy client
+// sends its next request sooner, and is told to leave in the answer; closing
+// at once would race with that request.
+const drainGrace = 500 * time.Millisecond
+
+// conn is a client's connection, below TLS.
+type conn struct {
+	net.Conn
+	site     *Site
+	arrival  Arrival
+	identity identityCache
+
+	closeOnce sync.Once
+	closed    chan struct{}
+
+	mu        sync.Mutex
+	idle      bool
+	idleTimer *time.Timer
+}
+
+func newConn(site *Site, raw net.Conn, arrival Arrival) *conn {
+	if remote := raw.RemoteAddr(); !arrival.Source.IsValid() && remote != nil {
+		// A connection that is not IP has no source, and so no identity.
+		arrival.Source, _ = netip.ParseAddrPort(remote.String())
+	}
+	arrival.Source = netip.AddrPortFrom(arrival.Source.Addr().Unmap(), arrival.Source.Port())
+	return &conn{Conn: raw, site: site, arrival: arrival, closed: make(chan struct{})}
+}
+
+// Close is the one place that learns of a connection's end, upgraded or not.
+func (c *conn) Close() error {
+	err := net.ErrClosed
+	c.closeOnce.Do(func() {
+		err = c.Conn.Close()
+		c.site.proxy.forget(c)
+		close(c.closed)
+	})
+	return err
+}
+
+// CloseWrite passes a half-close on, which embedding would hide.
+func (c *conn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+func (c *conn) abort() { _ = c.Close() }
+
+func (c *conn) setIdle(idle bool) {
+	c.mu.Lock()
+	c.idle = idle
+	if c.idleTimer != nil {
+		c.idleTimer.Stop()
+		c.idleTimer = nil
+	}
+	c.mu.Unlock()
+	c.closeWhenIdle()
+}
+
+// closeWhenIdle starts the grace of an idle connection whose Site drains.
+func (c *conn) closeWhenIdle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.idle || c.idleTimer != nil || !c.site.draining() {
+		return
+	}
+	c.idleTimer = time.AfterFunc(drainGrace, func() {
+		c.mu.Lock()
+		expired := c.idle && c.site.draining()
+		c.idleTimer = nil
+		c.mu.Unlock()
+		if expired {
+			c.abort()
+		}
+	})
+}
+
+// awaitClosed waits for conns to end, and closes those that outlast ctx.
+func awaitClosed(ctx context.Context, conns []*conn) error {
+	var err error
+	for _, c := range conns {
+		select {
+		case <-c.closed:
+		case <-ctx.Done():
+			err = ctx.Err()
+			c.abort()
+		}
+	}
+	return err
+}
+
+type connKey struct{}
+
+// unwrap finds our connection in one that the server got from the listener.
+func unwrap(served net.Conn) (*conn, bool) {
+	if encrypted, ok := served.(*tls.Conn); ok {
+		served = encrypted.NetConn()
+	}
+	c, ok := served.(*conn)
+	return c, ok
+}
+
+func withConn(ctx context.Context, served net.Conn) context.Context {
+	c, _ := unwrap(served)
+	return context.WithValue(ctx, connKey{}, c)
+}
+
+func trackState(served net.Conn, state http.ConnState) {
+	if c, ok := unwrap(served); ok {
+		c.setIdle(state == http.StateIdle)
+	}
+}
+
+// listener feeds the server with connections that were accepted elsewhere.
+type listener struct {
+	conns     chan net.Conn
+	closed    chan struct{}
+	closeOnce sync.Once
+}
+
+func newListener() *listener {
+	return &listener{conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+// offer reports whether the server took the connection.
+func (l *listener) offer(c net.Conn) bool {
+	select {
+	case l.conns <- c:
+		return true
+	case <-l.closed:
+		return false
+	}
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.conns:
+		return c, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Close() error {
+	l.closeOnce.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (l *listener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -1,0 +1,154 @@
+package l7
+
+import (
+	"iter"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// maxOddPath bounds a path that has several readings, since each costs a pass.
+const maxOddPath = 8 << 10
+
+// reading is a set of liberties that a backend may take with a path.
+type reading uint8
+
+// literally takes none: it only decodes each segment.
+const literally reading = 0
+
+const (
+	decodesSlashes  reading = 1 << iota // %2F separates segments
+	takesBackslash                      // so does a backslash
+	dropsParameters                     // a segment ends at its first semicolon
+	mergesSlashes                       // empty segments do not count
+	resolvesDots                        // . and .. are followed
+	resolvesRawDots                     // they are followed before decoding
+)
+
+var (
+	slashDecoder     = strings.NewReplacer("%2F", "/", "%2f", "/")
+	backslashDecoder = strings.NewReplacer(`\`, "/", "%5C", "/", "%5c", "/")
+)
+
+// otherReadings yields each reading that might differ from the literal one.
+// For an ordinary path there is none.
+func otherReadings(raw string) iter.Seq[reading] {
+	var possible reading
+	if strings.Contains(raw, "%2F") || strings.Contains(raw, "%2f") {
+		possible |= decodesSlashes
+	}
+	if strings.Contains(raw, `\`) || strings.Contains(raw, "%5C") || strings.Contains(raw, "%5c") {
+		possible |= takesBackslash
+	}
+	if strings.Contains(raw, ";") {
+		possible |= dropsParameters
+	}
+	// The liberties above can uncover empty segments and dots.
+	if possible != 0 || strings.Contains(raw, "//") {
+		possible |= mergesSlashes | resolvesDots
+	}
+	if strings.Contains(raw, "/.") || strings.Contains(raw, "/%2E") || strings.Contains(raw, "/%2e") {
+		possible |= resolvesDots
+	}
+	if possible&resolvesDots != 0 && strings.Contains(raw, "%") {
+		possible |= resolvesRawDots
+	}
+	return func(yield func(reading) bool) {
+		for subset := possible; subset != 0; subset = (subset - 1) & possible {
+			if !yield(subset) {
+				return
+			}
+		}
+	}
+}
+
+// read gives the decoded path that raw, which begins with a slash, means in
+// this reading. A slash within a segment stays encoded.
+func (r reading) read(raw string) string {
+	if r == literally && !strings.Contains(raw, "%") {
+		return raw
+	}
+	if r&decodesSlashes != 0 {
+		raw = slashDecoder.Replace(raw)
+	}
+	if r&takesBackslash != 0 {
+		raw = backslashDecoder.Replace(raw)
+	}
+	if r&mergesSlashes != 0 {
+		raw = mergeSlashes(raw)
+	}
+	if r&resolvesRawDots != 0 {
+		raw = resolveDots(raw)
+	}
+	segments := strings.Split(raw[1:], "/")
+	for i, segment := range segments {
+		if r&dropsParameters != 0 {
+			segment, _, _ = strings.Cut(segment, ";")
+		}
+		if decoded, err := url.PathUnescape(segment); err == nil {
+			segment = strings.ReplaceAll(decoded, "/", "%2F")
+		}
+		segments[i] = segment
+	}
+	path := "/" + strings.Join(segments, "/")
+	if r&mergesSlashes != 0 {
+		path = mergeSlashes(path) // a dropped parameter may have left a segment empty
+	}
+	if r&resolvesDots != 0 {
+		path = resolveDots(path)
+	}
+	return path
+}
+
+func mergeSlashes(path string) string {
+	for strings.Contains(path, "//") {
+		path = strings.ReplaceAll(path, "//", "/")
+	}
+	return path
+}
+
+// resolveDots follows dot segments by RFC 3986. Unlike path.Clean, it keeps
+// empty segments and the final slash.
+func resolveDots(path string) string {
+	segments := strings.Split(path[1:], "/")
+	kept := make([]string, 0, len(segments))
+	for i, segment := range segments {
+		if segment != "." && segment != ".." {
+			kept = append(kept, segment)
+			continue
+		}
+		if segment == ".." && len(kept) > 0 {
+			kept = kept[:len(kept)-1]
+		}
+		if i == len(segments)-1 {
+			kept = append(kept, "")
+		}
+	}
+	return "/" + strings.Join(kept, "/")
+}
+
+// rawPath gives a request's path as the client sent it, and whether its target
+// can be passed on unchanged.
+func rawPath(r *http.Request) (string, bool) {
+	path, _, _ := strings.Cut(r.RequestURI, "?")
+	if _, afterScheme, absolute := strings.Cut(path, "://"); absolute && path[0] != '/' {
+		_, rest, _ := strings.Cut(afterScheme, "/")
+		path = "/" + rest
+	}
+	// HTTP/2 can carry a space, which would split an HTTP/1.1 request line.
+	// Some backends take a # to end the path.
+	return path, strings.HasPrefix(path, "/") && !strings.Contains(r.RequestURI, " ") && !strings.Contains(path, "#")
+}
+
+// setRawPath makes a request for host carry exactly this path, where net/url
+// would escape more of it.
+func setRawPath(u *url.URL, host, raw string) {
+	switch {
+	case u.EscapedPath() == raw:
+	case strings.HasPrefix(raw, "//"):
+		// An opaque URL that begins so is read as naming a host, so name it.
+		u.Opaque = "//" + host + raw
+	default:
+		u.Opaque = raw
+	}
+}

@@ -1,0 +1,199 @@
+// Package l7 is the HTTP reverse proxy. One Proxy serves every Site of a
+// process with one server and one set of backend pools. It listens on nothing:
+// the caller accepts connections and hands each to its Site.
+package l7
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	stdlog "log"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+)
+
+// Limits on clients. None applies to a body, so uploads, downloads and streams
+// last as long as their two ends like.
+const (
+	// MaxHeaderBytes bounds a request's line and headers.
+	MaxHeaderBytes = 128 << 10
+	// HeaderTimeout bounds a TLS handshake, and then each request's headers.
+	HeaderTimeout = 15 * time.Second
+	// IdleTimeout bounds the time that a connection carries no request.
+	IdleTimeout = 5 * time.Minute
+	// MaxStreams bounds the requests in flight on one HTTP/2 connection.
+	MaxStreams = 250
+)
+
+// Options configure a Proxy. The zero value works.
+type Options struct {
+	Log logr.Logger
+	// Dial opens connections to backends. The default is a plain net.Dialer.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Observe is called after each request, on its goroutine.
+	Observe func(Record)
+
+	// headerTimeout replaces HeaderTimeout in this package's tests.
+	headerTimeout time.Duration
+}
+
+// Record describes a finished request.
+type Record struct {
+	Site   string
+	Caller Caller
+	Method string
+	Host   string
+	// Path is as the client sent it, without the query.
+	Path string
+	// Service is the backend's name, or "" if no route matched.
+	Service string
+	// Status is StatusClientClosed if the client left before the answer.
+	Status   int
+	Duration time.Duration
+	// BytesIn and BytesOut count bodies, not what follows an upgrade.
+	BytesIn, BytesOut int64
+	// Err is why the backend gave no answer.
+	Err error
+}
+
+// StatusClientClosed is a Record's status when nobody was left to answer.
+const StatusClientClosed = 499
+
+// Proxy serves Sites. It is safe for concurrent use.
+type Proxy struct {
+	log        logr.Logger
+	observe    func(Record)
+	server     *http.Server
+	errorLog   *stdlog.Logger
+	listener   *listener
+	transports *transports
+
+	draining atomic.Bool
+	// epoch counts changes of the tailnet, to date the cached identities.
+	epoch atomic.Uint64
+
+	mu    sync.Mutex
+	conns map[*Site]map[*conn]struct{}
+}
+
+// New starts a Proxy, which runs until Shutdown.
+func New(opts Options) *Proxy {
+	if opts.headerTimeout == 0 {
+		opts.headerTimeout = HeaderTimeout
+	}
+	p := &Proxy{
+		log:        opts.Log,
+		observe:    opts.Observe,
+		errorLog:   stdlog.New(logWriter{opts.Log}, "", 0),
+		listener:   newListener(),
+		transports: newTransports(opts.Dial),
+		conns:      map[*Site]map[*conn]struct{}{},
+	}
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
+	p.server = &http.Server{
+		Handler:           http.HandlerFunc(p.serveHTTP),
+		Protocols:         &protocols,
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: MaxStreams},
+		MaxHeaderBytes:    MaxHeaderBytes,
+		ReadHeaderTimeout: opts.headerTimeout,
+		IdleTimeout:       IdleTimeout,
+		ErrorLog:          p.errorLog,
+		ConnContext:       withConn,
+		ConnState:         trackState,
+	}
+	go func() {
+		if err := p.server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) {
+			p.log.Error(err, "HTTP server stopped")
+		}
+	}()
+	return p
+}
+
+// TailnetChanged makes every open connection look its caller up again before
+// its next request. It is cheap.
+func (p *Proxy) TailnetChanged() { p.epoch.Add(1) }
+
+// SetDraining, while on, closes each connection after its current request and
+// idle ones after a moment, so that clients move to another replica. New
+// connections are still served, and WebSockets stay open.
+func (p *Proxy) SetDraining(on bool) {
+	p.draining.Store(on)
+	for _, c := range p.allConns() {
+		c.closeWhenIdle()
+	}
+}
+
+// Shutdown refuses new connections and waits for requests and WebSockets to
+// end. When ctx ends first it closes them, and returns the context's error.
+func (p *Proxy) Shutdown(ctx context.Context) error {
+	defer p.transports.closeIdle()
+	p.SetDraining(true)
+	// The server tells HTTP/2 clients to go away, but forgets upgraded connections.
+	err := p.server.Shutdown(ctx)
+	if cut := awaitClosed(ctx, p.allConns()); err == nil {
+		err = cut
+	}
+	if err != nil {
+		return fmt.Errorf("waiting for open HTTP connections: %w", err)
+	}
+	return nil
+}
+
+func (p *Proxy) track(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns[c.site] == nil {
+		p.conns[c.site] = map[*conn]struct{}{}
+	}
+	p.conns[c.site][c] = struct{}{}
+}
+
+func (p *Proxy) forget(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.conns[c.site], c)
+	if len(p.conns[c.site]) == 0 {
+		delete(p.conns, c.site)
+	}
+}
+
+func (p *Proxy) connsOf(site *Site) []*conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.conns[site]))
+}
+
+func (p *Proxy) allConns() []*conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var all []*conn
+	for _, conns := range p.conns {
+		all = slices.AppendSeq(all, maps.Keys(conns))
+	}
+	return all
+}
+
+// logWriter takes what net/http logs. Any client can cause most of it, such as
+// a failed handshake, so only a panic counts as an error.
+type logWriter struct{ log logr.Logger }
+
+func (w logWriter) Write(line []byte) (int, error) {
+	text := strings.TrimSpace(string(line))
+	if strings.HasPrefix(text, "http: panic") || strings.HasPrefix(text, "http2: panic") {
+		w.log.Error(errors.New(text), "HTTP handler panicked")
+	} else {
+		w.log.V(1).Info("HTTP connection failed", "cause", text)
+	}
+	return len(line), nil
+}
