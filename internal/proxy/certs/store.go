@@ -1,0 +1,142 @@
+package certs
+
+import (
+	"context"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// annotationStaging holds the hash of a certificate that came from a staging
+// authority. Being a hash, it says nothing of one that others write later.
+const annotationStaging = "towline.dev/staging-certificate"
+
+const apiTimeout = 10 * time.Second
+
+// Secrets is the part of client-go's SecretInterface that a Manager uses.
+type Secrets interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions) (*corev1.Secret, error)
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (*corev1.Secret, error)
+}
+
+// place is where a certificate is stored.
+type place struct{ secret, chainKey, keyKey string }
+
+func tlsSecret(name string) place { return place{name, corev1.TLSCertKey, corev1.TLSPrivateKeyKey} }
+
+func inState(secret, fqdn string) place { return place{secret, fqdn + ".crt", fqdn + ".key"} }
+
+// apiError is a failed call to the API server, which is worth a quick retry.
+type apiError struct{ error }
+
+func (e apiError) Unwrap() error { return e.error }
+
+// content is what a place holds: a certificate, or else why there is none.
+type content struct {
+	cert  *certificate
+	fault error
+}
+
+// store reads and patches Secrets. It never creates one: the operator does,
+// and a Secret that is gone has been cleaned up.
+type store struct{ secrets Secrets }
+
+func (s store) read(ctx context.Context, at place) (content, error) {
+	secret, err := s.get(ctx, at.secret)
+	if err != nil {
+		return content{}, err
+	}
+	cert, fault := keyPair{secret.Data[at.chainKey], secret.Data[at.keyKey]}.parse()
+	if cert != nil && secret.Annotations[annotationStaging] == cert.hash {
+		cert.staging = true
+	}
+	return content{cert, fault}, nil
+}
+
+func (s store) write(ctx context.Context, at place, issued *issued) error {
+	var patch secretPatch
+	patch.Data = map[string][]byte{at.chainKey: issued.pair.chain, at.keyKey: issued.pair.key}
+	patch.Metadata.Annotations = map[string]*string{annotationStaging: nil}
+	if issued.cert.staging {
+		patch.Metadata.Annotations[annotationStaging] = &issued.cert.hash
+	}
+	return s.patch(ctx, at.secret, patch)
+}
+
+// accountKey gives the ACME account key in a state Secret. Where there is no
+// usable one it stores a new one: an account holds nothing worth keeping.
+func (s store) accountKey(ctx context.Context, stateSecret string) (crypto.Signer, error) {
+	secret, err := s.get(ctx, stateSecret)
+	if err != nil {
+		return nil, err
+	}
+	if block, _ := pem.Decode(secret.Data[wire.KeyACMEAccount]); block != nil {
+		if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
+			return key, nil
+		}
+	}
+	key, encoded, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.patch(ctx, stateSecret, secretPatch{Data: map[string][]byte{wire.KeyACMEAccount: encoded}}); err != nil {
+		return nil, err
+	}
+	return key, nil
+}
+
+func (s store) get(ctx context.Context, name string) (*corev1.Secret, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	secret, err := s.secrets.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, apiError{fmt.Errorf("reading Secret %s: %w", name, err)}
+	}
+	return secret, nil
+}
+
+// secretPatch is a JSON merge patch, in which a nil annotation is removed.
+type secretPatch struct {
+	Metadata struct {
+		Annotations map[string]*string `json:"annotations"`
+	} `json:"metadata,omitzero"`
+	Data map[string][]byte `json:"data"`
+}
+
+func (s store) patch(ctx context.Context, name string, patch secretPatch) error {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return fmt.Errorf("encoding a patch for Secret %s: %w", name, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if _, err := s.secrets.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{}); err != nil {
+		return apiError{fmt.Errorf("writing Secret %s: %w", name, err)}
+	}
+	return nil
+}
+
+// newKey makes a private key, and its PEM form.
+func newKey() (*ecdsa.PrivateKey, []byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, fmt.Errorf("making a key: %w", err)
+	}
+	der, err := x509.MarshalECPrivateKey(key)
+	if err != nil {
+		return nil, nil, fmt.Errorf("encoding a key: %w", err)
+	}
+	return key, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), nil
+}
