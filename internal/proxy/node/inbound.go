@@ -1,0 +1,100 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+
+	"tailscale.com/net/packet"
+	"tailscale.com/net/tsaddr"
+	"tailscale.com/net/tstun"
+	"tailscale.com/tsd"
+	"tailscale.com/types/nettype"
+	"tailscale.com/wgengine/filter"
+	"tailscale.com/wgengine/netstack"
+	"tailscale.com/wgengine/netstack/gro"
+)
+
+// maxPings bounds the echo requests that wait for a routed host.
+const maxPings = 64
+
+// intercept sends every inbound flow to the Handler. It never declines one,
+// because the stack's own forwarder would then dial the Pod's loopback.
+func (s *session) intercept(sys *tsd.System) bool {
+	stack, ok := sys.Netstack.Get().(*netstack.Impl)
+	if !ok {
+		return false
+	}
+	handler := s.node.opts.Handler
+	stack.GetTCPHandlerForFlow = func(src, dst netip.AddrPort) (func(net.Conn), bool) {
+		return handler.TCP(src, dst), true
+	}
+	stack.GetUDPHandlerForFlow = func(src, dst netip.AddrPort) (func(nettype.ConnPacketConn), bool) {
+		serve := handler.UDP(src, dst)
+		if serve == nil {
+			return nil, true
+		}
+		return func(conn nettype.ConnPacketConn) { serve(conn) }, true
+	}
+
+	// The stack would answer for routed hosts by running the ping program.
+	tun := sys.Tun.Get()
+	toStack := tun.PostFilterPacketInboundFromWireGuard
+	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
+		if p.IsEchoRequest() && isRouted(p.Dst.Addr()) {
+			s.relayPing(p, w)
+			return filter.DropSilently, g
+		}
+		return toStack(p, w, g)
+	}
+	return true
+}
+
+func isRouted(addr netip.Addr) bool {
+	return !tsaddr.IsTailscaleIP(addr) || tsaddr.TailscaleViaRange().Contains(addr)
+}
+
+// relayPing answers an echo request if the routed host answers one of ours.
+func (s *session) relayPing(request *packet.Parsed, tun *tstun.Wrapper) {
+	select {
+	case s.pings <- struct{}{}:
+	default:
+		return
+	}
+	dst, reply := request.Dst.Addr(), echoReply(request)
+	go func() {
+		defer func() { <-s.pings }()
+		if !s.node.opts.Handler.Ping(dst) {
+			return
+		}
+		if err := tun.InjectOutbound(reply); err != nil {
+			slog.Debug("cannot send an echo reply", "error", err)
+		}
+	}()
+}
+
+func echoReply(request *packet.Parsed) []byte {
+	if request.IPVersion == 4 {
+		header := request.ICMP4Header()
+		header.ToResponse()
+		return packet.Generate(&header, request.Payload())
+	}
+	header := request.ICMP6Header()
+	header.ToResponse()
+	return packet.Generate(&header, request.Payload())
+}
+
+// ListenPacket receives UDP for one port of a granted Tailscale Service, which
+// never reaches the Handler. The socket dies when Status.Session changes.
+func (n *Node) ListenPacket(addr netip.AddrPort) (net.PacketConn, error) {
+	s := n.session.Load()
+	if s == nil {
+		return nil, ErrNotRunning
+	}
+	conn, err := s.server.ListenPacket("udp", addr.String())
+	if err != nil {
+		return nil, fmt.Errorf("listening on UDP %s: %w", addr, err)
+	}
+	return conn, nil
+}

@@ -1,0 +1,115 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// machineKeyTimeout bounds one wait for the machine key to be stored.
+const machineKeyTimeout = 5 * time.Second
+
+// login is the device's side of its exchange with the operator about auth keys.
+type login struct {
+	// asked is true while the state Secret asks for a new key.
+	asked bool
+	// refused is the key that the control plane turned down.
+	refused string
+	// spent is the key that this process last logged in with.
+	spent string
+}
+
+// usable reports whether a key is worth trying.
+func (l login) usable(key string) bool { return key != "" && key != l.refused }
+
+// settleLogin starts, stops or restarts tsnet, as the identity and config demand.
+func (n *Node) settleLogin(ctx context.Context, config wire.Config) error {
+	if s := n.session.Load(); s != nil {
+		n.judgeSession(s)
+	}
+	key, id := config.Node.AuthKey, n.store.Identity().NodeID
+	answered := n.login.asked && n.login.usable(key) && key != n.login.spent
+	if id != "" && (id == config.Settings.Revoked || answered) {
+		slog.Info("dropping the device's identity to log in afresh", "id", id)
+		n.stop()
+		n.store.Forget()
+	}
+
+	want := sessionConfig{controlURL: config.Node.ServerURL, authKey: key, uploadLogs: config.Settings.LogUpload && !n.opts.NeverUploadLogs}
+	if s := n.session.Load(); s != nil {
+		if !n.outdated(s, want) {
+			return nil
+		}
+		n.stop()
+	}
+	if identity := n.store.Identity(); identity.NodeID != "" {
+		// An identity belongs to the control plane that issued it.
+		want.authKey = ""
+		if identity.ControlURL != "" {
+			want.controlURL = identity.ControlURL
+		}
+	} else if !n.login.usable(key) {
+		return nil
+	} else if err := n.storeMachineKey(ctx); err != nil {
+		return err
+	}
+	s, err := n.startSession(want, config.Node.Hostname)
+	if err != nil {
+		return err
+	}
+	n.login.spent = want.authKey
+	n.session.Store(s)
+	n.poke()
+	return nil
+}
+
+// outdated reports whether a session was started with settings that it cannot change.
+func (n *Node) outdated(s *session, want sessionConfig) bool {
+	if s.config.uploadLogs != want.uploadLogs {
+		return true
+	}
+	// A withdrawn key may only mean that the login has just succeeded.
+	return n.store.Identity().NodeID == "" && want.authKey != "" && s.config != want
+}
+
+// judgeSession asks for a key when the control plane has said no, and takes
+// the request back when the login works after all. Silence is never a no.
+func (n *Node) judgeSession(s *session) {
+	reason, rejected := s.rejection()
+	switch {
+	case rejected && n.store.Identity().NodeID == "":
+		n.stop()
+		n.ask(s.config.authKey, reason)
+	case rejected:
+		n.ask("", reason)
+	case n.login.asked && s.backend.NetMapNoPeers() != nil:
+		n.login = login{spent: n.login.spent}
+		n.opts.State.Set(map[string][]byte{wire.KeyReissue: nil})
+	case n.login.asked && s.config.authKey != "" && n.store.Identity().NodeID != "":
+		// The store took the request back when it saved the new identity.
+		n.login = login{spent: n.login.spent}
+	}
+}
+
+func (n *Node) ask(refusedKey, reason string) {
+	if refusedKey != "" {
+		reason = strings.ReplaceAll(reason, refusedKey, "[auth key]")
+	}
+	if !n.login.asked || n.login.refused != refusedKey {
+		slog.Warn("asking the operator for a new auth key", "reason", reason)
+	}
+	n.login.asked, n.login.refused = true, refusedKey
+	n.opts.State.Set(map[string][]byte{wire.KeyReissue: append([]byte{}, refusedKey...)})
+}
+
+func (n *Node) storeMachineKey(ctx context.Context) error {
+	if err := n.store.EnsureMachineKey(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, machineKeyTimeout)
+	defer cancel()
+	return n.opts.State.Sync(ctx)
+}

@@ -1,0 +1,168 @@
+// Package node runs one tailnet device in user space. It logs in, keeps the
+// device's preferences and advertisements as they were asked for, and hands
+// every inbound flow to a Handler. A process may run several.
+package node
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/towline-k8s/towline/internal/proxy/state"
+	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const (
+	// batchPause separates two changes of advertisement, each of which costs
+	// time in proportion to all that is advertised.
+	batchPause = 100 * time.Millisecond
+	retryPause = time.Second
+)
+
+// Handler takes a device's inbound flows. What it declines is reset or
+// dropped: no flow ever falls through to the Pod's own ports.
+type Handler interface {
+	// TCP is called before the handshake, and may block.
+	TCP(src, dst netip.AddrPort) func(net.Conn)
+	// UDP is called for a flow's first packet, and must not block.
+	UDP(src, dst netip.AddrPort) func(net.Conn)
+	// Funnel takes a connection from the internet to a port of the device.
+	Funnel(src netip.AddrPort, port uint16) func(net.Conn)
+	// Ping reports whether a routed host answers an echo request. It may block.
+	Ping(dst netip.Addr) bool
+}
+
+// Options configure a Node.
+type Options struct {
+	// State is the device's state Secret. The caller runs it.
+	State *state.Secret
+	// Dir is a scratch directory for this device alone.
+	Dir    string
+	PodUID types.UID
+	// Port is the WireGuard port. Zero picks one.
+	Port uint16
+	// NeverUploadLogs overrides Settings.LogUpload.
+	NeverUploadLogs bool
+	Handler         Handler
+	// OnStatus is called when Status changes. It must not block.
+	OnStatus func()
+	// OnTailnet is called when peers, names, routes or grants may have
+	// changed. It must not block.
+	OnTailnet func()
+}
+
+// Node is one device. Its methods are safe for concurrent use.
+type Node struct {
+	opts  Options
+	store *state.Store
+	wake  chan struct{}
+
+	status  atomic.Pointer[Status]
+	session atomic.Pointer[session]
+	login   login // Run's alone
+
+	mu     sync.Mutex
+	config *wire.Config
+	offer  offer
+}
+
+// New loads a device's identity. It starts once it is configured and run.
+func New(opts Options) *Node {
+	n := &Node{opts: opts, store: state.NewStore(opts.State), wake: make(chan struct{}, 1), offer: newOffer()}
+	refused, asked := opts.State.Get(wire.KeyReissue)
+	n.login = login{asked: asked, refused: string(refused)}
+	n.status.Store(&Status{Device: wire.Device{Problem: problemConnecting}})
+	return n
+}
+
+// Configure applies a config without a restart.
+func (n *Node) Configure(config wire.Config) {
+	n.mu.Lock()
+	n.config = &config
+	n.mu.Unlock()
+	n.poke()
+}
+
+// Status gives a snapshot, which must not be changed.
+func (n *Node) Status() *Status { return n.status.Load() }
+
+// Run keeps the device on the tailnet until the context ends. It does not log out.
+func (n *Node) Run(ctx context.Context) {
+	defer n.stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-n.wake:
+		}
+		n.mu.Lock()
+		config := n.config
+		n.mu.Unlock()
+		if config == nil {
+			continue
+		}
+		changed, err := n.step(ctx, *config)
+		n.publish(n.observe(err))
+		pause := time.Duration(0)
+		if err != nil && ctx.Err() == nil {
+			slog.Error("cannot run the device as configured; trying again", "error", err)
+			pause = retryPause
+			n.poke()
+		} else if changed {
+			pause = batchPause
+		}
+		if wait.Sleep(ctx, pause) != nil {
+			return
+		}
+	}
+}
+
+// step moves the device towards its config, and reports whether what it advertises changed.
+func (n *Node) step(ctx context.Context, config wire.Config) (bool, error) {
+	if err := n.settleLogin(ctx, config); err != nil {
+		return false, err
+	}
+	s := n.session.Load()
+	if s == nil {
+		return false, nil
+	}
+	if err := s.applyConfig(config.Node); err != nil {
+		return false, err
+	}
+	return n.applyOffer(s)
+}
+
+func (n *Node) publish(status *Status) {
+	old := n.status.Load()
+	if reflect.DeepEqual(old, status) {
+		return
+	}
+	if !reflect.DeepEqual(old.Device, status.Device) {
+		logDevice(status.Device)
+		n.recordDevice(status.Device)
+	}
+	n.status.Store(status)
+	n.opts.OnStatus()
+}
+
+func (n *Node) stop() {
+	if s := n.session.Swap(nil); s != nil {
+		s.close()
+		n.opts.OnTailnet()
+	}
+}
+
+func (n *Node) poke() {
+	select {
+	case n.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,221 @@
+package node
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"tailscale.com/ipn"
+	"tailscale.com/tailcfg"
+	"tailscale.com/wgengine/filter"
+)
+
+// Service is how the device hosts one Tailscale Service.
+type Service struct {
+	// TCPPorts reach the Handler, and are reported to the control plane.
+	TCPPorts []uint16
+	// Advertised asks for traffic. Without it, what still arrives is served.
+	Advertised bool
+}
+
+func (s Service) equal(other Service) bool {
+	return s.Advertised == other.Advertised && slices.Equal(s.TCPPorts, other.TCPPorts)
+}
+
+// Routing is what the device offers as a router.
+type Routing struct {
+	// Routes has both default routes for an exit node.
+	Routes       []netip.Prefix
+	AppConnector bool
+}
+
+// Equal reports whether both offer the same.
+func (r Routing) Equal(other Routing) bool {
+	return r.AppConnector == other.AppConnector && slices.Equal(r.Routes, other.Routes)
+}
+
+// offer is all that the device should tell the tailnet about.
+type offer struct {
+	version  uint64
+	services map[tailcfg.ServiceName]Service
+	routing  Routing
+	funnel   bool
+	// withdrawn advertises none of it any more.
+	withdrawn bool
+}
+
+func newOffer() offer { return offer{services: map[tailcfg.ServiceName]Service{}} }
+
+// applied is the offer that a session has put into effect.
+type applied struct {
+	offer
+	funnelTarget ipn.HostPort
+	// lastFilter is the packet filter from before routes were withdrawn.
+	lastFilter *filter.Filter
+}
+
+// Host configures a Tailscale Service. Like all changes to what the device
+// offers, it is applied in a batch, and then shows in the Status.
+func (n *Node) Host(name tailcfg.ServiceName, service Service) {
+	n.editOffer(func(o *offer) bool {
+		old, known := o.services[name]
+		o.services[name] = service
+		return !known || !old.equal(service)
+	})
+}
+
+// Unhost forgets a Tailscale Service.
+func (n *Node) Unhost(name tailcfg.ServiceName) {
+	n.editOffer(func(o *offer) bool {
+		_, known := o.services[name]
+		delete(o.services, name)
+		return known
+	})
+}
+
+// SetRouting replaces the advertised routes, keeping those that an app connector has learned.
+func (n *Node) SetRouting(routing Routing) {
+	n.editOffer(func(o *offer) bool {
+		old := o.routing
+		o.routing = routing
+		return !old.Equal(routing)
+	})
+}
+
+// SetFunnel opens or closes port 443 of the device's name to the internet.
+func (n *Node) SetFunnel(open bool) {
+	n.editOffer(func(o *offer) bool {
+		old := o.funnel
+		o.funnel = open
+		return old != open
+	})
+}
+
+// Withdraw stops advertising for good, and keeps serving what still arrives.
+// It reports whether there were Services or routes to withdraw.
+func (n *Node) Withdraw() (services, routes bool) {
+	n.editOffer(func(o *offer) bool {
+		services = len(o.services) > 0
+		routes = len(o.routing.Routes) > 0 || o.routing.AppConnector
+		o.withdrawn = true
+		return true
+	})
+	return services, routes
+}
+
+func (n *Node) editOffer(edit func(*offer) (changed bool)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if edit(&n.offer) {
+		n.offer.version++
+		n.poke()
+	}
+}
+
+// applyOffer reports whether it changed anything. It waits for the device to
+// run, so that no traffic is drawn to one that cannot be reached yet.
+func (n *Node) applyOffer(s *session) (bool, error) {
+	defer s.keepFilter()
+	nm := s.backend.NetMapNoPeers()
+	if nm == nil || s.backend.State() != ipn.Running {
+		return false, nil
+	}
+	n.mu.Lock()
+	want := applied{offer: n.offer, lastFilter: s.applied.lastFilter}
+	if want.funnel {
+		want.funnelTarget = ipn.HostPort(net.JoinHostPort(nm.SelfName(), "443"))
+	}
+	unchanged := want.version == s.applied.version && want.funnelTarget == s.applied.funnelTarget
+	if !unchanged {
+		want.services = maps.Clone(want.services)
+	}
+	n.mu.Unlock()
+	if unchanged {
+		return false, nil
+	}
+
+	if want.withdrawn {
+		want.withdraw(s)
+	}
+	if err := s.applyServeConfig(want); err != nil {
+		return false, err
+	}
+	if err := s.applyAdvertisements(want.offer); err != nil {
+		return false, err
+	}
+	s.applied = want
+	s.acks.expect(want.services, time.Now())
+	time.AfterFunc(ackTimeout, n.poke)
+	return true, nil
+}
+
+func (a *applied) withdraw(s *session) {
+	for name, service := range a.services {
+		service.Advertised = false
+		a.services[name] = service
+	}
+	a.routing = Routing{}
+	if a.lastFilter == nil && s.backend.Prefs().AdvertiseRoutes().Len() > 0 {
+		a.lastFilter = s.server.Sys().Tun.Get().GetFilter()
+	}
+}
+
+// keepFilter lets clients that have not moved yet use withdrawn routes, whose
+// packets the backend's new filter would drop.
+func (s *session) keepFilter() {
+	if s.applied.lastFilter != nil {
+		s.server.Sys().Tun.Get().SetFilter(s.applied.lastFilter)
+	}
+}
+
+func (s *session) applyServeConfig(want applied) error {
+	samePorts := func(a, b Service) bool { return slices.Equal(a.TCPPorts, b.TCPPorts) }
+	if s.applied.version != 0 && want.funnelTarget == s.applied.funnelTarget && maps.EqualFunc(want.services, s.applied.services, samePorts) {
+		return nil
+	}
+	config := &ipn.ServeConfig{Services: make(map[tailcfg.ServiceName]*ipn.ServiceConfig, len(want.services))}
+	for name, service := range want.services {
+		// An empty handler has the port intercepted, and leaves its flows to ours.
+		ports := make(map[uint16]*ipn.TCPPortHandler, len(service.TCPPorts))
+		for _, port := range service.TCPPorts {
+			ports[port] = &ipn.TCPPortHandler{}
+		}
+		config.Services[name] = &ipn.ServiceConfig{TCP: ports}
+	}
+	if want.funnelTarget != "" {
+		config.AllowFunnel = map[ipn.HostPort]bool{want.funnelTarget: true}
+	}
+	if err := s.backend.SetServeConfig(config, ""); err != nil {
+		return fmt.Errorf("configuring Tailscale Services: %w", err)
+	}
+	return nil
+}
+
+func (s *session) applyAdvertisements(want offer) error {
+	edit := &ipn.MaskedPrefs{AdvertiseServicesSet: true}
+	for name, service := range want.services {
+		if service.Advertised {
+			edit.AdvertiseServices = append(edit.AdvertiseServices, name.String())
+		}
+	}
+	slices.Sort(edit.AdvertiseServices)
+
+	if !want.routing.Equal(s.applied.routing) {
+		edit.AdvertiseRoutesSet, edit.AppConnectorSet = true, true
+		edit.AdvertiseRoutes = slices.Clone(want.routing.Routes)
+		edit.AppConnector.Advertise = want.routing.AppConnector
+		for _, route := range s.backend.Prefs().AdvertiseRoutes().All() {
+			learned := !slices.Contains(s.applied.routing.Routes, route) && !slices.Contains(want.routing.Routes, route)
+			if learned && want.routing.AppConnector {
+				edit.AdvertiseRoutes = append(edit.AdvertiseRoutes, route)
+			}
+		}
+	}
+	if _, err := s.backend.EditPrefs(edit); err != nil {
+		return fmt.Errorf("advertising Services and routes: %w", err)
+	}
+	return nil
+}

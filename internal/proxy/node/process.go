@@ -1,0 +1,58 @@
+package node
+
+import (
+	"strconv"
+	"sync"
+
+	"tailscale.com/envknob"
+	_ "tailscale.com/feature/appconnectors" // reports learned routes to the control plane
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnext"
+	"tailscale.com/ipn/ipnlocal"
+	"tailscale.com/net/netns"
+	"tailscale.com/tsnet"
+	"tailscale.com/types/logger"
+)
+
+// The library keeps some settings for the whole process.
+var (
+	prepareOnce sync.Once
+	startMu     sync.Mutex
+)
+
+// sessionStore lets attach find the session that a backend is being built for.
+type sessionStore struct {
+	ipn.StateStore
+	session *session
+}
+
+func init() { ipnext.RegisterExtension("towline", attach) }
+
+// attach runs while tsnet builds a backend: after its network stack exists,
+// and before any packet flows. That is the one moment at which the stack's
+// hooks, which have no lock, can be replaced.
+func attach(_ logger.Logf, host ipnext.SafeBackend) (ipnext.Extension, error) {
+	store, ours := host.Sys().StateStore.Get().(sessionStore)
+	backend, known := host.(*ipnlocal.LocalBackend)
+	if ours && known && store.session.intercept(host.Sys()) {
+		store.session.backend = backend
+	}
+	return nil, ipnext.SkipExtension
+}
+
+func startServer(server *tsnet.Server, uploadLogs bool) error {
+	prepareOnce.Do(func() {
+		// Marking sockets needs a capability, and is only of use beside a TUN device.
+		netns.SetEnabled(false)
+		envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
+		// A vanished client would otherwise hold its backend connection for two hours.
+		if envknob.String("TS_NETSTACK_KEEPALIVE_IDLE") == "" {
+			envknob.Setenv("TS_NETSTACK_KEEPALIVE_IDLE", "5m")
+		}
+	})
+	startMu.Lock()
+	defer startMu.Unlock()
+	// With this set, tsnet starts with a log transport that sends nothing.
+	envknob.Setenv("TS_NO_LOGS_NO_SUPPORT", strconv.FormatBool(!uploadLogs))
+	return server.Start()
+}

@@ -1,0 +1,168 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnlocal"
+	"tailscale.com/logtail"
+	"tailscale.com/tsnet"
+
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// sessionConfig is what tsnet can only be told when it starts.
+type sessionConfig struct {
+	controlURL string
+	authKey    string
+	uploadLogs bool
+}
+
+// session is one run of tsnet, with one identity.
+type session struct {
+	number  uint64
+	config  sessionConfig
+	node    *Node
+	server  *tsnet.Server
+	backend *ipnlocal.LocalBackend
+	cancel  context.CancelFunc
+	watcher sync.WaitGroup
+
+	// refusal is what the control plane last said against logging in.
+	refusal atomic.Pointer[string]
+	// names is built on first use after the tailnet changes.
+	names atomic.Pointer[nameIndex]
+	pings chan struct{}
+
+	applied applied
+	acks    acknowledgements
+	self    selfView
+}
+
+var sessionCount atomic.Uint64
+
+func (n *Node) startSession(config sessionConfig, hostname string) (*session, error) {
+	// Nothing in the directory is worth keeping, and a cached network map
+	// would pass for an answer from the control plane.
+	if err := os.RemoveAll(n.opts.Dir); err != nil {
+		return nil, fmt.Errorf("emptying the scratch directory: %w", err)
+	}
+	s := &session{number: sessionCount.Add(1), config: config, node: n, pings: make(chan struct{}, maxPings)}
+	s.names.Store(new(nameIndex))
+	s.server = &tsnet.Server{
+		Dir:        n.opts.Dir,
+		Store:      sessionStore{n.store, s},
+		Hostname:   hostname,
+		ControlURL: config.controlURL,
+		AuthKey:    config.authKey,
+		Port:       n.opts.Port,
+		Logf:       s.logf,
+		UserLogf:   s.logf,
+	}
+	if err := startServer(s.server, config.uploadLogs); err != nil {
+		return nil, fmt.Errorf("starting the device: %w", err)
+	}
+	if s.backend == nil {
+		return nil, errors.Join(errors.New("starting the device: tsnet did not hand over its backend"), s.server.Close())
+	}
+	if uploader, ok := s.server.LogtailWriter().(*logtail.Logger); ok {
+		uploader.SetEnabled(config.uploadLogs)
+	}
+	s.backend.SetTCPHandlerForFunnelFlow(n.opts.Handler.Funnel)
+
+	var ctx context.Context
+	ctx, s.cancel = context.WithCancel(context.Background())
+	s.watcher.Go(func() { s.watch(ctx) })
+	return s, nil
+}
+
+func (s *session) close() {
+	s.cancel()
+	s.watcher.Wait()
+	if err := s.server.Close(); err != nil {
+		slog.Warn("closing the device", "error", err)
+	}
+}
+
+// watch follows the backend's notifications until the context ends.
+func (s *session) watch(ctx context.Context) {
+	const mask = ipn.NotifyInitialState | ipn.NotifyPeerPatches | ipn.NotifyNoNetMap
+	// The backend ends a watch that falls behind.
+	for ctx.Err() == nil {
+		s.backend.WatchNotifications(ctx, mask, nil, func(note *ipn.Notify) bool {
+			s.notice(note)
+			return true
+		})
+	}
+}
+
+func (s *session) notice(note *ipn.Notify) {
+	switch {
+	case note.ErrMessage != nil:
+		s.refusal.Store(note.ErrMessage)
+	case note.BrowseToURL != nil:
+		s.refusal.Store(new("the control plane asks for an interactive login"))
+	case note.LoginFinished != nil, note.SelfChange != nil:
+		s.refusal.Store(nil)
+	}
+	if note.State != nil || note.Prefs != nil || note.SelfChange != nil || len(note.PeersChanged)+len(note.PeersRemoved)+len(note.UserProfiles) > 0 {
+		s.names.Store(new(nameIndex))
+		s.node.opts.OnTailnet()
+	}
+	if len(note.PeerChangedPatch) == 0 {
+		s.node.poke()
+	}
+}
+
+// rejection reports whether the control plane has turned this login down, and why.
+func (s *session) rejection() (reason string, rejected bool) {
+	if nm := s.backend.NetMapNoPeers(); nm != nil {
+		expiry := nm.SelfKeyExpiry()
+		return "the device's key has expired", !expiry.IsZero() && expiry.Before(time.Now())
+	}
+	if refusal := s.refusal.Load(); refusal != nil {
+		return *refusal, true
+	}
+	return "", false
+}
+
+// applyConfig sets the preferences that come from the config.
+func (s *session) applyConfig(config wire.Node) error {
+	prefs := s.backend.Prefs()
+	if prefs.Hostname() == config.Hostname && prefs.RouteAll() == config.AcceptRoutes && !prefs.CorpDNS() {
+		return nil
+	}
+	_, err := s.backend.EditPrefs(&ipn.MaskedPrefs{
+		Prefs:       ipn.Prefs{Hostname: config.Hostname, RouteAll: config.AcceptRoutes},
+		HostnameSet: true,
+		RouteAllSet: true,
+		CorpDNSSet:  true,
+	})
+	if err != nil {
+		return fmt.Errorf("setting hostname and routing preferences: %w", err)
+	}
+	return nil
+}
+
+// logf takes tsnet's log.
+func (s *session) logf(format string, args ...any) {
+	if strings.Contains(format, servicesFetchedLine) {
+		s.servicesFetched()
+	}
+	if !slog.Default().Enabled(context.Background(), slog.LevelDebug) {
+		return
+	}
+	line := strings.TrimSpace(fmt.Sprintf(format, args...))
+	if s.config.authKey != "" {
+		line = strings.ReplaceAll(line, s.config.authKey, "[auth key]")
+	}
+	slog.Debug("tsnet", "line", line)
+}

@@ -1,0 +1,168 @@
+package node
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnstate"
+	"tailscale.com/tailcfg"
+	"tailscale.com/types/netmap"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// Status is what a device is, and has in effect, at one moment.
+type Status struct {
+	wire.Device
+	// Session changes whenever tsnet is started anew.
+	Session uint64
+	// Own are the device's addresses.
+	Own []netip.Addr
+	// CertDomains are the names that it may get certificates for.
+	CertDomains map[string]bool
+	Services    map[tailcfg.ServiceName]ServiceStatus
+	// Routing is what SetRouting has put into effect.
+	Routing Routing
+	// Routes are all that are advertised, learned ones included.
+	Routes []netip.Prefix
+	// FunnelOpen says that SetFunnel is in effect, and FunnelAllowed that the tailnet permits it.
+	FunnelOpen, FunnelAllowed bool
+}
+
+// ServiceStatus is the state of one hosted Tailscale Service.
+type ServiceStatus struct {
+	// Service is what is in effect.
+	Service
+	// Granted are its addresses, once the control plane lets this device host it.
+	Granted []netip.Addr
+	// Confirmed says that the control plane knows it to be advertised.
+	Confirmed bool
+}
+
+// Equal reports whether both are the same.
+func (s ServiceStatus) Equal(other ServiceStatus) bool {
+	return s.equal(other.Service) && s.Confirmed == other.Confirmed && slices.Equal(s.Granted, other.Granted)
+}
+
+var (
+	problemNoKey = &towlinev1.Problem{Reason: "WaitingForAuthKey", Severity: towlinev1.Waiting,
+		Message: "the proxy is waiting for an auth key from the operator"}
+	problemConnecting = &towlinev1.Problem{Reason: "Connecting", Severity: towlinev1.Waiting,
+		Message: "the proxy is connecting to the tailnet; if this lasts, check that its Pod can reach the control plane and a DERP relay"}
+	problemKeyRefused = &towlinev1.Problem{Reason: "AuthKeyRefused",
+		Message: "the control plane refused the proxy's auth key, and the operator has been asked for a new one; the proxy's log has the reason"}
+	problemLoggedOut = &towlinev1.Problem{Reason: "LoginExpired",
+		Message: "the device's login has expired or was revoked, and the operator has been asked for a new auth key"}
+	problemUnapproved = &towlinev1.Problem{Reason: "DeviceNotApproved",
+		Message: "the device is not approved: approve it in the tailnet's admin console"}
+	problemLogsRequired = &towlinev1.Problem{Reason: "LogUploadRequired",
+		Message: "the tailnet requires its devices to upload logs: set the chart value logUpload to true, and do not set TS_NO_LOGS_NO_SUPPORT"}
+)
+
+// selfView is what a network map says about the device, parsed once for each map.
+type selfView struct {
+	source        *netmap.NetworkMap
+	addrs         []netip.Addr
+	certDomains   map[string]bool
+	granted       tailcfg.ServiceIPMappings
+	funnelAllowed bool
+}
+
+func readSelf(nm *netmap.NetworkMap) selfView {
+	self := selfView{source: nm, certDomains: map[string]bool{}, granted: nm.GetVIPServiceIPMap()}
+	for _, prefix := range nm.GetAddresses().All() {
+		self.addrs = append(self.addrs, prefix.Addr())
+	}
+	slices.SortFunc(self.addrs, netip.Addr.Compare)
+	for _, domain := range nm.DNS.CertDomains {
+		self.certDomains[domain] = true
+	}
+	caps := tailcfg.NodeCapMap{}
+	for capability := range nm.AllCaps {
+		caps[capability] = nil
+	}
+	self.funnelAllowed = ipn.CheckFunnelAccess(443, &ipnstate.PeerStatus{CapMap: caps}) == nil
+	return self
+}
+
+// observe works out the Status. failure is the error of the last step, if any.
+func (n *Node) observe(failure error) *Status {
+	status := &Status{Device: wire.Device{ID: n.store.Identity().NodeID}}
+	s := n.session.Load()
+	switch {
+	case s != nil:
+		s.observe(status)
+		if n.login.asked && status.ID != "" {
+			status.Problem = problemLoggedOut
+		}
+	case failure != nil:
+		status.Problem = &towlinev1.Problem{Reason: "DeviceFailed", Message: failure.Error()}
+	case n.login.refused != "":
+		status.Problem = problemKeyRefused
+	default:
+		status.Problem = problemNoKey
+	}
+	status.Running = status.Problem == nil
+	return status
+}
+
+func (s *session) observe(status *Status) {
+	status.Session, status.Problem = s.number, problemConnecting
+	nm := s.backend.NetMapNoPeers()
+	if nm == nil || !nm.SelfNode.Valid() {
+		return
+	}
+	if s.self.source != nm {
+		s.self = readSelf(nm)
+	}
+	status.FQDN, status.Own, status.CertDomains = nm.SelfName(), s.self.addrs, s.self.certDomains
+	for _, addr := range s.self.addrs {
+		status.Addresses = append(status.Addresses, addr.String())
+	}
+	status.FunnelOpen, status.FunnelAllowed = s.applied.funnel, s.self.funnelAllowed
+	status.Routing, status.Routes = s.applied.routing, s.backend.Prefs().AdvertiseRoutes().AsSlice()
+
+	connected, now := s.backend.HealthTracker().GetInPollNetMap(), time.Now()
+	status.Services = make(map[tailcfg.ServiceName]ServiceStatus, len(s.applied.services))
+	for name, service := range s.applied.services {
+		status.Services[name] = ServiceStatus{Service: service, Granted: s.self.granted[name], Confirmed: s.acks.confirmed(name, connected, now)}
+	}
+
+	switch state := s.backend.State(); {
+	case !s.config.uploadLogs && nm.HasCap(tailcfg.CapabilityDataPlaneAuditLogs):
+		status.Problem = problemLogsRequired
+	case state == ipn.NeedsMachineAuth:
+		status.Problem = problemUnapproved
+	case state == ipn.Running && status.FQDN != "" && len(status.Own) > 0:
+		status.Problem = nil
+	}
+}
+
+// recordDevice describes a running device in its state Secret. The store has
+// written device_id before, with the identity.
+func (n *Node) recordDevice(device wire.Device) {
+	if !device.Running {
+		return
+	}
+	addresses, _ := json.Marshal(device.Addresses) // strings always encode
+	n.opts.State.Set(map[string][]byte{
+		wire.KeyDeviceFQDN: []byte(device.FQDN + "."),
+		wire.KeyDeviceIPs:  addresses,
+		wire.KeyPodUID:     []byte(n.opts.PodUID),
+		wire.KeyCapVersion: []byte(strconv.Itoa(int(tailcfg.CurrentCapabilityVersion))),
+	})
+}
+
+func logDevice(device wire.Device) {
+	if device.Running {
+		slog.Info("device is running", "id", device.ID, "name", device.FQDN, "addresses", device.Addresses)
+		return
+	}
+	slog.Info("device is not running", "reason", device.Problem.Reason, "message", device.Problem.Message)
+}

@@ -1,0 +1,134 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"tailscale.com/client/tailscale/apitype"
+	"tailscale.com/tailcfg"
+	"tailscale.com/types/netmap"
+)
+
+var (
+	// ErrNotRunning is returned while the device is not on the tailnet.
+	ErrNotRunning = errors.New("the device is not connected to the tailnet")
+	// ErrNoRoute is returned for an address that no peer has or routes.
+	ErrNoRoute = errors.New("the tailnet has no route to the address")
+	// ErrUnknownCaller is returned for an address that is no peer's own.
+	ErrUnknownCaller = errors.New("the caller is not a known tailnet device")
+)
+
+// Routed reports whether a peer has or routes the address.
+func (n *Node) Routed(addr netip.Addr) bool {
+	s := n.session.Load()
+	return s != nil && s.hasRoute(addr)
+}
+
+func (s *session) hasRoute(addr netip.Addr) bool {
+	peer, ok := s.backend.PeerForIP(addr)
+	return ok && !peer.IsSelf
+}
+
+// Dial connects over "tcp" or "udp" through the tailnet, and never through the ordinary network.
+func (n *Node) Dial(ctx context.Context, network string, dst netip.AddrPort) (net.Conn, error) {
+	s := n.session.Load()
+	if s == nil {
+		return nil, ErrNotRunning
+	}
+	if !s.hasRoute(dst.Addr()) {
+		return nil, fmt.Errorf("dialling %s: %w", dst, ErrNoRoute)
+	}
+	switch dialer := s.backend.Dialer(); network {
+	case "tcp":
+		return dialer.NetstackDialTCP(ctx, dst)
+	case "udp":
+		return dialer.NetstackDialUDP(ctx, dst)
+	default:
+		return nil, net.UnknownNetworkError(network)
+	}
+}
+
+// WhoIs identifies a caller. Its grants are those towards the Tailscale
+// Service, or towards the device itself if service is empty.
+func (n *Node) WhoIs(src netip.AddrPort, service tailcfg.ServiceName) (*apitype.WhoIsResponse, error) {
+	s := n.session.Load()
+	if s == nil {
+		return nil, ErrNotRunning
+	}
+	peer, user, ok := s.backend.WhoIs("tcp", src)
+	if !ok {
+		return nil, ErrUnknownCaller
+	}
+	who := &apitype.WhoIsResponse{Node: peer.AsStruct(), UserProfile: &user}
+	if service == "" {
+		who.CapMap = s.backend.PeerCaps(src.Addr())
+	} else {
+		who.CapMap = s.backend.PeerCapsForService(src.Addr(), service)
+	}
+	return who, nil
+}
+
+// SetDNS publishes the TXT record of an ACME challenge.
+func (n *Node) SetDNS(ctx context.Context, name, value string) error {
+	s := n.session.Load()
+	if s == nil {
+		return ErrNotRunning
+	}
+	return s.backend.SetDNS(ctx, name, value)
+}
+
+// ServeMetrics writes Tailscale's client metrics in Prometheus's text format.
+func (n *Node) ServeMetrics(w http.ResponseWriter, r *http.Request) {
+	if s := n.session.Load(); s != nil {
+		s.backend.UserMetricsRegistry().Handler(w, r)
+	}
+}
+
+// Resolve gives the addresses of a peer, else of a Tailscale Service or other
+// extra record. IPv4 comes first.
+func (n *Node) Resolve(name string) []netip.Addr {
+	s := n.session.Load()
+	if s == nil {
+		return nil
+	}
+	index := s.names.Load()
+	index.once.Do(func() { index.addrs = indexNames(s.backend.NetMapWithPeers()) })
+	return slices.Clone(index.addrs[canonical(name)])
+}
+
+type nameIndex struct {
+	once  sync.Once
+	addrs map[string][]netip.Addr
+}
+
+func indexNames(nm *netmap.NetworkMap) map[string][]netip.Addr {
+	if nm == nil {
+		return nil
+	}
+	index := map[string][]netip.Addr{}
+	for _, record := range nm.DNS.ExtraRecords {
+		if addr, err := netip.ParseAddr(record.Value); err == nil {
+			index[canonical(record.Name)] = append(index[canonical(record.Name)], addr)
+		}
+	}
+	for _, peer := range nm.Peers {
+		var addrs []netip.Addr
+		for _, prefix := range peer.Addresses().All() {
+			addrs = append(addrs, prefix.Addr())
+		}
+		index[canonical(peer.Name())] = addrs
+	}
+	for _, addrs := range index {
+		slices.SortFunc(addrs, netip.Addr.Compare)
+	}
+	return index
+}
+
+func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
