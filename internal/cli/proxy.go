@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/towline-k8s/towline/internal/proxy"
+)
+
+func proxyCommand() *cobra.Command {
+	var opts proxy.Options
+	cmd := &cobra.Command{
+		Use:   "proxy --fleet NAME",
+		Short: "Run one replica of a fleet of proxies",
+		Long:  "Run one replica of a fleet of proxies. The operator puts this command in the Pods that it makes.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if opts.Fleet == "" {
+				return errors.New("--fleet is missing: give the name of the Pod's StatefulSet")
+			}
+			if err := opts.ReadEnv(os.Getenv); err != nil {
+				return err
+			}
+			config, err := rest.InClusterConfig()
+			if err != nil {
+				return fmt.Errorf("finding the API server: %w", err)
+			}
+			return proxy.Run(cmd.Context(), config, opts)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Fleet, "fleet", "", "the fleet whose Exposures are served")
+	flags.BoolVar(&opts.Private, "private", false, "serve under the device's own name, with the config in the state Secret")
+	flags.BoolVar(&opts.EgressGroup, "egress-group", false, "the fleet is a ProxyGroup of type egress")
+	flags.BoolVar(&opts.Redirect, "redirect", false, "forward undeclared egress ports too, which needs NET_ADMIN")
+	return cmd
+}

@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/wait"
+)
+
+const (
+	// A new replica reads one Secret for each certificate.
+	clientQPS   = 200
+	clientBurst = 400
+	readTimeout = 10 * time.Second
+)
+
+// cluster is the proxy's narrow view of the API server.
+type cluster struct {
+	namespace string
+	core      corev1client.CoreV1Interface
+	exposures rest.Interface
+	// certificates has a rate limit of its own, so that it never holds up the report.
+	certificates corev1client.SecretInterface
+}
+
+func connect(config *rest.Config, namespace string) (*cluster, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst, config.UserAgent = clientQPS, clientBurst, "towline-proxy"
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making a Kubernetes client: %w", err)
+	}
+	second, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making a client for certificates: %w", err)
+	}
+
+	scheme := runtime.NewScheme()
+	if err := towlinev1.AddToScheme(scheme); err != nil {
+		return nil, fmt.Errorf("registering Exposures: %w", err)
+	}
+	config.APIPath, config.GroupVersion = "/apis", &towlinev1.GroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	exposures, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("making a client for Exposures: %w", err)
+	}
+	return &cluster{namespace: namespace, core: core, exposures: exposures, certificates: second.Secrets(namespace)}, nil
+}
+
+// awaitSecret reads a Secret, waiting until it exists and may be read.
+func (c *cluster) awaitSecret(ctx context.Context, name string) (*corev1.Secret, error) {
+	for delay := 100 * time.Millisecond; ; delay = min(2*delay, 3*time.Second) {
+		attempt, cancel := context.WithTimeout(ctx, readTimeout)
+		secret, err := c.core.Secrets(c.namespace).Get(attempt, name, metav1.GetOptions{})
+		cancel()
+		if err == nil {
+			return secret, nil
+		}
+		if err := wait.Sleep(ctx, delay); err != nil {
+			return nil, err
+		}
+		slog.Warn("waiting for the state Secret", "secret", name, "error", err)
+	}
+}
+
+// watchSecret ignores deletion: the operator makes the Secret again.
+func (c *cluster) watchSecret(name string, seen func(*corev1.Secret)) cache.Controller {
+	return informer(c.byName("secrets", name), &corev1.Secret{}, seen, func(*corev1.Secret) {})
+}
+
+func (c *cluster) watchConfigMap(name string, seen func(*corev1.ConfigMap)) cache.Controller {
+	return informer(c.byName("configmaps", name), &corev1.ConfigMap{}, seen, func(*corev1.ConfigMap) {})
+}
+
+func (c *cluster) watchExposures(fleet string, seen, gone func(*towlinev1.Exposure)) cache.Controller {
+	source := cache.NewFilteredListWatchFromClient(c.exposures, "exposures", c.namespace, func(o *metav1.ListOptions) {
+		o.LabelSelector = labels.Set{names.LabelFleet: fleet}.String()
+	})
+	return informer(source, &towlinev1.Exposure{}, seen, gone)
+}
+
+// byName selects one object, which is all that the proxy's Role lets it list.
+func (c *cluster) byName(resource, name string) cache.ListerWatcher {
+	return cache.NewListWatchFromClient(c.core.RESTClient(), resource, c.namespace, fields.OneTermEqualSelector("metadata.name", name))
+}
+
+func informer[T runtime.Object](source cache.ListerWatcher, kind T, seen, gone func(T)) cache.Controller {
+	deliver := func(to func(T)) func(any) {
+		return func(item any) {
+			if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
+				item = missed.Obj
+			}
+			if object, ok := item.(T); ok {
+				to(object)
+			}
+		}
+	}
+	_, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: source,
+		ObjectType:    kind,
+		Transform:     dropManagedFields,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    deliver(seen),
+			UpdateFunc: func(_, item any) { deliver(seen)(item) },
+			DeleteFunc: deliver(gone),
+		},
+	})
+	return controller
+}
+
+func dropManagedFields(item any) (any, error) {
+	if object, err := meta.Accessor(item); err == nil {
+		object.SetManagedFields(nil)
+	}
+	return item, nil
+}

@@ -1,0 +1,193 @@
+// Package health serves a proxy's probes, metrics and profiles on the Pod's
+// own network. None of it can be reached from the tailnet.
+package health
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const headerTimeout = 10 * time.Second
+
+// Options configure a Server.
+type Options struct {
+	// Addrs are where the probes and metrics are served.
+	Addrs []string
+	// DebugAddr is where profiles are served, while they are on.
+	DebugAddr string
+	PodIPs    []netip.Addr
+	// HealthyWhileDraining is for an egress group, whose Pods learn from
+	// each other's health answers where traffic goes.
+	HealthyWhileDraining bool
+}
+
+// State is what the probes answer from.
+type State struct {
+	// HasAddress is true once the device has a tailnet address.
+	HasAddress bool
+	// NotReady says why the replica is not ready. It is empty when it is.
+	NotReady string
+	Draining bool
+}
+
+// Server is safe for concurrent use.
+type Server struct {
+	opts   Options
+	probes *http.Server
+
+	mu      sync.Mutex
+	state   State
+	metrics http.Handler
+	preStop http.HandlerFunc
+	debug   *http.Server
+}
+
+// Listen starts a Server that is neither healthy nor ready.
+func Listen(opts Options) (*Server, error) {
+	s := &Server{opts: opts, state: State{NotReady: "starting"}}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+wire.PathHealth, s.serveHealth)
+	mux.HandleFunc("GET "+wire.PathReady, s.serveReady)
+	mux.HandleFunc("GET "+wire.PathPreStop, s.servePreStop)
+	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.probes = &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
+	for _, addr := range opts.Addrs {
+		if err := serve(s.probes, addr); err != nil {
+			return nil, errors.Join(fmt.Errorf("serving health checks: %w", err), s.probes.Close())
+		}
+	}
+	return s, nil
+}
+
+// Close stops serving.
+func (s *Server) Close() error { return errors.Join(s.probes.Close(), s.SetDebug(false)) }
+
+// SetState changes what the probes answer.
+func (s *Server) SetState(state State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state = state
+}
+
+// SetMetrics serves /metrics, or with nil stops doing so.
+func (s *Server) SetMetrics(handler http.Handler) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.metrics = handler
+}
+
+// SetPreStop sets the pre-stop hook. Until then the hook returns at once.
+func (s *Server) SetPreStop(handler http.HandlerFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.preStop = handler
+}
+
+// SetDebug opens or closes the port for profiles.
+func (s *Server) SetDebug(on bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if on == (s.debug != nil) {
+		return nil
+	}
+	if !on {
+		err := s.debug.Close()
+		s.debug = nil
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
+	if err := serve(server, s.opts.DebugAddr); err != nil {
+		return fmt.Errorf("serving profiles: %w", err)
+	}
+	s.debug = server
+	return nil
+}
+
+func serve(server *http.Server, addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			slog.Error("stopped serving", "address", addr, "error", err)
+		}
+	}()
+	return nil
+}
+
+func (s *Server) current() State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+// serveHealth names the Pod in every answer, so that a caller behind a Service
+// can tell whose failure it sees.
+func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
+	for _, ip := range s.opts.PodIPs {
+		if ip.Is4() {
+			w.Header().Set("Pod-IPv4", ip.String())
+		} else {
+			w.Header().Set("Pod-IPv6", ip.String())
+		}
+	}
+	switch state := s.current(); {
+	case !state.HasAddress:
+		answer(w, "the device has no tailnet address")
+	case state.Draining && !s.opts.HealthyWhileDraining:
+		answer(w, "draining")
+	default:
+		answer(w, "")
+	}
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	state := s.current()
+	if state.Draining {
+		state.NotReady = "draining"
+	}
+	answer(w, state.NotReady)
+}
+
+func answer(w http.ResponseWriter, fault string) {
+	if fault != "" {
+		http.Error(w, fault, http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	handler := s.metrics
+	s.mu.Unlock()
+	if handler == nil {
+		http.Error(w, "metrics are off: set spec.metrics.enable in the ProxyClass", http.StatusNotFound)
+		return
+	}
+	handler.ServeHTTP(w, r)
+}
+
+func (s *Server) servePreStop(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	handler := s.preStop
+	s.mu.Unlock()
+	if handler != nil {
+		handler(w, r)
+	}
+}

@@ -1,0 +1,257 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"tailscale.com/tailcfg"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/certs"
+	"github.com/towline-k8s/towline/internal/proxy/l7"
+	"github.com/towline-k8s/towline/internal/proxy/node"
+)
+
+const (
+	httpPort  = 80
+	httpsPort = 443
+	// namePatience is how long a site waits for its certificate name before it
+	// advertises without a certificate: some control planes grant the name only then.
+	namePatience = 10 * time.Second
+	acceptRetry  = time.Second
+)
+
+var problemNoFunnel = &towlinev1.Problem{
+	Reason:   "FunnelNotAllowed",
+	Severity: towlinev1.Notice,
+	Message:  "the site is served on the tailnet only: turn on HTTPS for the tailnet, and give the device's tag the funnel attribute under nodeAttrs in the tailnet policy",
+}
+
+// httpJob serves a site.
+type httpJob struct {
+	*replica
+	name    string
+	service tailcfg.ServiceName // empty on a device of its own
+	site    *l7.Site
+	later   func(time.Duration)
+
+	generation int64
+	// spec is the last good one, and rejected why the newest is not.
+	spec     atomic.Pointer[towlinev1.HTTP]
+	rejected error
+
+	certificates certs.Site
+	// since is when the device first ran with this site.
+	since          time.Time
+	advertiseFirst bool
+	listeners      map[netip.AddrPort]net.Listener
+}
+
+func newHTTPJob(p *replica, e *towlinev1.Exposure, later func(time.Duration)) *httpJob {
+	return &httpJob{
+		replica:    p,
+		name:       e.Name,
+		service:    serviceName(e),
+		site:       p.web.NewSite(e.Name, p.certs.GetCertificate(e.Name)),
+		later:      later,
+		generation: -1,
+		listeners:  map[netip.AddrPort]net.Listener{},
+	}
+}
+
+func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
+	if e.Generation != j.generation {
+		j.generation = e.Generation
+		if j.rejected = j.site.Update(*e.Spec.HTTP); j.rejected == nil {
+			j.spec.Store(e.Spec.HTTP)
+		}
+	}
+	var out outcome
+	spec := j.spec.Load()
+	if spec == nil {
+		out.Problem = invalid(j.rejected)
+		return out
+	}
+	certificate := j.updateCertificates(e, device)
+	secure, plain := !certificate.Expiry.IsZero(), spec.Plain != ""
+	out.CertificateExpiry, out.NextOrder, out.Problem = certificate.Expiry, certificate.NextOrder, certificate.Problem
+	out.tcpPorts = sitePorts(spec)
+	// A certificate that is only being read is worth the moment's wait.
+	if !j.loading(certificate) {
+		out.Serving = secure || plain
+		out.attract = out.Serving || j.nameOverdue(device)
+	}
+	if secure {
+		j.advertiseFirst = false
+	}
+	if j.service == "" {
+		j.updateEntrances(spec, device, &out)
+	}
+	if j.rejected != nil {
+		out.Serving, out.Problem = false, invalid(j.rejected)
+	}
+	return out
+}
+
+func sitePorts(spec *towlinev1.HTTP) []uint16 {
+	if spec.Plain != "" {
+		return []uint16{httpsPort, httpPort}
+	}
+	return []uint16{httpsPort}
+}
+
+func (j *httpJob) updateCertificates(e *towlinev1.Exposure, device *node.Status) certs.State {
+	j.certificates.Certificates, j.certificates.Device = e.Status.Certificates, j.service == ""
+	if j.service != "" {
+		j.certificates.FQDN = e.Status.FQDN
+	} else if device.FQDN != "" {
+		j.certificates.FQDN = device.FQDN
+	}
+	j.certs.Set(j.name, j.certificates)
+	return j.certs.State(j.name)
+}
+
+// loading reports whether a certificate exists and has not been read yet.
+func (j *httpJob) loading(state certs.State) bool {
+	exists := slices.ContainsFunc(j.certificates.Certificates, func(c towlinev1.Certificate) bool { return c.Hash != "" })
+	pending := state.Problem == nil || state.Problem.Reason == certs.ReasonPending
+	return exists && pending && state.Expiry.IsZero()
+}
+
+// nameOverdue stays true once it is, since withdrawing could lose the name again.
+func (j *httpJob) nameOverdue(device *node.Status) bool {
+	if j.advertiseFirst || !device.Running || device.CertDomains[j.certificates.FQDN] {
+		return j.advertiseFirst
+	}
+	if j.since.IsZero() {
+		j.since = time.Now()
+	}
+	if remaining := j.opts.Scale.Of(namePatience) - time.Since(j.since); remaining > 0 {
+		j.later(remaining)
+		return false
+	}
+	j.advertiseFirst = true
+	return true
+}
+
+// updateEntrances opens and shuts the ways in that only a device of its own has.
+func (j *httpJob) updateEntrances(spec *towlinev1.HTTP, device *node.Status, out *outcome) {
+	j.node.SetFunnel(spec.Funnel)
+	out.Serving = out.Serving && device.FunnelOpen == spec.Funnel
+	if spec.Funnel && device.Running && !device.FunnelAllowed {
+		out.Problem = gravest(out.Problem, problemNoFunnel)
+	}
+
+	var wanted []netip.AddrPort
+	for _, ip := range j.opts.PodIPs {
+		for _, port := range out.tcpPorts {
+			if spec.OnPodIP {
+				wanted = append(wanted, netip.AddrPortFrom(ip, port))
+			}
+		}
+	}
+	if err := j.listen(wanted); err != nil {
+		j.later(acceptRetry)
+		out.Problem = gravest(out.Problem, &towlinev1.Problem{Reason: "PortUnavailable", Severity: towlinev1.Notice, Message: err.Error()})
+	}
+}
+
+func (j *httpJob) listen(wanted []netip.AddrPort) error {
+	for at, listener := range j.listeners {
+		if !slices.Contains(wanted, at) {
+			_ = listener.Close()
+			delete(j.listeners, at)
+		}
+	}
+	for _, at := range wanted {
+		if j.listeners[at] != nil {
+			continue
+		}
+		listener, err := net.Listen("tcp", at.String())
+		if err != nil {
+			return fmt.Errorf("the site is not served to cluster clients: %w; check that the Pod has the sysctl net.ipv4.ip_unprivileged_port_start=0", err)
+		}
+		j.listeners[at] = listener
+		go j.accept(listener, l7.Arrival{TLS: at.Port() == httpsPort, Origin: l7.FromCluster})
+	}
+	return nil
+}
+
+func (j *httpJob) accept(listener net.Listener, arrival l7.Arrival) {
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			j.site.Serve(conn, arrival)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default: // such as running out of file descriptors
+			time.Sleep(acceptRetry)
+		}
+	}
+}
+
+func (j *httpJob) tcp(src, dst netip.AddrPort) func(net.Conn) {
+	if spec := j.spec.Load(); spec == nil || !slices.Contains(sitePorts(spec), dst.Port()) {
+		return nil
+	}
+	arrival := l7.Arrival{TLS: dst.Port() == httpsPort, Origin: l7.FromTailnet, Source: src, Identify: j.identify}
+	return func(conn net.Conn) { j.site.Serve(conn, arrival) }
+}
+
+func (j *httpJob) udp(_, _ netip.AddrPort) func(net.Conn) { return nil }
+
+func (j *httpJob) funnel(src netip.AddrPort) func(net.Conn) {
+	return func(conn net.Conn) { j.site.Serve(conn, l7.Arrival{TLS: true, Origin: l7.FromFunnel, Source: src}) }
+}
+
+func (j *httpJob) identify(_ context.Context, src netip.AddrPort) (l7.Identity, error) {
+	who, err := j.node.WhoIs(src, j.service)
+	if err != nil {
+		return l7.Identity{}, err
+	}
+	return l7.Identity{
+		Node:       strings.TrimSuffix(who.Node.Name, "."),
+		Tags:       who.Node.Tags,
+		Login:      who.UserProfile.LoginName,
+		Name:       who.UserProfile.DisplayName,
+		ProfilePic: who.UserProfile.ProfilePicURL,
+	}, nil
+}
+
+// retire keeps the loaded certificates, which handshakes need until close.
+func (j *httpJob) retire() {
+	j.certificates.Certificates = withoutIssuer(j.certificates.Certificates)
+	j.certs.Set(j.name, j.certificates)
+	if j.service == "" {
+		j.node.SetFunnel(false)
+	}
+}
+
+func withoutIssuer(certificates []towlinev1.Certificate) []towlinev1.Certificate {
+	certificates = slices.Clone(certificates)
+	for i := range certificates {
+		certificates[i].Issuer = ""
+	}
+	return certificates
+}
+
+func (j *httpJob) close() {
+	j.retire()
+	j.certs.Remove(j.name)
+	for _, listener := range j.listeners {
+		_ = listener.Close()
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), j.opts.Scale.Of(finishTime))
+		defer cancel()
+		_ = j.site.Close(ctx) // an error only says that it had to cut requests short
+	}()
+}

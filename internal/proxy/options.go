@@ -1,0 +1,142 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// Variables that users of Tailscale's proxies set in a ProxyClass, and that mean the same here.
+const (
+	envWireGuardPort = "PORT"
+	envHealthAddr    = "TS_LOCAL_ADDR_PORT"
+	envACMEDirectory = "TS_DEBUG_ACME_DIRECTORY_URL"
+	envNoLogs        = "TS_NO_LOGS_NO_SUPPORT"
+)
+
+// Options say which replica a proxy is.
+type Options struct {
+	Fleet string
+	// Private is for a fleet whose devices serve one Exposure under their own names.
+	Private bool
+	// EgressGroup is for a ProxyGroup of type egress.
+	EgressGroup bool
+	// Redirect forwards undeclared egress ports too.
+	Redirect bool
+
+	Pod, Namespace string
+	PodUID         types.UID
+	PodIPs         []netip.Addr
+
+	// Dir is a scratch directory.
+	Dir         string
+	HealthAddrs []string
+	DebugAddr   string
+	// WireGuardPort is zero for any port.
+	WireGuardPort uint16
+	// ACMEDirectory overrides the one in the config.
+	ACMEDirectory   string
+	NeverUploadLogs bool
+	Scale           wait.Scale
+
+	network network
+}
+
+// network is how a proxy reaches the world outside the tailnet. Tests, whose
+// whole world is loopback, replace parts of it.
+type network struct {
+	permit func(netip.Addr) bool
+	dial   func(context.Context, l4.Network, netip.AddrPort) (net.Conn, error)
+	ping   func(netip.Addr) error
+	acme   *http.Client
+}
+
+// ReadEnv fills in the options that come from the environment.
+func (o *Options) ReadEnv(getenv func(string) string) error {
+	o.Pod, o.Namespace, o.PodUID = getenv(wire.EnvPodName), getenv(wire.EnvPodNamespace), types.UID(getenv(wire.EnvPodUID))
+	if o.Pod == "" || o.Namespace == "" || o.PodUID == "" {
+		return fmt.Errorf("%s, %s and %s must be set: the proxy runs in Pods that the operator makes", wire.EnvPodName, wire.EnvPodNamespace, wire.EnvPodUID)
+	}
+	o.Dir = filepath.Join(os.TempDir(), "towline")
+	o.DebugAddr = ":" + strconv.Itoa(wire.DebugPort)
+	o.ACMEDirectory = getenv(envACMEDirectory)
+
+	var scaleErr error
+	o.Scale, scaleErr = wait.Parse(getenv(wait.Env))
+	return errors.Join(
+		scaleErr,
+		o.readPodIPs(getenv(wire.EnvPodIPs)),
+		o.readHealthAddr(getenv(envHealthAddr)),
+		o.readWireGuardPort(getenv(envWireGuardPort)),
+		o.readNoLogs(getenv(envNoLogs)),
+	)
+}
+
+func (o *Options) readPodIPs(value string) error {
+	for field := range strings.SplitSeq(value, ",") {
+		ip, err := netip.ParseAddr(strings.TrimSpace(field))
+		if err != nil {
+			return fmt.Errorf("%s is %q: give the Pod's addresses, separated by commas", wire.EnvPodIPs, value)
+		}
+		o.PodIPs = append(o.PodIPs, ip)
+	}
+	return nil
+}
+
+// readHealthAddr adds to the usual port, on which the Pod's probes rely.
+func (o *Options) readHealthAddr(value string) error {
+	o.HealthAddrs = []string{":" + strconv.Itoa(wire.HealthPort)}
+	if value == "" {
+		return nil
+	}
+	// $(POD_IP):port has no brackets around an IPv6 address.
+	colon := strings.LastIndex(value, ":")
+	port, err := strconv.ParseUint(value[colon+1:], 10, 16)
+	if colon < 0 || err != nil {
+		return fmt.Errorf("%s is %q: give an address and port, such as [::]:9002", envHealthAddr, value)
+	}
+	if port != wire.HealthPort {
+		o.HealthAddrs = append(o.HealthAddrs, net.JoinHostPort(strings.Trim(value[:colon], "[]"), value[colon+1:]))
+	}
+	return nil
+}
+
+func (o *Options) readWireGuardPort(value string) error {
+	if o.Redirect {
+		// The redirect rule spares only this port.
+		o.WireGuardPort = wire.EgressWireGuardPort
+		return nil
+	}
+	if value == "" {
+		return nil
+	}
+	port, err := strconv.ParseUint(value, 10, 16)
+	if err != nil {
+		return fmt.Errorf("%s is %q: give a UDP port for WireGuard, from 0 to 65535", envWireGuardPort, value)
+	}
+	o.WireGuardPort = uint16(port)
+	return nil
+}
+
+func (o *Options) readNoLogs(value string) (err error) {
+	if value == "" {
+		return nil
+	}
+	if o.NeverUploadLogs, err = strconv.ParseBool(value); err != nil {
+		return fmt.Errorf("%s is %q: give true or false", envNoLogs, value)
+	}
+	return nil
+}

@@ -1,0 +1,268 @@
+// Package proxy is one replica of a fleet. It watches the fleet's Exposures,
+// serves each one's job under its identity, and reports what it has applied.
+// While the API server is away it keeps serving what it last saw.
+package proxy
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/proxy/certs"
+	"github.com/towline-k8s/towline/internal/proxy/egress"
+	"github.com/towline-k8s/towline/internal/proxy/health"
+	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/proxy/l7"
+	"github.com/towline-k8s/towline/internal/proxy/node"
+	"github.com/towline-k8s/towline/internal/proxy/ping"
+	"github.com/towline-k8s/towline/internal/proxy/report"
+	"github.com/towline-k8s/towline/internal/proxy/state"
+	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const (
+	// drainTime is how long clients get to move away from a withdrawn address.
+	drainTime = 20 * time.Second
+	// finishTime is how long requests in flight get to end after that.
+	finishTime = 5 * time.Second
+	// lastWriteTimeout bounds the writes to the API server on the way out.
+	lastWriteTimeout = 2 * time.Second
+	// farewell lets the last packets of closed connections leave the device.
+	farewell    = 100 * time.Millisecond
+	pingTimeout = 3 * time.Second
+)
+
+// replica is the parts of a running proxy.
+type replica struct {
+	opts    Options
+	cluster *cluster
+	health  *health.Server
+	state   *state.Secret
+	report  *report.Writer
+	metrics *metrics
+
+	table  *table
+	node   *node.Node
+	flows  *l4.Engine
+	web    *l7.Proxy
+	certs  *certs.Manager
+	egress *egress.Server
+
+	reconciler *reconciler
+	replicas   atomic.Int32
+}
+
+// Run serves until the context ends, then drains and returns.
+func Run(ctx context.Context, config *rest.Config, opts Options) error {
+	cluster, err := connect(config, opts.Namespace)
+	if err != nil {
+		return err
+	}
+	probes, err := health.Listen(health.Options{Addrs: opts.HealthAddrs, DebugAddr: opts.DebugAddr, PodIPs: opts.PodIPs, HealthyWhileDraining: opts.EgressGroup})
+	if err != nil {
+		return err
+	}
+	if secret, err := cluster.awaitSecret(ctx, opts.Pod); err == nil {
+		newReplica(opts, cluster, probes, secret).run(ctx)
+	}
+	return probes.Close()
+}
+
+func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *corev1.Secret) *replica {
+	log := logr.FromSlogHandler(slog.Default().Handler())
+	p := &replica{opts: opts, cluster: cluster, health: probes, table: &table{}}
+	p.state = state.NewSecret(cluster.core.Secrets(opts.Namespace), secret)
+	p.report = report.NewWriter(cluster.core.ConfigMaps(opts.Namespace), names.Report(opts.Pod), opts.PodUID)
+	p.metrics = newMetrics(p)
+	p.reconciler = newReconciler(p)
+
+	p.web = l7.New(l7.Options{Log: log, Observe: p.metrics.request})
+	p.flows = l4.NewEngine(l4.Options{Permit: opts.network.permit, Scale: opts.Scale, Observer: p.metrics.flow})
+	p.opts.network = opts.network.withDefaults(p.flows, opts.PodIPs)
+	p.node = node.New(node.Options{
+		State:           p.state,
+		Dir:             filepath.Join(opts.Dir, opts.Pod),
+		PodUID:          opts.PodUID,
+		Port:            opts.WireGuardPort,
+		NeverUploadLogs: opts.NeverUploadLogs,
+		Handler:         p.table,
+		OnStatus:        func() { p.reconciler.notify(deviceChanged) },
+		OnTailnet: func() {
+			p.web.TailnetChanged()
+			p.reconciler.notify(tailnetChanged)
+		},
+	})
+	p.certs = certs.New(certs.Options{
+		Secrets:     cluster.certificates,
+		Pod:         opts.Pod,
+		StateSecret: opts.Pod,
+		SetDNS:      p.node.SetDNS,
+		Granted:     func(fqdn string) bool { return p.node.Status().CertDomains[fqdn] },
+		Changed:     p.reconciler.enqueue,
+		HTTPClient:  opts.network.acme,
+		Scale:       opts.Scale,
+		Log:         log,
+	})
+	p.egress = egress.New(egress.Options{
+		Tailnet:   p.node,
+		Engine:    p.flows,
+		Addresses: opts.PodIPs,
+		Redirect:  opts.Redirect,
+		Changed:   func() { p.reconciler.notify(egressChanged) },
+		Scale:     opts.Scale,
+		Log:       log,
+	})
+	if opts.EgressGroup {
+		probes.SetPreStop(p.egress.PreStop)
+	}
+	return p
+}
+
+func (n network) withDefaults(flows *l4.Engine, podIPs []netip.Addr) network {
+	if n.permit == nil {
+		n.permit = l4.Guard(podIPs...)
+	}
+	if n.dial == nil {
+		n.dial = flows.Dial
+	}
+	if n.ping == nil {
+		n.ping = func(dst netip.Addr) error { return ping.Echo(dst, pingTimeout) }
+	}
+	return n
+}
+
+// run stops the parts in order, so that each outlives those that use it.
+func (p *replica) run(ctx context.Context) {
+	stopState := start(p.state.Run)
+	stopReport := start(p.report.Run)
+	stopNode := start(p.node.Run)
+	stopReconciler := start(p.reconciler.run)
+	stopWatches := start(p.watch)
+
+	<-ctx.Done()
+	p.drain()
+	p.finishRequests()
+
+	stopWatches()
+	stopReconciler()
+	p.egress.Close()
+	p.certs.Close()
+	time.Sleep(farewell)
+	stopNode()
+	stopReport()
+
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWriteTimeout)
+	defer cancel()
+	if err := p.state.Sync(last); err != nil {
+		slog.Error("stopping with unsaved state", "error", err)
+	}
+	if err := p.report.Flush(last); err != nil {
+		slog.Warn("stopping with an unsent report", "error", err)
+	}
+	stopState()
+}
+
+// start runs a part in the background. What it returns stops the part and waits for it.
+func start(run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var done sync.WaitGroup
+	done.Go(func() { run(ctx) })
+	return func() {
+		cancel()
+		done.Wait()
+	}
+}
+
+// watch feeds the parts from the API server.
+func (p *replica) watch(ctx context.Context) {
+	exposures := p.cluster.watchExposures(p.opts.Fleet, p.reconciler.exposureSeen, p.reconciler.exposureGone)
+	watches := []cache.Controller{
+		exposures,
+		p.cluster.watchConfigMap(names.Report(p.opts.Pod), p.report.Observe),
+		p.cluster.watchSecret(p.opts.Pod, func(secret *corev1.Secret) {
+			p.state.Observe(secret)
+			if p.opts.Private {
+				p.configure(secret)
+			}
+		}),
+	}
+	if !p.opts.Private {
+		watches = append(watches, p.cluster.watchSecret(names.ConfigSecret(p.opts.Pod), p.configure))
+	}
+	var running sync.WaitGroup
+	for _, watch := range watches {
+		running.Go(func() { watch.RunWithContext(ctx) })
+	}
+	if cache.WaitForCacheSync(ctx.Done(), exposures.HasSynced) {
+		p.reconciler.notify(listingDone)
+	}
+	running.Wait()
+}
+
+// configure applies the config in a Secret. Without a usable one, the last stays in force.
+func (p *replica) configure(secret *corev1.Secret) {
+	config, found, err := wire.ReadConfig(secret)
+	if err != nil {
+		slog.Error("keeping the last good config", "error", err)
+	}
+	if !found {
+		return
+	}
+	if p.opts.ACMEDirectory != "" {
+		config.Settings.ACMEDirectory = p.opts.ACMEDirectory
+	}
+	p.replicas.Store(config.Settings.Replicas)
+	p.certs.Configure(config.Settings)
+	p.node.Configure(config)
+	if config.Settings.Metrics {
+		p.health.SetMetrics(p.metrics)
+	} else {
+		p.health.SetMetrics(nil)
+	}
+	if err := p.health.SetDebug(config.Settings.Debug); err != nil {
+		slog.Error("cannot switch profiling", "error", err)
+	}
+}
+
+// drain withdraws what the device advertises, and serves on while clients move.
+func (p *replica) drain() {
+	p.report.SetDraining()
+	p.reconciler.notify(drainStarted)
+	p.web.SetDraining(true)
+	services, routes := p.node.Withdraw()
+	if !p.node.Status().Running || !services && !routes {
+		return
+	}
+	period := drainTime
+	if !services && p.replicas.Load() == 1 {
+		// A lone router's clients wait for its successor, which waits for it to exit.
+		period = time.Second
+	}
+	slog.Info("draining", "for", p.opts.Scale.Of(period).String())
+	time.Sleep(p.opts.Scale.Of(period))
+}
+
+// finishRequests gives requests and connections in flight a moment to end.
+func (p *replica) finishRequests() {
+	ctx, cancel := context.WithTimeout(context.Background(), p.opts.Scale.Of(finishTime))
+	defer cancel()
+	if err := p.web.Shutdown(ctx); err != nil {
+		slog.Info("closed requests that were still in flight")
+	}
+	for {
+		if open, _ := p.flows.Open(); open == 0 || wait.Sleep(ctx, 50*time.Millisecond) != nil {
+			return
+		}
+	}
+}

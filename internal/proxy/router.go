@@ -1,0 +1,128 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+
+	"tailscale.com/net/ipset"
+	"tailscale.com/net/tsaddr"
+	"tailscale.com/types/views"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/proxy/node"
+)
+
+// routerJob makes the device a subnet router, exit node or app connector.
+type routerJob struct {
+	*replica
+	relay *l4.Relay
+	reach atomic.Pointer[reach]
+}
+
+// reach is the destinations that a router forwards to.
+type reach struct {
+	subnets  func(netip.Addr) bool
+	internet bool
+}
+
+func newReach(routes []netip.Prefix) *reach {
+	subnets := slices.DeleteFunc(slices.Clone(routes), tsaddr.IsExitRoute)
+	return &reach{subnets: ipset.NewContainsIPFunc(views.SliceOf(subnets)), internet: len(subnets) < len(routes)}
+}
+
+// target gives the real address behind a routed one, and whether it is in reach.
+func (r *reach) target(dst netip.Addr) (netip.Addr, bool) {
+	if r.subnets(dst) {
+		return tsaddr.UnmapVia(dst), true
+	}
+	public := dst.IsGlobalUnicast() && !dst.Is4In6() && !dst.IsPrivate() && !tsaddr.CGNATRange().Contains(dst)
+	return dst, r.internet && public
+}
+
+func newRouterJob(p *replica, name string) *routerJob {
+	j := &routerJob{replica: p}
+	j.reach.Store(newReach(nil))
+	j.relay = p.flows.Relay(name, func(ctx context.Context, flow l4.Flow) (net.Conn, error) {
+		target, ok := j.target(flow.Destination.Addr())
+		if !ok {
+			return nil, l4.ErrForbidden
+		}
+		return p.opts.network.dial(ctx, flow.Network, netip.AddrPortFrom(target, flow.Destination.Port()))
+	})
+	return j
+}
+
+func (j *routerJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
+	out := outcome{attract: true}
+	routing, err := parseRouting(e.Spec.Router)
+	if err != nil {
+		out.Problem = invalid(err)
+		return out
+	}
+	// The device's own list adds what an app connector has learned.
+	routes := routing.Routes
+	if routing.AppConnector {
+		routes = slices.Concat(routes, device.Routes)
+	}
+	// A draining device lists none, but still gets their traffic.
+	if !routing.AppConnector || device.Routing.AppConnector {
+		j.reach.Store(newReach(routes))
+	}
+	j.node.SetRouting(routing)
+	out.Serving = device.Routing.Equal(routing)
+	return out
+}
+
+func parseRouting(spec *towlinev1.Router) (node.Routing, error) {
+	routing := node.Routing{AppConnector: spec.AppConnector}
+	for _, text := range spec.Routes {
+		route, err := netip.ParsePrefix(text)
+		if err != nil || route != route.Masked() {
+			return node.Routing{}, fmt.Errorf("route %q is not a CIDR without host bits", text)
+		}
+		routing.Routes = append(routing.Routes, route)
+	}
+	if spec.ExitNode {
+		routing.Routes = append(routing.Routes, tsaddr.ExitRoutes()...)
+	}
+	tsaddr.SortPrefixes(routing.Routes)
+	routing.Routes = slices.Compact(routing.Routes)
+	return routing, nil
+}
+
+// target also keeps callers away from the Pod itself, whatever is advertised.
+func (j *routerJob) target(dst netip.Addr) (netip.Addr, bool) {
+	target, ok := j.reach.Load().target(dst)
+	return target, ok && j.opts.network.permit(target)
+}
+
+func (j *routerJob) tcp(src, dst netip.AddrPort) func(net.Conn) { return openTCP(j.relay, src, dst) }
+
+func (j *routerJob) udp(src, dst netip.AddrPort) func(net.Conn) {
+	return func(conn net.Conn) { j.relay.ServeUDP(conn, src, dst) }
+}
+
+func (j *routerJob) ping(dst netip.Addr) bool {
+	target, ok := j.target(dst)
+	if !ok {
+		return false
+	}
+	err := j.opts.network.ping(target)
+	if err != nil {
+		slog.Debug("no answer to a relayed ping", "error", err)
+	}
+	return err == nil
+}
+
+func (j *routerJob) retire() { j.node.SetRouting(node.Routing{}) }
+
+func (j *routerJob) close() {
+	j.retire()
+	j.relay.Close()
+}

@@ -1,0 +1,40 @@
+package proxy
+
+import "time"
+
+// startupPatience is how long a new replica waits without any Exposure getting
+// anywhere before it counts the rest as stuck. It is not scaled: ending too
+// soon would let a rollout stop the only replica that serves.
+const startupPatience = 10 * time.Second
+
+// startup decides when a new replica has caught up with its fleet.
+type startup struct {
+	// listed is true once the first listing has been through the queue.
+	listed bool
+	// pending has the Exposures of that listing that are still on their way.
+	pending map[string]bool
+	// progress is when the device started running, or an Exposure last settled.
+	progress time.Time
+}
+
+func (s *startup) note(name string, settled bool) {
+	switch {
+	case !settled && !s.listed:
+		s.pending[name] = true
+	case settled && s.pending[name]:
+		delete(s.pending, name)
+		s.progress = time.Now()
+	}
+}
+
+// finished stays true once it is. Until then it says when to ask again.
+func (s *startup) finished(now time.Time) (done bool, retry time.Duration) {
+	if !s.listed {
+		return false, startupPatience
+	}
+	if remaining := startupPatience - now.Sub(s.progress); len(s.pending) > 0 && remaining > 0 {
+		return false, remaining
+	}
+	clear(s.pending)
+	return true, 0
+}
