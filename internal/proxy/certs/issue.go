@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
@@ -44,11 +45,9 @@ func (i *issuance) restart(duty *slot) {
 	*i = issuance{slot: duty, round: i.round + 1, unsaved: i.unsaved, notBefore: i.notBefore, waived: i.waived}
 }
 
-// changeAuthority starts afresh: one authority's refusals do not bind another.
-func (s *site) changeAuthority() {
-	i := &s.issuance
+// waiveWaits voids the waits so far: one authority's refusals do not bind another.
+func (i *issuance) waiveWaits() {
 	i.waived = slices.MaxFunc([]time.Time{i.notBefore, roundUp(i.retryAt)}, time.Time.Compare)
-	i.restart(i.slot)
 }
 
 // nextOrder gives the earliest time for an order, which may be past.
@@ -176,10 +175,14 @@ func (st *step) order(ctx context.Context) error {
 		st.m.locked(func() { st.slot.hold(found) })
 		return nil
 	}
+	if limit := found.limit; limit.Name == st.fqdn && limit.Directory == st.authority.client.Directory && limit.Until.After(time.Now()) {
+		return &rateLimit{status: http.StatusTooManyRequests, detail: "an earlier order was refused", until: limit.Until}
+	}
 	st.m.announce(st.site)
 	st.m.opts.Log.Info("Ordering certificate", "site", st.site.name, "name", st.fqdn)
 	fresh, err := st.authority.order(ctx, st.fqdn, st.stored)
 	if err != nil {
+		st.rememberLimit(ctx, err)
 		return err
 	}
 	st.m.opts.Log.Info("Certificate issued", "site", st.site.name, "name", st.fqdn, "expiry", fresh.cert.Leaf.NotAfter)
@@ -193,6 +196,18 @@ func (st *step) order(ctx context.Context) error {
 		i.renewal = firstRenewal(fresh.cert, st.m.opts.Scale)
 	})
 	return nil
+}
+
+// rememberLimit stores the Retry-After for a device's own certificate, if it can.
+func (st *step) rememberLimit(ctx context.Context, cause error) {
+	limit, ok := errors.AsType[*rateLimit](cause)
+	if !ok || limit.until.IsZero() || !st.slot.own {
+		return
+	}
+	stored := storedLimit{Directory: st.authority.client.Directory, Name: st.fqdn, Until: limit.until}
+	if err := st.m.store.writeLimit(ctx, st.slot.place, stored); err != nil {
+		st.m.opts.Log.Error(err, "Rate limit not stored", "site", st.site.name)
+	}
 }
 
 // failed records a failed step, and gives the time of the next.

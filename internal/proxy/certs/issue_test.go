@@ -163,6 +163,19 @@ func TestObeysRetryAfter(t *testing.T) {
 	}
 }
 
+func TestADevicesRetryAfterOutlastsARestart(t *testing.T) {
+	w := newWorld(t)
+	w.ca.Refuse(pebble.Refusal{Name: fqdn, Status: http.StatusTooManyRequests, RetryAfter: time.Hour, Times: 1})
+	for range 2 {
+		w.start(false)
+		w.Set(siteName, Site{FQDN: fqdn, Device: true})
+		if state := w.awaitProblem(ReasonRateLimited, towlinev1.Failure); time.Until(state.NextOrder) < 59*time.Minute {
+			t.Errorf("NextOrder is %v", state.NextOrder)
+		}
+	}
+	w.expectOrders(1)
+}
+
 func TestObeysNotBeforeUntilTheAuthorityChanges(t *testing.T) {
 	w := newWorld(t)
 	w.start(true)

@@ -136,9 +136,10 @@ func (m *Manager) Configure(settings wire.Settings) {
 	}
 	m.authority = newAuthority(settings, m.opts, m.store)
 	for name, s := range m.sites {
-		if old != nil {
-			s.changeAuthority()
+		if old.usable() {
+			s.issuance.waiveWaits()
 		}
+		s.issuance.restart(s.issuance.slot)
 		m.orders.Add(name)
 	}
 }

@@ -23,6 +23,17 @@ import (
 // authority. Being a hash, it says nothing of one that others write later.
 const annotationStaging = "towline.dev/staging-certificate"
 
+// annotationLimit holds a storedLimit on a state Secret. A device's own
+// certificate has no NotBefore in the Exposure to outlast a restart.
+const annotationLimit = "towline.dev/certificate-rate-limit"
+
+// storedLimit is an authority's Retry-After for a name.
+type storedLimit struct {
+	Directory string    `json:"directory"`
+	Name      string    `json:"name"`
+	Until     time.Time `json:"until"`
+}
+
 const apiTimeout = 10 * time.Second
 
 // Secrets is the part of client-go's SecretInterface that a Manager uses.
@@ -47,6 +58,7 @@ func (e apiError) Unwrap() error { return e.error }
 type content struct {
 	cert  *certificate
 	fault error
+	limit storedLimit
 }
 
 // store reads and patches Secrets. It never creates one: the operator does,
@@ -62,13 +74,26 @@ func (s store) read(ctx context.Context, at place) (content, error) {
 	if cert != nil && secret.Annotations[annotationStaging] == cert.hash {
 		cert.staging = true
 	}
-	return content{cert, fault}, nil
+	found := content{cert: cert, fault: fault}
+	// An absent or damaged annotation is no limit.
+	_ = json.Unmarshal([]byte(secret.Annotations[annotationLimit]), &found.limit)
+	return found, nil
+}
+
+func (s store) writeLimit(ctx context.Context, at place, limit storedLimit) error {
+	encoded, err := json.Marshal(limit)
+	if err != nil {
+		return fmt.Errorf("encoding a rate limit: %w", err)
+	}
+	var patch secretPatch
+	patch.Metadata.Annotations = map[string]*string{annotationLimit: new(string(encoded))}
+	return s.patch(ctx, at.secret, patch)
 }
 
 func (s store) write(ctx context.Context, at place, issued *issued) error {
 	var patch secretPatch
 	patch.Data = map[string][]byte{at.chainKey: issued.pair.chain, at.keyKey: issued.pair.key}
-	patch.Metadata.Annotations = map[string]*string{annotationStaging: nil}
+	patch.Metadata.Annotations = map[string]*string{annotationStaging: nil, annotationLimit: nil}
 	if issued.cert.staging {
 		patch.Metadata.Annotations[annotationStaging] = &issued.cert.hash
 	}
@@ -112,7 +137,7 @@ type secretPatch struct {
 	Metadata struct {
 		Annotations map[string]*string `json:"annotations"`
 	} `json:"metadata,omitzero"`
-	Data map[string][]byte `json:"data"`
+	Data map[string][]byte `json:"data,omitempty"`
 }
 
 func (s store) patch(ctx context.Context, name string, patch secretPatch) error {
