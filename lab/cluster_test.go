@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -80,7 +82,8 @@ func TestPodReachesServiceByName(t *testing.T) {
 }
 
 func TestClusterFaultsAndAudit(t *testing.T) {
-	c, dial := startTwoPods(t, lab.New(t, lab.Options{}), lab.IPv4)
+	l := lab.New(t, lab.Options{})
+	c, dial := startTwoPods(t, l, lab.IPv4)
 
 	t.Run("writes are logged from a mark", func(t *testing.T) {
 		mark, err := c.Mark()
@@ -118,6 +121,25 @@ func TestClusterFaultsAndAudit(t *testing.T) {
 		check(t, c.StartAPIServer(t.Context()))
 		check(t, c.Apply(t.Context(), service("after")))
 		lab.Eventually(t, connects(dial, "after:80"))
+	})
+
+	t.Run("a dump holds the Pods", func(t *testing.T) {
+		c.Dump()
+		objects, err := os.ReadFile(filepath.Join(c.LogDir(), "objects.yaml"))
+		if err != nil || !strings.Contains(string(objects), "name: caller") {
+			t.Errorf("got %.300q, %v", objects, err)
+		}
+	})
+
+	t.Run("parts can be closed before the lab", func(t *testing.T) {
+		laptop := newClient(t, l, lab.ClientOptions{})
+		c.StopAPIServer()
+		check(t, errors.Join(c.Close(), laptop.Close(), l.Tailnet.Close()))
+		for _, name := range []string{c.Name, laptop.Name()} {
+			if _, err := net.InterfaceByName(name); err == nil {
+				t.Errorf("the hub still has a link to %s", name)
+			}
+		}
 	})
 }
 

@@ -15,6 +15,6 @@
 //		})
 //	}
 //
-// Whatever a Lab starts may be started concurrently, may be closed early, and is closed with the
-// Lab. A context bounds only the call that it is given to.
+// Clusters, clients and tailnets may be started concurrently and closed early; the Lab closes the
+// rest. A context bounds only the call that it is given to.
 package lab

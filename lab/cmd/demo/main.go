@@ -20,7 +20,7 @@ import (
 func main() {
 	lab.Enter()
 	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
+		fmt.Fprintln(os.Stderr, "\nThe demo did not finish:", err)
 		os.Exit(1)
 	}
 }
@@ -36,7 +36,10 @@ func run() (err error) {
 
 	d := &demo{lab: l}
 	if err := d.perform(ctx); err != nil {
-		if d.cluster != nil && ctx.Err() == nil {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if d.cluster != nil {
 			d.cluster.Dump()
 		}
 		return err
