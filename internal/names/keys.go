@@ -17,6 +17,7 @@ const (
 	AnnotationHTTPEndpoint   = "tailscale.com/http-endpoint"
 	AnnotationClusterTraffic = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
 	AnnotationProxyProtocol  = "towline.dev/proxy-protocol"
+	AnnotationPodPorts       = "towline.dev/pod-ports"
 	AnnotationKeepDevice     = "towline.dev/keep-device"
 )
 

@@ -70,6 +70,10 @@ var annotations = map[string]annotation{
 		forms: []Form{FormService, FormEgress, FormIngress, FormConnector}, on: "true",
 		elsewhere: "an object on a ProxyGroup has no device of its own, so remove it",
 	},
+	names.AnnotationPodPorts: {
+		forms:     []Form{FormGroupEgress},
+		elsewhere: "it is for an egress Service on a ProxyGroup, so remove it here",
+	},
 	"tailscale.com/share-acme-account": {elsewhere: "it is for a ProxyGroup, so remove it here"},
 	"towline.dev/datapath":             {elsewhere: "set it on a ProxyClass"},
 }

@@ -47,6 +47,7 @@ func (r *report) egress(svc *corev1.Service) *towlinev1.Egress {
 			r.invalidf("spec.type", "egress through a ProxyGroup needs a Service of type ExternalName: set spec.type to that, with any spec.externalName")
 		}
 		r.requirePorts(len(egress.Ports))
+		r.pinPodPorts(svc.Annotations[names.AnnotationPodPorts], egress.Ports)
 	}
 	return egress
 }

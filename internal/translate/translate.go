@@ -105,6 +105,7 @@ const (
 	ReasonProxyGroupDeleting   = "ProxyGroupDeleting"
 	ReasonProxyGroupWrongType  = "ProxyGroupWrongType"
 	ReasonUnsupportedProtocol  = "UnsupportedProtocol"
+	ReasonPortNotPinned        = "PortNotPinned"
 	ReasonUnknownAnnotation    = "UnknownAnnotation"
 	ReasonIgnoredAnnotation    = "IgnoredAnnotation"
 	ReasonUnrecognizedValue    = "UnrecognizedAnnotationValue"
