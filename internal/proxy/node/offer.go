@@ -126,7 +126,7 @@ func (n *Node) applyOffer(s *session) (bool, error) {
 	n.mu.Lock()
 	want := applied{offer: n.offer, lastFilter: s.applied.lastFilter}
 	if want.funnel {
-		want.funnelTarget = ipn.HostPort(net.JoinHostPort(nm.SelfName(), "443"))
+		want.funnelTarget = ipn.HostPort(net.JoinHostPort(canonical(nm.SelfName()), "443"))
 	}
 	unchanged := want.version == s.applied.version && want.funnelTarget == s.applied.funnelTarget
 	if !unchanged {

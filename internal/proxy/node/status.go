@@ -121,7 +121,7 @@ func (s *session) observe(status *Status) {
 	if s.self.source != nm {
 		s.self = readSelf(nm)
 	}
-	status.FQDN, status.Own, status.CertDomains = nm.SelfName(), s.self.addrs, s.self.certDomains
+	status.FQDN, status.Own, status.CertDomains = canonical(nm.SelfName()), s.self.addrs, s.self.certDomains
 	for _, addr := range s.self.addrs {
 		status.Addresses = append(status.Addresses, addr.String())
 	}
