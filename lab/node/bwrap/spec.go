@@ -92,7 +92,9 @@ func (r *Runtime) arguments(spec Spec) []string {
 func (r *Runtime) root() []string {
 	args := []string{
 		"--ro-bind", "/usr", "/usr", "--tmpfs", "/usr/local", "--ro-bind", r.setpriv, setprivPath,
-		"--proc", "/proc", "--dev", "/dev", "--chmod", "1777", "/dev/shm",
+		// Bubblewrap does not always cover /proc/sys, where user 0 needs no capability to write.
+		"--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys",
+		"--dev", "/dev", "--chmod", "1777", "/dev/shm",
 		"--perms", "1777", "--dir", "/tmp", "--dir", "/root", "--dir", "/run", "--dir", "/var/run", "--dir", "/etc",
 	}
 	for _, path := range []string{"/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"} {
