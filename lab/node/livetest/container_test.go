@@ -44,6 +44,13 @@ func TestCapabilities(t *testing.T) {
 	}
 }
 
+func TestTUNDevice(t *testing.T) {
+	s := newSpace(t, pod("tun", `restartPolicy: Never, volumes: [{name: tun, hostPath: {path: /dev/net/tun}}],
+  containers: [{name: c, image: shell, command: [ip, tuntap, add, mode, tun], volumeMounts: [{name: tun, mountPath: /dev/net/tun}],
+    securityContext: {capabilities: {drop: [ALL], add: [NET_ADMIN]}}}]`))
+	s.await("tun", "Succeeded")
+}
+
 func TestRefusals(t *testing.T) {
 	s := newSpace(t, pod("image", `containers: [{name: c, image: unknown}]`)+
 		pod("root", `securityContext: {runAsNonRoot: true}, containers: [{name: c, image: shell}]`)+
