@@ -75,10 +75,13 @@ type egressJob struct {
 	name   string
 }
 
-func (j *egressJob) update(e *towlinev1.Exposure, _ *node.Status) outcome {
+func (j *egressJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	state := j.server.Set(e)
 	out := outcome{attract: true}
-	out.Serving, out.Problem = state.Serving, state.Problem
+	// A device that is not running finds no target, through no fault of the target's.
+	if device.Running {
+		out.Serving, out.Problem = state.Serving, state.Problem
+	}
 	return out
 }
 

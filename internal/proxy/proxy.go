@@ -96,6 +96,7 @@ func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *c
 		PodUID:          opts.PodUID,
 		Port:            opts.WireGuardPort,
 		NeverUploadLogs: opts.NeverUploadLogs,
+		Scale:           opts.Scale,
 		Handler:         p.table,
 		OnStatus:        func() { p.reconciler.notify(deviceChanged) },
 		OnTailnet: func() {

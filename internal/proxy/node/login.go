@@ -9,8 +9,12 @@ import (
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
-// machineKeyTimeout bounds one wait for the machine key to be stored.
-const machineKeyTimeout = 5 * time.Second
+const (
+	// machineKeyTimeout bounds one wait for the machine key to be stored.
+	machineKeyTimeout = 5 * time.Second
+	// haltedRetry is how often a halted device asks whether the tailnet still demands logs.
+	haltedRetry = time.Minute
+)
 
 // login is the device's side of its exchange with the operator about auth keys.
 type login struct {
@@ -66,10 +70,15 @@ func (n *Node) settleLogin(ctx context.Context, config wire.Config) error {
 	return nil
 }
 
-// outdated reports whether a session was started with settings that it cannot change.
+// outdated reports whether only a new session can do what is wanted.
 func (n *Node) outdated(s *session, want sessionConfig) bool {
 	if s.config.uploadLogs != want.uploadLogs {
 		return true
+	}
+	if s.halted() {
+		remaining := n.opts.Scale.Of(haltedRetry) - time.Since(s.started)
+		time.AfterFunc(remaining, n.poke)
+		return remaining <= 0
 	}
 	// A withdrawn key may only mean that the login has just succeeded.
 	return n.store.Identity().NodeID == "" && want.authKey != "" && s.config != want

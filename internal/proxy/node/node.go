@@ -51,6 +51,7 @@ type Options struct {
 	Port uint16
 	// NeverUploadLogs overrides Settings.LogUpload.
 	NeverUploadLogs bool
+	Scale           wait.Scale
 	Handler         Handler
 	// OnStatus is called when Status changes. It must not block.
 	OnStatus func()

@@ -29,6 +29,7 @@ type sessionConfig struct {
 // session is one run of tsnet, with one identity.
 type session struct {
 	number  uint64
+	started time.Time
 	config  sessionConfig
 	node    *Node
 	server  *tsnet.Server
@@ -55,7 +56,7 @@ func (n *Node) startSession(config sessionConfig, hostname string) (*session, er
 	if err := os.RemoveAll(n.opts.Dir); err != nil {
 		return nil, fmt.Errorf("emptying the scratch directory: %w", err)
 	}
-	s := &session{number: sessionCount.Add(1), config: config, node: n, pings: make(chan struct{}, maxPings)}
+	s := &session{number: sessionCount.Add(1), started: time.Now(), config: config, node: n, pings: make(chan struct{}, maxPings)}
 	s.names.Store(new(nameIndex))
 	s.server = &tsnet.Server{
 		Dir:        n.opts.Dir,
@@ -133,6 +134,10 @@ func (s *session) rejection() (reason string, rejected bool) {
 	}
 	return "", false
 }
+
+// halted reports whether the backend has stopped itself, which it does when
+// the tailnet demands logs. It then no longer listens to the control plane.
+func (s *session) halted() bool { return !s.backend.Prefs().WantRunning() }
 
 // applyConfig sets the preferences that come from the config.
 func (s *session) applyConfig(config wire.Node) error {

@@ -101,6 +101,10 @@ func (n *Node) observe(failure error) *Status {
 		if n.login.asked && status.ID != "" {
 			status.Problem = problemLoggedOut
 		}
+		// Asking again is no news until there is an answer.
+		if last := n.Status(); last.Problem == problemLogsRequired && status.Problem == problemConnecting && !s.config.uploadLogs {
+			status.Device = last.Device
+		}
 	case failure != nil:
 		status.Problem = &towlinev1.Problem{Reason: "DeviceFailed", Message: failure.Error()}
 	case n.login.refused != "":
@@ -135,7 +139,7 @@ func (s *session) observe(status *Status) {
 	}
 
 	switch state := s.backend.State(); {
-	case !s.config.uploadLogs && nm.HasCap(tailcfg.CapabilityDataPlaneAuditLogs):
+	case s.halted():
 		status.Problem = problemLogsRequired
 	case state == ipn.NeedsMachineAuth:
 		status.Problem = problemUnapproved

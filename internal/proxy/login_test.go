@@ -1,0 +1,176 @@
+package proxy
+
+import (
+	"errors"
+	"maps"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"tailscale.com/tailcfg"
+
+	"github.com/towline-k8s/towline/internal/wire"
+	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/control/model"
+)
+
+func (p *pod) awaitState(what string, condition func(data map[string][]byte) bool) {
+	p.t.Helper()
+	p.eventually(what, func() error { return expect(condition(p.secret(p.opts.Pod).Data), "something else") })
+}
+
+func (p *pod) awaitReissue(refused string) {
+	p.t.Helper()
+	p.awaitState("it asks for a key", func(data map[string][]byte) bool {
+		value, asked := data[wire.KeyReissue]
+		return asked && string(value) == refused
+	})
+}
+
+// awaitStored waits until the state Secret describes the device, and asks for nothing.
+func (p *pod) awaitStored(device wire.Device) {
+	p.t.Helper()
+	p.awaitState("the device is stored", func(data map[string][]byte) bool {
+		_, asked := data[wire.KeyReissue]
+		return !asked && wire.NodeID(&corev1.Secret{Data: data}) == device.ID && len(data[string(data[wire.KeyCurrentProfile])]) > 0 &&
+			string(data[wire.KeyDeviceID]) == device.ID && string(data[wire.KeyDeviceFQDN]) == device.FQDN+"." &&
+			string(data[wire.KeyPodUID]) == string(p.opts.PodUID)
+	})
+}
+
+func (p *pod) awaitNewDevice(old wire.Device) {
+	p.t.Helper()
+	device := p.await("it has a new device", func(r wire.Report) bool { return r.Device.Running && r.Device.ID != old.ID }).Device
+	p.awaitStored(device)
+	if device.FQDN != old.FQDN {
+		p.t.Errorf("the new device is called %s, not %s", device.FQDN, old.FQDN)
+	}
+}
+
+func TestIdentitySurvivesARestartAndALostSecret(t *testing.T) {
+	w := newWorld(t)
+	p := w.newPod("edge", 0, false).start()
+	device := p.awaitRunning()
+	p.awaitStored(device)
+	p.configure(func(c *wire.Config) { c.Node.AuthKey = "" })
+
+	w.remove(w.secret(p.opts.Pod))
+	w.create(&corev1.Secret{ObjectMeta: w.meta(p.opts.Pod)})
+	p.awaitStored(device)
+	before := w.secret(p.opts.Pod).Data
+
+	p.stop()
+	if again := p.start().awaitRunning(); again.ID != device.ID {
+		t.Errorf("it came back as %s, not %s", again.ID, device.ID)
+	}
+	p.awaitStored(device)
+	after := w.secret(p.opts.Pod).Data
+	if !maps.EqualFunc(before, after, func(a, b []byte) bool { return string(a) == string(b) || string(b) == string(p.opts.PodUID) }) {
+		t.Error("the restart changed more than the Pod's UID")
+	}
+}
+
+func TestConfigAppliesLive(t *testing.T) {
+	w := newWorld(t)
+	p := w.newPod("edge", 0, false).start()
+	id := p.awaitRunning().ID
+	p.configure(func(c *wire.Config) { c.Node.Hostname = "renamed" })
+	p.awaitStored(p.await("it is renamed", func(r wire.Report) bool {
+		return r.Device.ID == id && r.Device.FQDN == "renamed."+w.control.Domain()
+	}).Device)
+}
+
+func TestRefusedKeyIsReplaced(t *testing.T) {
+	w := newWorld(t)
+	p := w.newPod("edge", 0, true)
+	w.check(w.control.SpendKey(p.config.Node.AuthKey))
+	p.start().awaitDeviceProblem("AuthKeyRefused")
+	p.awaitReissue(p.config.Node.AuthKey)
+
+	p.configure(func(c *wire.Config) { c.Node.AuthKey = w.key(proxyTag) })
+	p.awaitStored(p.awaitRunning())
+	if devices := w.control.Devices(); len(devices) != 1 {
+		t.Errorf("got %d devices, want 1", len(devices))
+	}
+}
+
+func TestExpiredLoginIsReplaced(t *testing.T) {
+	for name, whileStopped := range map[string]bool{"while running": false, "while stopped": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			p := w.newPod("edge", 0, false).start()
+			old := p.awaitRunning()
+			p.configure(func(c *wire.Config) { c.Node.AuthKey = "" })
+			if whileStopped {
+				p.stop()
+			}
+			w.check(w.control.ExpireDevice(old.ID))
+			if whileStopped {
+				p.start()
+			}
+			p.awaitDeviceProblem("LoginExpired")
+			p.awaitReissue("")
+
+			w.check(w.control.DeleteDevice(old.ID))
+			p.configure(func(c *wire.Config) { c.Node.AuthKey = w.key(proxyTag) })
+			p.awaitNewDevice(old)
+		})
+	}
+}
+
+func TestRevokedDeviceLogsInAfresh(t *testing.T) {
+	w := newWorld(t)
+	p := w.newPod("edge", 0, false).start()
+	old := p.awaitRunning()
+	w.check(w.control.DeleteDevice(old.ID))
+	p.configure(func(c *wire.Config) { c.Node.AuthKey, c.Settings.Revoked = "", old.ID })
+	p.awaitDeviceProblem("WaitingForAuthKey")
+	p.awaitState("the identity is gone", func(data map[string][]byte) bool { return wire.NodeID(&corev1.Secret{Data: data}) == "" })
+
+	p.configure(func(c *wire.Config) { c.Node.AuthKey = w.key(proxyTag) })
+	p.awaitNewDevice(old)
+}
+
+func TestFailingControlPlaneIsNoReasonToAskForAKey(t *testing.T) {
+	w := newWorld(t)
+	p := w.newPod("edge", 0, false)
+	for range 2 { // with a key, then with an identity
+		w.control.Inject(control.Fault{Path: "/machine/register", Status: 500, Times: 5})
+		p.start().awaitStored(p.awaitRunning())
+		p.stop()
+	}
+	if devices := w.control.Devices(); len(devices) != 1 {
+		t.Errorf("got %d devices, want 1", len(devices))
+	}
+}
+
+func TestLoginIsKeptUntilTheAPIServerReturns(t *testing.T) {
+	w := newWorld(t)
+	w.control.SetOutage(true)
+	p := w.newPod("edge", 0, false).start()
+	p.awaitState("the machine key is stored", func(data map[string][]byte) bool { return len(data[wire.KeyMachineKey]) > 0 })
+	p.apiDown.Store(true)
+	w.control.SetOutage(false)
+	w.eventually("the device has an address", func() error { return p.probe(wire.PathHealth, 200, "ok") })
+	p.apiDown.Store(false)
+	p.awaitStored(p.awaitRunning())
+}
+
+func TestTailnetsDemandsAreReported(t *testing.T) {
+	w := newWorld(t)
+	p := w.newPod("edge", 0, false).start()
+	id := p.awaitRunning().ID
+
+	w.check(w.control.AuthorizeDevice(id, false))
+	p.awaitDeviceProblem("DeviceNotApproved")
+	w.check(errors.Join(p.probe(wire.PathReady, 503, "not approved"), w.control.AuthorizeDevice(id, true)))
+	p.awaitRunning()
+
+	w.check(w.control.EditPolicy(func(policy *control.Policy) {
+		policy.NodeAttrs = []control.NodeAttr{{Targets: []string{model.Anyone}, Caps: tailcfg.NodeCapMap{tailcfg.CapabilityDataPlaneAuditLogs: nil}}}
+	}))
+	p.awaitDeviceProblem("LogUploadRequired")
+	w.check(w.control.EditPolicy(func(policy *control.Policy) { policy.NodeAttrs = nil }))
+	if again := p.awaitRunning(); again.ID != id {
+		t.Errorf("it came back as %s, not %s", again.ID, id)
+	}
+}
