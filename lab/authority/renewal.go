@@ -11,7 +11,11 @@ import (
 	"time"
 )
 
-const defaultPollInterval = 6 * time.Hour
+const (
+	defaultPollInterval = 6 * time.Hour
+	// minWindow keeps a window valid for clients that count in whole seconds.
+	minWindow = 2 * time.Second
+)
 
 // RenewNow makes the renewal information (ARI) of every certificate issued so
 // far for name say that it is overdue. Later certificates are not affected.
@@ -46,7 +50,7 @@ type window struct {
 func renewalWindow(cert *x509.Certificate) window {
 	life := cert.NotAfter.Sub(cert.NotBefore)
 	start := cert.NotAfter.Add(-life / 3)
-	return window{start, start.Add(life / 50)}
+	return window{start, start.Add(max(life/50, minWindow))}
 }
 
 func (s *Server) renewalInfo(w http.ResponseWriter, r *http.Request) {

@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 	envknob.SetNoLogsNoSupport()
 	envknob.Setenv("TS_DISABLE_PORTMAPPER", "1")
 	envknob.Setenv("TS_PANIC_IF_HIT_MAIN_CONTROL", "1")
+	// Otherwise a restarted client sometimes runs on a map that it cached on disk.
+	envknob.Setenv("TS_USE_CACHED_NETMAP", "false")
 	netns.SetEnabled(false)
 	os.Exit(m.Run())
 }
@@ -131,6 +133,7 @@ func (d *device) call(addr netip.Addr, port uint16) (string, error) {
 		return "", err
 	}
 	defer func() { _ = conn.Close() }()
+	must(d.t, conn.SetDeadline(time.Now().Add(time.Second)))
 	greeting, err := io.ReadAll(conn)
 	return string(greeting), err
 }
