@@ -26,6 +26,7 @@ func (s *session) intercept(sys *tsd.System) bool {
 	if !ok {
 		return false
 	}
+	s.stack = stack
 	handler := s.node.opts.Handler
 	stack.GetTCPHandlerForFlow = func(src, dst netip.AddrPort) (func(net.Conn), bool) {
 		return handler.TCP(src, dst), true
@@ -92,7 +93,11 @@ func (n *Node) ListenPacket(addr netip.AddrPort) (net.PacketConn, error) {
 	if s == nil {
 		return nil, ErrNotRunning
 	}
-	conn, err := s.server.ListenPacket("udp", addr.String())
+	network := "udp6"
+	if addr.Addr().Is4() {
+		network = "udp4"
+	}
+	conn, err := s.stack.ListenPacket(network, addr.String())
 	if err != nil {
 		return nil, fmt.Errorf("listening on UDP %s: %w", addr, err)
 	}

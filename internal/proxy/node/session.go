@@ -15,6 +15,7 @@ import (
 	"tailscale.com/ipn/ipnlocal"
 	"tailscale.com/logtail"
 	"tailscale.com/tsnet"
+	"tailscale.com/wgengine/netstack"
 
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -34,6 +35,7 @@ type session struct {
 	node    *Node
 	server  *tsnet.Server
 	backend *ipnlocal.LocalBackend
+	stack   *netstack.Impl
 	cancel  context.CancelFunc
 	watcher sync.WaitGroup
 
