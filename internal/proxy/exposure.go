@@ -155,6 +155,7 @@ func (r *reconciler) build(e *towlinev1.Exposure) *served {
 	}
 	if e.Spec.Shared != nil {
 		s.place = newServicePlace(r.replica, e, s.job, later)
+		r.startup.shared = r.startup.shared || !r.startup.listed
 	} else {
 		s.place = &devicePlace{table: r.table, job: s.job}
 	}

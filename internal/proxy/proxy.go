@@ -104,6 +104,9 @@ func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *c
 			p.reconciler.notify(tailnetChanged)
 		},
 	})
+	if wire.NodeID(secret) != "" {
+		p.reconciler.startup.resumed = time.Now()
+	}
 	p.certs = certs.New(certs.Options{
 		Secrets:     cluster.certificates,
 		Pod:         opts.Pod,

@@ -150,7 +150,7 @@ func (r *reconciler) updateHealth() {
 		state.NotReady = "starting"
 	default:
 		if done, patience := r.startup.finished(time.Now()); !done {
-			state.NotReady = "not all Exposures are served yet"
+			state.NotReady = "not all Exposures can take over traffic yet"
 			r.queue.AddAfter(work{event: patienceOver}, patience)
 		}
 	}

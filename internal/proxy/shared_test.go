@@ -121,6 +121,8 @@ func TestRollingRestartNeverLeavesASiteWithoutAHost(t *testing.T) {
 	for _, p := range pods {
 		p.awaitServing(e)
 	}
+	browser, url := user.browser(addrs[0]), "https://"+e.Status.FQDN
+	w.awaitPage(browser, url, "shop:"+control.DefaultUser)
 
 	for _, p := range pods {
 		var stopping sync.WaitGroup
@@ -130,7 +132,9 @@ func TestRollingRestartNeverLeavesASiteWithoutAHost(t *testing.T) {
 		if service, _ := w.control.Service("svc:shop"); service.Primary == "" || service.Primary == id {
 			t.Fatalf("after %s stopped, the Service is %+v", p.opts.Pod, service)
 		}
-		w.awaitPage(user.browser(addrs[0]), "https://"+e.Status.FQDN, "shop:"+control.DefaultUser)
+		if _, err := fetch(browser, url); err != nil {
+			t.Fatalf("the first request after %s stopped: %v", p.opts.Pod, err)
+		}
 
 		p.start().awaitReady()
 		service, _ := w.control.Service("svc:shop")

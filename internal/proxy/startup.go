@@ -7,6 +7,12 @@ import "time"
 // soon would let a rollout stop the only replica that serves.
 const startupPatience = 10 * time.Second
 
+// stalePathTime is how long a Tailscale client may go on sending to the UDP
+// address of this device's previous Pod, 6.5 s, with a margin. A shared address
+// that moved here sooner would lose the client's handshake and stall for five
+// seconds. It is the client's timer, so it is not scaled either.
+const stalePathTime = 7 * time.Second
+
 // startup decides when a new replica has caught up with its fleet.
 type startup struct {
 	// listed is true once the first listing has been through the queue.
@@ -15,6 +21,10 @@ type startup struct {
 	pending map[string]bool
 	// progress is when the device started running, or an Exposure last settled.
 	progress time.Time
+	// resumed is when this process took over a stored identity, or zero.
+	resumed time.Time
+	// shared is true if the first listing has a shared address.
+	shared bool
 }
 
 func (s *startup) note(name string, settled bool) {
@@ -31,6 +41,9 @@ func (s *startup) note(name string, settled bool) {
 func (s *startup) finished(now time.Time) (done bool, retry time.Duration) {
 	if !s.listed {
 		return false, startupPatience
+	}
+	if remaining := stalePathTime - now.Sub(s.resumed); s.shared && remaining > 0 {
+		return false, remaining
 	}
 	if remaining := startupPatience - now.Sub(s.progress); len(s.pending) > 0 && remaining > 0 {
 		return false, remaining

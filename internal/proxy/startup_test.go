@@ -23,3 +23,20 @@ func TestStartupWaitsOnlyForTheFirstListing(t *testing.T) {
 	s.note("later", false)
 	want("with a later one on its way", 0, true)
 }
+
+func TestResumedIdentityOutwaitsClientsOldPaths(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		startup startup
+		wait    time.Duration
+	}{
+		"new identity":      {startup{listed: true, shared: true}, 0},
+		"no shared address": {startup{listed: true, resumed: now}, 0},
+		"just resumed":      {startup{listed: true, shared: true, resumed: now}, stalePathTime},
+		"resumed long ago":  {startup{listed: true, shared: true, resumed: now.Add(-stalePathTime)}, 0},
+	} {
+		if done, retry := c.startup.finished(now); done != (c.wait == 0) || retry != c.wait {
+			t.Errorf("%s: got %v and %s", name, done, retry)
+		}
+	}
+}
