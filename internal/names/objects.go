@@ -10,9 +10,9 @@ import (
 
 const (
 	maxLabel = 63
-	// maxFleet leaves room for the revision hash that a StatefulSet's name
+	// MaxFleet leaves room for the revision hash that a StatefulSet's name
 	// gains in its Pods' labels.
-	maxFleet = 52
+	MaxFleet = 52
 )
 
 // Hash gives the first n hex digits of the SHA-256 of the parts.
@@ -36,7 +36,7 @@ func Shorten(s string) string {
 func Child(parentType, namespace, name string) string {
 	suffix := "-" + Hash(12, parentType, namespace, name)
 	stem := "ts-" + strings.ReplaceAll(name, ".", "-")
-	stem = stem[:min(len(stem), maxFleet-len(suffix))]
+	stem = stem[:min(len(stem), MaxFleet-len(suffix))]
 	return strings.TrimRight(stem, "-") + suffix
 }
 
@@ -67,3 +67,6 @@ func IsUpstreamImage(image string) bool {
 	}
 	return false
 }
+
+// Ledger names the ConfigMap in which the operator records a fleet's devices.
+func Ledger(fleet string) string { return fleet + "-devices" }

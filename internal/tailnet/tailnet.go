@@ -81,6 +81,8 @@ type Device struct {
 	// Name is the first label of its DNS name, which differs from the
 	// hostname it asked for after a clash.
 	Name string
+	// Domain is the rest of its DNS name, where the control plane tells it.
+	Domain string
 	// MachineKey is the public machine key, "mkey:<hex>".
 	MachineKey string
 	Addresses  []netip.Addr

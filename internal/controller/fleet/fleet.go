@@ -1,0 +1,172 @@
+// Package fleet provisions, observes and removes fleets of proxies: their
+// workloads, Secrets, auth keys and devices. ProxyGroups and private fleets
+// both go through it, so there is one copy of each step.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+// +kubebuilder:rbac:namespace=tailscale,groups="",resources=secrets;configmaps;serviceaccounts;services,verbs=get;list;watch;create;update;patch;delete
+// +kubebuilder:rbac:namespace=tailscale,groups="",resources=pods,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:namespace=tailscale,groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:namespace=tailscale,groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:namespace=tailscale,groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=tailscale.com,resources=proxyclasses,verbs=get;list;watch
+
+// pollInterval is how often settled objects are compared with the control
+// plane, which sends no events.
+const pollInterval = 15 * time.Second
+
+// Config is what the operator's settings mean for every fleet.
+type Config struct {
+	render.Install
+	// OperatorID names this install as an owner, and in key descriptions.
+	OperatorID string
+	// OwnerTag, if set, is on every device of this install and on no other.
+	OwnerTag             string
+	LogUpload            bool
+	ACMEDirectory        string
+	ACMEStagingDirectory string
+}
+
+// Tailnets finds a tailnet by the name of its Tailnet resource; "" is the
+// operator's own. An unusable one is an error, never the default.
+type Tailnets func(ctx context.Context, name string) (*tailnet.Tailnet, error)
+
+// Manager looks after all fleets. One fleet must not be worked on twice at once.
+type Manager struct {
+	Config
+	Tailnets Tailnets
+	// Pacer spaces out failing calls to control planes.
+	Pacer *tailnet.Pacer
+
+	client client.Client
+	// live reads past the cache, before steps that cannot be undone.
+	live     client.Reader
+	reports  reportCache
+	reissues sync.Map // fleet name to *rate.Limiter
+}
+
+// NewManager returns a Manager. The cache behind c needs AddIndexes.
+func NewManager(c client.Client, live client.Reader, config Config, tailnets Tailnets) *Manager {
+	return &Manager{Config: config, Tailnets: tailnets, Pacer: tailnet.NewPacer(config.Scale), client: c, live: live}
+}
+
+// Poll is how long a settled object waits for its next check.
+func (m *Manager) Poll() time.Duration { return m.Scale.Of(pollInterval) }
+
+// Spec is what a ProxyGroup or an Exposure asks of its fleet. Install,
+// Replicas and Class are filled in here.
+type Spec struct {
+	render.Fleet
+	// Hostnames has one entry for each replica.
+	Hostnames []string
+	Tags      []string
+	Tailnet   string
+	ClassName string
+}
+
+// job is one pass over one fleet.
+type job struct {
+	*Manager
+	spec   Spec
+	net    *tailnet.Tailnet
+	ledger *ledger
+}
+
+func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
+	spec.Install, spec.Replicas = m.Install, len(spec.Hostnames)
+	net, err := m.Tailnets(ctx, spec.Tailnet)
+	if err != nil {
+		return nil, err
+	}
+	ledger, err := m.loadLedger(ctx, m.client, spec.Name)
+	return &job{Manager: m, spec: spec, net: net, ledger: ledger}, err
+}
+
+// Ensure moves a fleet toward its Spec. It returns what a user should know
+// about the fleet's devices, and an error for a step that failed.
+// While the ProxyClass is unusable, nothing is made or changed.
+func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, error) {
+	var err error
+	if spec.Class, err = m.readyClass(ctx, spec.ClassName); err != nil {
+		return nil, err
+	}
+	j, err := m.begin(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.open(ctx); err != nil {
+		return nil, err
+	}
+	observed, err := m.Observe(ctx, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+
+	// One replica's trouble holds up neither the others nor the workload.
+	var problems []*towlinev1.Problem
+	var failures []error
+	for ordinal := range j.spec.Replicas {
+		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))
+		problems, failures = append(problems, problem), append(failures, err)
+	}
+	failures = append(failures, j.ensureWorkload(ctx, observed), j.removeSurplus(ctx))
+	return kube.Worst(problems...), first(failures)
+}
+
+// first gives the first real failure, else the first sign of an outdated cache.
+func first(errs []error) error {
+	for _, err := range errs {
+		if err != nil && !kube.Outdated(err) {
+			return err
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// ReasonClassNotReady is the reason of the Problem for an unusable ProxyClass.
+const ReasonClassNotReady = "ProxyClassNotReady"
+
+func (m *Manager) readyClass(ctx context.Context, name string) (*tsv1.ProxyClass, error) {
+	if name == "" {
+		return nil, nil
+	}
+	class := &tsv1.ProxyClass{}
+	problem := &towlinev1.Problem{Reason: ReasonClassNotReady}
+	err := m.client.Get(ctx, client.ObjectKey{Name: name}, class)
+	ready := meta.FindStatusCondition(class.Status.Conditions, tsv1.ConditionProxyClassReady)
+	switch {
+	case apierrors.IsNotFound(err):
+		problem.Message = fmt.Sprintf("ProxyClass %q does not exist: create it, or name another", name)
+	case err != nil:
+		return nil, err
+	case ready == nil || ready.ObservedGeneration != class.Generation:
+		problem.Message, problem.Severity = fmt.Sprintf("waiting for ProxyClass %q to be checked", name), towlinev1.Waiting
+	case ready.Status != metav1.ConditionTrue:
+		problem.Message = fmt.Sprintf("ProxyClass %q is not ready: %s", name, ready.Message)
+	default:
+		return class, nil
+	}
+	return nil, problem
+}
+
+func (m *Manager) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: m.Namespace, Name: name}
+}

@@ -1,0 +1,116 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+// SetupGrants starts the controller that lets each fleet read its certificate
+// Secrets and no others. Being keyed by fleet, it joins a burst of new
+// certificates into few writes.
+func (m *Manager) SetupGrants(mgr ctrl.Manager) error {
+	grantFleet := func(obj client.Object) string {
+		if obj.GetLabels()[names.LabelPart] != render.PartGrant {
+			return ""
+		}
+		return m.Of(obj)
+	}
+	return ctrl.NewControllerManagedBy(mgr).Named("grants").
+		Watches(&corev1.Secret{}, kube.EnqueueNamed(m.Namespace, certificateFleet)).
+		Watches(&rbacv1.Role{}, kube.EnqueueNamed(m.Namespace, grantFleet)).
+		Watches(&rbacv1.RoleBinding{}, kube.EnqueueNamed(m.Namespace, grantFleet)).
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			return kube.Result(ctx, 0, m.grant(ctx, req.Name))
+		}))
+}
+
+func (m *Manager) grant(ctx context.Context, fleet string) error {
+	var secrets corev1.SecretList
+	if err := m.client.List(ctx, &secrets, client.MatchingFields{indexCertificates: fleet}, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	var roles rbacv1.RoleList
+	if err := m.client.List(ctx, &roles, client.MatchingFields{IndexFleet: fleet}, client.MatchingLabels{names.LabelPart: render.PartGrant}); err != nil {
+		return err
+	}
+	wanted, copies := sets.New[string](), sets.New[string]()
+	for i := range secrets.Items {
+		secret := &secrets.Items[i]
+		wanted.Insert(secret.Name)
+		if secret.Labels[names.LabelPart] == render.PartCopy {
+			copies.Insert(secret.Name)
+		}
+	}
+
+	for index, batch := range distribute(wanted, grantedByIndex(fleet, roles.Items)) {
+		role := render.Grant(m.Namespace, fleet, index, sets.List(batch.Difference(copies)), sets.List(batch.Intersection(copies)))
+		for _, part := range inOrder(role, render.Binding(role, fleet), batch.Len() > 0) {
+			var err error
+			if batch.Len() > 0 {
+				err = kube.Apply(ctx, m.client, part)
+			} else if err = m.client.Get(ctx, client.ObjectKeyFromObject(part), part); err == nil {
+				err = kube.Delete(ctx, m.client, part)
+			}
+			if client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// grantedByIndex gives the names that each existing Role grants.
+func grantedByIndex(fleet string, roles []rbacv1.Role) map[int][]string {
+	granted := map[int][]string{}
+	for _, role := range roles {
+		if index, ok := names.Ordinal(render.GrantPrefix(fleet), role.Name); ok {
+			granted[index] = nil
+			for _, rule := range role.Rules {
+				granted[index] = append(granted[index], rule.ResourceNames...)
+			}
+		}
+	}
+	return granted
+}
+
+// distribute shares names out among Roles. A name stays where it is, so that
+// one change rewrites one Role and no grant lapses on the way.
+func distribute(wanted sets.Set[string], granted map[int][]string) map[int]sets.Set[string] {
+	batches, left := map[int]sets.Set[string]{}, wanted.Clone()
+	for _, index := range slices.Sorted(maps.Keys(granted)) {
+		batches[index] = left.Intersection(sets.New(granted[index]...))
+		left.Delete(granted[index]...)
+	}
+	index := 0
+	for _, name := range sets.List(left) {
+		for batches[index].Len() >= render.MaxGrant {
+			index++
+		}
+		if batches[index] == nil {
+			batches[index] = sets.New[string]()
+		}
+		batches[index].Insert(name)
+	}
+	return batches
+}
+
+// inOrder makes a Role first, since only an existing Role may be bound, and
+// deletes it last, since its binding is found through it.
+func inOrder(role, binding client.Object, making bool) []client.Object {
+	if making {
+		return []client.Object{role, binding}
+	}
+	return []client.Object{binding, role}
+}

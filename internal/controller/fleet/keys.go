@@ -1,0 +1,111 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const (
+	// keyLifetime is short because a replica whose key has expired asks for another.
+	keyLifetime = time.Hour
+	// reissueInterval paces a fleet's replacement keys, after one for each replica.
+	reissueInterval = 30 * time.Second
+)
+
+// needsKey reports whether a replica has no working login and no untried key.
+func needsKey(s stored, record Record, observed Replica) bool {
+	offered := s.config.Node.AuthKey
+	if refused, asking := s.state.Data[wire.KeyReissue]; asking && (offered == "" || offered == string(refused)) {
+		return true
+	}
+	if id := s.nodeID(); id != "" {
+		return record.ID == id && record.Dead
+	}
+	// A running proxy whose Secret was lost writes its identity back.
+	holdsIdentity := record.ID != "" && !record.Dead && observed.Report.Device.ID == record.ID
+	return offered == "" && !holdsIdentity
+}
+
+// issueKey puts a new auth key into config, and removes the device that the
+// replica had, so that the new one gets the same name.
+func (j *job) issueKey(ctx context.Context, ordinal int, s stored, config *wire.Config) error {
+	replica, tags := names.Replica(j.spec.Name, ordinal), j.deviceTags()
+	previous := cmp.Or(s.nodeID(), j.ledger.Devices[ordinal].ID)
+	_, asking := s.state.Data[wire.KeyReissue]
+
+	return j.Pacer.Do("key/"+replica+"/"+strings.Join(tags, ","), func() error {
+		if (asking || previous != "") && !j.reissueLimiter().Allow() {
+			return &towlinev1.Problem{Reason: "LoginFailing", Message: fmt.Sprintf(
+				"Pod %s keeps losing its login; a new key is issued every %s: check that the tailnet accepts keys for %s",
+				replica, j.Scale.Of(reissueInterval), strings.Join(tags, ", "))}
+		}
+		if err := j.deleteKeys(ctx, replica); err != nil {
+			return err
+		}
+		if err := j.deleteDevice(ctx, ordinal, s.state); err != nil {
+			return err
+		}
+		if _, err := j.FreeName(ctx, j.net, j.spec.Hostnames[ordinal]); err != nil {
+			return err
+		}
+		key, err := j.net.MintKey(ctx, tailnet.KeyRequest{Tags: tags, Description: j.KeyDescription(replica), Lifetime: keyLifetime})
+		if err != nil {
+			return err
+		}
+		log.FromContext(ctx).Info("issued an auth key", "replica", replica, "keyID", key.ID, "replaces", previous)
+		config.Node.AuthKey = string(key.Secret)
+		config.Settings.Revoked = cmp.Or(previous, config.Settings.Revoked)
+		return nil
+	})
+}
+
+func (j *job) reissueLimiter() *rate.Limiter {
+	known, _ := j.reissues.LoadOrStore(j.spec.Name, rate.NewLimiter(rate.Every(j.Scale.Of(reissueInterval)), j.spec.Replicas))
+	limiter := known.(*rate.Limiter)
+	limiter.SetBurst(j.spec.Replicas)
+	return limiter
+}
+
+// deleteKeys removes a replica's unused keys. They are found by description,
+// so a key whose reply was lost, or that a crash kept from being stored, goes too.
+func (j *job) deleteKeys(ctx context.Context, replica string) error {
+	keys, err := j.net.Keys(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if key.Description == j.KeyDescription(replica) {
+			if err := j.net.DeleteKey(ctx, key.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// KeyPrefix begins the description of every key of this install.
+func (m *Manager) KeyPrefix() string { return "towline " + names.Hash(12, m.OperatorID) + " " }
+
+// KeyDescription is the description of one replica's keys.
+func (m *Manager) KeyDescription(replica string) string {
+	return m.KeyPrefix() + names.Hash(16, replica)
+}
+
+func (j *job) deviceTags() []string {
+	if j.OwnerTag == "" || slices.Contains(j.spec.Tags, j.OwnerTag) {
+		return j.spec.Tags
+	}
+	return append(slices.Clone(j.spec.Tags), j.OwnerTag)
+}

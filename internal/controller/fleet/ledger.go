@@ -1,0 +1,108 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+const ledgerKey = "devices.json"
+
+// Ledger is the operator's record of a fleet's devices. Proxies cannot write
+// it and it outlives a lost state Secret, so it is the proof that a device is
+// ours. It exists before the fleet's first key and is removed last.
+type Ledger struct {
+	Tailnet string `json:"tailnet,omitempty"`
+	// Domain is the MagicDNS suffix of the devices.
+	Domain string `json:"domain,omitempty"`
+	// Kept is the hostname under which the devices wait for their next object.
+	Kept string `json:"kept,omitempty"`
+	// Devices is keyed by ordinal.
+	Devices map[int]Record `json:"devices,omitempty"`
+}
+
+// Record is one device in a Ledger.
+type Record struct {
+	ID string `json:"id"`
+	// Dead is true once the control plane has deleted or expired it.
+	Dead bool `json:"dead,omitempty"`
+}
+
+// ReadLedger reads a fleet's ledger ConfigMap.
+func ReadLedger(cm *corev1.ConfigMap) (Ledger, error) {
+	ledger := Ledger{Devices: map[int]Record{}}
+	if raw := cm.Data[ledgerKey]; raw != "" && cm.Labels[names.LabelPart] == render.PartLedger {
+		if err := json.Unmarshal([]byte(raw), &ledger); err != nil {
+			return ledger, fmt.Errorf("ConfigMap %s is unreadable; restore it, or delete it to have it rebuilt: %w", cm.Name, err)
+		}
+	}
+	return ledger, nil
+}
+
+// ledger is a Ledger with the object it came from, which is nil if there is none.
+type ledger struct {
+	Ledger
+	object *corev1.ConfigMap
+}
+
+func (m *Manager) loadLedger(ctx context.Context, from client.Reader, fleet string) (*ledger, error) {
+	cm := &corev1.ConfigMap{}
+	switch err := from.Get(ctx, m.key(names.Ledger(fleet)), cm); {
+	case apierrors.IsNotFound(err):
+		return &ledger{Ledger: Ledger{Devices: map[int]Record{}}}, nil
+	case err != nil:
+		return nil, err
+	}
+	content, err := ReadLedger(cm)
+	return &ledger{content, cm}, err
+}
+
+// open checks that the fleet's name is free, and starts its ledger.
+func (j *job) open(ctx context.Context) error {
+	for _, want := range []client.Object{j.spec.ServiceAccount(), j.spec.StatefulSet(), j.spec.Ledger()} {
+		live := want.DeepCopyObject().(client.Object)
+		if err := j.client.Get(ctx, client.ObjectKeyFromObject(want), live); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		gvk, err := j.client.GroupVersionKindFor(want)
+		if err == nil {
+			err = kube.CheckOwner(gvk.Kind, live, want)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return j.record(ctx, func(l *Ledger) { l.Tailnet, l.Kept = j.spec.Tailnet, "" })
+}
+
+// record edits the ledger and stores it if it changed.
+func (j *job) record(ctx context.Context, edit func(*Ledger)) error {
+	edit(&j.ledger.Ledger)
+	encoded, err := json.Marshal(j.ledger.Ledger)
+	if err != nil {
+		return err
+	}
+	want := j.spec.Ledger()
+	want.Data = map[string]string{ledgerKey: string(encoded)}
+	cm := j.ledger.object
+	if cm == nil {
+		if err := j.client.Create(ctx, want); err != nil {
+			return fmt.Errorf("creating ConfigMap %s: %w", want.Name, err)
+		}
+		j.ledger.object = want
+		return nil
+	}
+	return kube.Update(ctx, j.client, cm, func() {
+		cm.Data = want.Data
+		maps.Copy(cm.Labels, want.Labels)
+	})
+}

@@ -1,0 +1,185 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// Replica is one Pod of a fleet with what it reports. It shares memory with
+// the cache and must not be changed.
+type Replica struct {
+	Ordinal int
+	// Pod is nil for a replica that has none.
+	Pod *corev1.Pod
+	// Report is empty unless this very Pod wrote it and its proxy is running.
+	Report wire.Report
+	// Dead is true when the control plane no longer knows the device that the
+	// Pod believes it is.
+	Dead bool
+}
+
+// Replicas are a fleet's Pods by ascending ordinal.
+type Replicas []Replica
+
+// Observe reads a fleet's Pods and reports from the cache.
+func (m *Manager) Observe(ctx context.Context, fleet string) (Replicas, error) {
+	var pods corev1.PodList
+	if err := m.client.List(ctx, &pods, client.MatchingFields{IndexFleet: fleet}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	ledger, err := m.loadLedger(ctx, m.client, fleet)
+	if err != nil {
+		return nil, err
+	}
+	var replicas Replicas
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		ordinal, ok := names.Ordinal(fleet, pod.Name)
+		if !ok {
+			continue
+		}
+		replica := Replica{Ordinal: ordinal, Pod: pod}
+		cm := &corev1.ConfigMap{}
+		if err := m.client.Get(ctx, m.key(names.Report(pod.Name)), cm); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if report := m.Report(ctx, cm); report.PodUID == pod.UID && !containerStopped(pod) {
+			record := ledger.Devices[ordinal]
+			replica.Report, replica.Dead = report, record.Dead && record.ID == report.Device.ID
+		}
+		replicas = append(replicas, replica)
+	}
+	slices.SortFunc(replicas, func(a, b Replica) int { return a.Ordinal - b.Ordinal })
+	return replicas, nil
+}
+
+// At gives the replica with an ordinal, which has no Pod if there is none.
+func (rs Replicas) At(ordinal int) Replica {
+	for _, r := range rs {
+		if r.Ordinal == ordinal {
+			return r
+		}
+	}
+	return Replica{Ordinal: ordinal}
+}
+
+// Running keeps the replicas that are running.
+func (rs Replicas) Running() Replicas {
+	return slices.DeleteFunc(slices.Clone(rs), func(r Replica) bool { return !r.Running() })
+}
+
+// Running reports whether the replica is on the tailnet, alive and not on its
+// way out. A readiness gate plays no part, since gates wait for running replicas.
+func (r Replica) Running() bool {
+	if r.Pod == nil || r.Pod.DeletionTimestamp != nil || r.Dead || r.Report.Draining || !r.Report.Device.Running {
+		return false
+	}
+	return responsive(r.Pod)
+}
+
+// Domain is the MagicDNS suffix of the replica's device.
+func (r Replica) Domain() string {
+	_, domain, _ := strings.Cut(r.Report.Device.FQDN, ".")
+	return domain
+}
+
+// Entry gives what the replica reports about the current generation of e.
+func (r Replica) Entry(e *towlinev1.Exposure) (wire.Entry, bool) {
+	entry := r.Report.Exposures[e.Name]
+	if entry.Revision != wire.Revision(e) {
+		return wire.Entry{}, false
+	}
+	return entry, true
+}
+
+// Problem says why a replica is not running, if there is more to say than that it is starting.
+func (r Replica) Problem() *towlinev1.Problem {
+	switch {
+	case r.Pod == nil || r.Pod.DeletionTimestamp != nil:
+		return nil
+	case r.Dead:
+		return &towlinev1.Problem{Reason: "DeviceGone", Message: fmt.Sprintf("the device of Pod %s was deleted or has expired in the control plane; it is being replaced", r.Pod.Name)}
+	case r.Report.Device.Problem != nil:
+		problem := *r.Report.Device.Problem
+		problem.Message = fmt.Sprintf("Pod %s: %s", r.Pod.Name, problem.Message)
+		return &problem
+	}
+	return podProblem(r.Pod)
+}
+
+func podProblem(pod *corev1.Pod) *towlinev1.Problem {
+	if c := podCondition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+		return &towlinev1.Problem{Reason: "PodUnschedulable", Message: fmt.Sprintf("Pod %s fits no node; check the ProxyClass and the cluster's capacity: %s", pod.Name, c.Message)}
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if w := status.State.Waiting; w != nil && w.Reason != "ContainerCreating" && w.Reason != "PodInitializing" {
+			return &towlinev1.Problem{Reason: "PodFailing", Message: fmt.Sprintf("Pod %s with image %q cannot run (%s): see kubectl -n %s describe pod %s", pod.Name, status.Image, w.Reason, pod.Namespace, pod.Name)}
+		}
+	}
+	return nil
+}
+
+// responsive reports whether the Pod passes its probe on a node that is alive.
+// A lost node turns only Ready false, which a closed gate does too.
+func responsive(pod *corev1.Pod) bool {
+	for _, gate := range pod.Spec.ReadinessGates {
+		opened := podCondition(pod, gate.ConditionType)
+		if opened.Status != corev1.ConditionTrue || podCondition(pod, corev1.PodReady).Reason == "ReadinessGatesNotReady" {
+			return podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue
+		}
+	}
+	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+func containerStopped(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.Name == render.ContainerName && s.State.Running == nil
+	})
+}
+
+func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == conditionType {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// reportCache keeps each report decoded, so that reconciling one Exposure
+// does not cost as much as the number that its fleet serves.
+type reportCache struct{ decoded sync.Map }
+
+type decodedReport struct {
+	version string
+	report  wire.Report
+}
+
+// Report decodes a report ConfigMap. An unreadable one counts as empty. The
+// result is shared and must not be changed.
+func (m *Manager) Report(ctx context.Context, cm *corev1.ConfigMap) wire.Report {
+	if len(cm.Data)+len(cm.BinaryData) == 0 {
+		return wire.Report{}
+	}
+	if known, ok := m.reports.decoded.Load(cm.Name); ok && known.(decodedReport).version == cm.ResourceVersion {
+		return known.(decodedReport).report
+	}
+	report, err := wire.ReadReport(cm)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "ignoring a proxy's report")
+	}
+	m.reports.decoded.Store(cm.Name, decodedReport{cm.ResourceVersion, report})
+	return report
+}

@@ -1,0 +1,162 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// stored is what a replica has in its Secrets, which are one in a private fleet.
+type stored struct {
+	state, configSecret *corev1.Secret
+	config              wire.Config
+}
+
+// nodeID is the identity that the replica holds and has not been told to drop.
+func (s stored) nodeID() string {
+	if id := wire.NodeID(s.state); id != s.config.Settings.Revoked {
+		return id
+	}
+	return ""
+}
+
+// ensureReplica makes a replica's Secrets and report, checks its device, and
+// gives it its config with a key if it needs one.
+func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) (*towlinev1.Problem, error) {
+	if err := j.ensureExists(ctx, "ConfigMap", j.spec.Report(ordinal), &corev1.ConfigMap{}); err != nil {
+		return nil, err
+	}
+	s, err := j.ensureSecrets(ctx, ordinal)
+	if err != nil {
+		return nil, err
+	}
+	problem, checkErr := j.checkDevice(ctx, ordinal, s, observed)
+
+	if !needsKey(s, j.ledger.Devices[ordinal], observed) && j.config(ordinal, s) == s.config {
+		return problem, checkErr
+	}
+	// An outdated copy would mint a second key, or write back a withdrawn one.
+	if s, err = j.readSecrets(ctx, j.live, ordinal); err != nil {
+		return problem, err
+	}
+	config := j.config(ordinal, s)
+	var keyErr error
+	if needsKey(s, j.ledger.Devices[ordinal], observed) {
+		keyErr = j.issueKey(ctx, ordinal, s, &config)
+	}
+	return problem, first([]error{j.writeConfig(ctx, s, config), keyErr, checkErr})
+}
+
+func (j *job) ensureSecrets(ctx context.Context, ordinal int) (stored, error) {
+	s := stored{state: &corev1.Secret{}}
+	if err := j.ensureExists(ctx, "Secret", j.spec.StateSecret(ordinal), s.state); err != nil {
+		return s, err
+	}
+	s.configSecret = s.state
+	if !j.spec.Private() {
+		s.configSecret = &corev1.Secret{}
+		if err := j.ensureExists(ctx, "Secret", j.spec.ConfigSecret(ordinal), s.configSecret); err != nil {
+			return s, err
+		}
+	}
+	s.config, _, _ = wire.ReadConfig(s.configSecret) // An unreadable config is written afresh.
+	return s, nil
+}
+
+func (j *job) readSecrets(ctx context.Context, from client.Reader, ordinal int) (stored, error) {
+	s := stored{state: &corev1.Secret{}, configSecret: &corev1.Secret{}}
+	if err := from.Get(ctx, client.ObjectKeyFromObject(j.spec.StateSecret(ordinal)), s.state); err != nil {
+		return s, err
+	}
+	if j.spec.Private() {
+		s.configSecret = s.state
+	} else if err := from.Get(ctx, j.key(j.spec.ConfigSecretName(ordinal)), s.configSecret); err != nil {
+		return s, err
+	}
+	s.config, _, _ = wire.ReadConfig(s.configSecret)
+	return s, nil
+}
+
+// ensureExists creates an object whose content others write, or brings its
+// labels and owner up to date. It leaves the stored object in live.
+func (j *job) ensureExists(ctx context.Context, kind string, want, live client.Object) error {
+	key := client.ObjectKeyFromObject(want)
+	err := j.client.Get(ctx, key, live)
+	if apierrors.IsNotFound(err) {
+		if err := j.client.Create(ctx, want); client.IgnoreAlreadyExists(err) != nil {
+			return fmt.Errorf("creating %s %s: %w", kind, key.Name, err)
+		}
+		err = j.live.Get(ctx, key, live)
+	}
+	if err != nil {
+		return err
+	}
+	if err := kube.CheckOwner(kind, live, want); err != nil {
+		return err
+	}
+	return kube.Update(ctx, j.client, live, func() {
+		maps.Copy(live.GetLabels(), want.GetLabels())
+		live.SetOwnerReferences(want.GetOwnerReferences())
+	})
+}
+
+// config is what the replica's config should be, given what it has stored.
+func (j *job) config(ordinal int, s stored) wire.Config {
+	config := wire.Config{
+		Node: wire.Node{
+			Version:   s.config.Node.Version,
+			Hostname:  j.spec.Hostnames[ordinal],
+			ServerURL: j.net.LoginServer,
+			AuthKey:   s.config.Node.AuthKey,
+		},
+		Settings: wire.Settings{
+			Revoked:       s.config.Settings.Revoked,
+			Replicas:      int32(j.spec.Replicas),
+			ACMEDirectory: j.ACMEDirectory,
+			LogUpload:     j.LogUpload,
+		},
+	}
+	if _, asking := s.state.Data[wire.KeyReissue]; s.nodeID() != "" && !asking {
+		config.Node.AuthKey = ""
+	}
+	if j.spec.Class == nil {
+		return config
+	}
+	class := j.spec.Class.Spec
+	config.Node.AcceptRoutes = class.Tailscale != nil && class.Tailscale.AcceptRoutes
+	config.Settings.Metrics = class.Metrics != nil && class.Metrics.Enable
+	config.Settings.Debug = config.Settings.Metrics
+	if set := class.StatefulSet; set != nil && set.Pod != nil && set.Pod.TailscaleContainer != nil && set.Pod.TailscaleContainer.Debug != nil {
+		config.Settings.Debug = set.Pod.TailscaleContainer.Debug.Enable
+	}
+	if class.UseLetsEncryptStagingEnvironment {
+		config.Settings.ACMEDirectory, config.Settings.ACMEStaging = j.ACMEStagingDirectory, true
+	}
+	return config
+}
+
+// writeConfig takes no lock on the Secret: only the operator writes these
+// keys, and a conflict with the proxy's own writes would lose a fresh key.
+func (j *job) writeConfig(ctx context.Context, s stored, config wire.Config) error {
+	after := s.configSecret.DeepCopy()
+	if err := config.WriteTo(after, j.spec.ConfigKeys()); err != nil {
+		return err
+	}
+	if equality.Semantic.DeepEqual(s.configSecret, after) {
+		return nil
+	}
+	// With no data yet, the patch sets the whole map; merging keeps the proxy's keys all the same.
+	if err := j.client.Patch(ctx, after, client.MergeFrom(s.configSecret)); err != nil {
+		return fmt.Errorf("writing the config in Secret %s: %w", after.Name, err)
+	}
+	return nil
+}

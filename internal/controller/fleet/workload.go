@@ -1,0 +1,121 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+// ensureWorkload applies the fleet's account, grants and StatefulSet, in that order.
+func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
+	ordinals := sets.New[int]()
+	for ordinal := range j.spec.Replicas {
+		ordinals.Insert(ordinal)
+	}
+	for _, replica := range observed {
+		ordinals.Insert(replica.Ordinal)
+	}
+	role := j.spec.Role(sets.List(ordinals))
+	parts := []client.Object{j.spec.ServiceAccount(), role, render.Binding(role, j.spec.Name)}
+	if j.spec.Private() {
+		parts = append(parts, j.spec.HeadlessService())
+	}
+	if !j.spec.Private() || j.spec.Parent.Type == names.ParentConnector {
+		parts = append(parts, j.spec.DisruptionBudget())
+	}
+	for _, part := range parts {
+		if err := kube.Apply(ctx, j.client, part); err != nil {
+			return err
+		}
+	}
+	return j.ensureStatefulSet(ctx, observed)
+}
+
+func (j *job) ensureStatefulSet(ctx context.Context, observed Replicas) error {
+	want, live := j.spec.StatefulSet(), &appsv1.StatefulSet{}
+	err := j.client.Get(ctx, j.key(want.Name), live)
+	exists := err == nil
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	// A selector is immutable, and a private fleet's holds its parent's UID.
+	if exists && !maps.Equal(live.Spec.Selector.MatchLabels, want.Spec.Selector.MatchLabels) {
+		return j.stop(ctx)
+	}
+	if !exists && slices.ContainsFunc(observed, func(r Replica) bool { return r.Pod.DeletionTimestamp != nil }) {
+		return nil // The old Pod's name is not free yet.
+	}
+
+	// A template that would be refused must not replace Pods that serve.
+	template, _ := want.Spec.Template.Marshal()
+	templateHash := names.Hash(12, string(template))
+	metav1.SetMetaDataAnnotation(&want.ObjectMeta, annotationAdmitted, templateHash)
+	if live.Annotations[annotationAdmitted] != templateHash || (len(observed) == 0 && j.spec.Replicas > 0) {
+		if err := j.Admit(ctx, want); err != nil {
+			return err
+		}
+	}
+	if err := kube.Apply(ctx, j.client, want); err != nil || !exists {
+		return err
+	}
+	return j.unstick(ctx, live, observed)
+}
+
+// annotationAdmitted is a hash of the last Pod template that passed Admit.
+const annotationAdmitted = "towline.dev/admitted"
+
+// ReasonPodRefused is the reason of the Problem that Admit returns.
+const ReasonPodRefused = "PodRefused"
+
+// Admit asks the API server, in a dry run, whether it would take the
+// workload's Pods. Otherwise only the StatefulSet's events would tell of a
+// refusal, for example by the namespace's Pod Security level.
+func (m *Manager) Admit(ctx context.Context, set *appsv1.StatefulSet) error {
+	template := set.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace, pod.Name = set.Namespace, set.Name+"-trial"
+	err := m.client.Create(ctx, pod, client.DryRunAll)
+	// A full quota says nothing about a Pod that replaces another.
+	if (apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota")) || apierrors.IsInvalid(err) {
+		return &towlinev1.Problem{Reason: ReasonPodRefused, Message: fmt.Sprintf(
+			"namespace %s refuses the proxy's Pods; change the ProxyClass or the namespace's policy: %v", set.Namespace, err)}
+	}
+	return nil
+}
+
+// unstick deletes Pods of an old revision that are not ready. An ordered
+// rollout waits for them for ever, even after the cause has been corrected.
+func (j *job) unstick(ctx context.Context, set *appsv1.StatefulSet, observed Replicas) error {
+	if set.Status.ObservedGeneration != set.Generation || set.Status.UpdateRevision == "" {
+		return nil
+	}
+	for _, r := range observed {
+		outdated := r.Pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision
+		if !outdated || r.Pod.DeletionTimestamp != nil || podCondition(r.Pod, corev1.PodReady).Status == corev1.ConditionTrue {
+			continue
+		}
+		// The cached StatefulSet may be older than the Pod that it made.
+		fresh := &appsv1.StatefulSet{}
+		if err := j.live.Get(ctx, j.key(set.Name), fresh); err != nil || fresh.ResourceVersion != set.ResourceVersion {
+			return client.IgnoreNotFound(err)
+		}
+		if err := kube.Delete(ctx, j.client, r.Pod.DeepCopy()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

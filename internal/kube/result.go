@@ -1,0 +1,82 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+// cacheLag is how soon to look again after acting on an outdated cache.
+const cacheLag = 100 * time.Millisecond
+
+// Outdated reports whether err only says that the cache was behind. Such an
+// error is retried at once and is never shown to users.
+func Outdated(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+// Explain turns a failure into what the user's object shows.
+func Explain(err error) *towlinev1.Problem {
+	if err == nil || Outdated(err) {
+		return nil
+	}
+	if problem, ok := errors.AsType[*towlinev1.Problem](err); ok {
+		return problem
+	}
+	reason := "ProvisioningFailed"
+	if failure, ok := errors.AsType[*tailnet.Error](err); ok {
+		reason = "ControlPlane" + string(failure.Kind)
+		if failure.Kind == tailnet.Foreign {
+			reason = "InvalidTailscaleService"
+		}
+	}
+	return &towlinev1.Problem{Reason: reason, Message: err.Error()}
+}
+
+// Result ends a reconcile. Problems and control-plane failures are on the
+// object and pace their own retries, so they are looked at again after poll,
+// like success. Anything else backs off. A poll of 0 waits for an event.
+func Result(ctx context.Context, poll time.Duration, err error) (reconcile.Result, error) {
+	_, isProblem := errors.AsType[*towlinev1.Problem](err)
+	_, isControlPlane := errors.AsType[*tailnet.Error](err)
+	switch {
+	case err == nil:
+	case Outdated(err):
+		poll = cacheLag
+	case isProblem, isControlPlane:
+		log.FromContext(ctx).V(1).Info("not settled", "cause", err.Error())
+		poll /= 5
+	default:
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: poll}, nil
+}
+
+// Worst picks the problem to show: the first failure, else the first wait,
+// else the first notice. Nil entries are skipped.
+func Worst(problems ...*towlinev1.Problem) *towlinev1.Problem {
+	for _, severity := range []towlinev1.Severity{towlinev1.Failure, towlinev1.Waiting, towlinev1.Notice} {
+		for _, problem := range problems {
+			if problem != nil && problem.Severity == severity {
+				return problem
+			}
+		}
+	}
+	return nil
+}
+
+// Soften returns problem as a notice, for a failure that leaves what is
+// running untouched.
+func Soften(problem *towlinev1.Problem) *towlinev1.Problem {
+	if problem == nil {
+		return nil
+	}
+	return &towlinev1.Problem{Reason: problem.Reason, Message: problem.Message, Severity: towlinev1.Notice}
+}

@@ -1,0 +1,152 @@
+// Package render builds a fleet's Kubernetes objects, whole, from one
+// description. It uses no client.
+package render
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// Values of names.LabelPart.
+const (
+	PartReport = "report"
+	PartLedger = "ledger"
+	PartGrant  = "certificate-grant"
+)
+
+// Install is what all fleets of one operator have in common.
+type Install struct {
+	Namespace string
+	Image     string
+	// PriorityClass is for the Pods of private fleets.
+	PriorityClass string
+	Scale         wait.Scale
+}
+
+// Fleet describes a StatefulSet of proxies.
+type Fleet struct {
+	Install
+	Name   string
+	Parent Parent
+	// GroupType is empty for a private fleet.
+	GroupType tsv1.ProxyGroupType
+	Replicas  int
+	// Class is laid over the workload. It may be nil.
+	Class *tsv1.ProxyClass
+}
+
+// Parent is the user's object that a fleet or certificate exists for.
+type Parent struct {
+	// Type is a value of names.LabelParentType.
+	Type      string
+	Namespace string
+	Name      string
+	UID       types.UID
+}
+
+// Labels are the labels that lead from an object to its parent.
+func (p Parent) Labels() map[string]string {
+	labels := map[string]string{
+		names.LabelManaged:    "true",
+		names.LabelParent:     names.Shorten(p.Name),
+		names.LabelParentType: p.Type,
+	}
+	// A Connector's children have this label too, with an empty value.
+	if p.Type != names.ParentProxyGroup {
+		labels[names.LabelParentNamespace] = p.Namespace
+	}
+	return labels
+}
+
+// Private reports whether the fleet serves one object, as devices of its own.
+func (f Fleet) Private() bool { return f.GroupType == "" }
+
+// ConfigSecretName names the Secret that holds a replica's config.
+func (f Fleet) ConfigSecretName(ordinal int) string {
+	if f.Private() {
+		return names.Replica(f.Name, ordinal)
+	}
+	return names.ConfigSecret(names.Replica(f.Name, ordinal))
+}
+
+// ConfigKeys are the keys under which a replica's config is stored.
+func (f Fleet) ConfigKeys() []string {
+	if f.Private() {
+		return wire.PrivateConfigKeys
+	}
+	return wire.GroupConfigKeys
+}
+
+// StateSecret is a replica's empty state Secret.
+func (f Fleet) StateSecret(ordinal int) *corev1.Secret {
+	return f.secret(names.Replica(f.Name, ordinal), names.SecretTypeState)
+}
+
+// ConfigSecret is a replica's empty config Secret; in a private fleet that is its StateSecret.
+func (f Fleet) ConfigSecret(ordinal int) *corev1.Secret {
+	return f.secret(f.ConfigSecretName(ordinal), names.SecretTypeConfig)
+}
+
+// Report is a replica's empty report.
+func (f Fleet) Report(ordinal int) *corev1.ConfigMap {
+	cm := &corev1.ConfigMap{ObjectMeta: f.Meta(names.Report(names.Replica(f.Name, ordinal)))}
+	cm.Labels[names.LabelPart] = PartReport
+	return cm
+}
+
+// Ledger is the empty ConfigMap in which the operator records the fleet's
+// devices. It has no owner, so that it outlives a cascading delete and the
+// devices can still be found.
+func (f Fleet) Ledger() *corev1.ConfigMap {
+	cm := &corev1.ConfigMap{ObjectMeta: f.Meta(names.Ledger(f.Name))}
+	cm.Labels[names.LabelPart] = PartLedger
+	cm.OwnerReferences = nil
+	return cm
+}
+
+func (f Fleet) secret(name, secretType string) *corev1.Secret {
+	secret := &corev1.Secret{ObjectMeta: f.Meta(name)}
+	if !f.Private() {
+		secret.Labels[names.LabelSecretType] = secretType
+	}
+	return secret
+}
+
+// Meta is the metadata of one of the fleet's objects.
+func (f Fleet) Meta(name string) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{Name: name, Namespace: f.Namespace, Labels: f.labels()}
+	if !f.Private() {
+		owner := &metav1.ObjectMeta{Name: f.Parent.Name, UID: f.Parent.UID}
+		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, tsv1.GroupVersion.WithKind("ProxyGroup"))}
+	}
+	return meta
+}
+
+func (f Fleet) labels() map[string]string {
+	return merge(f.Parent.Labels(), map[string]string{names.LabelFleet: f.Name})
+}
+
+// Selector selects the fleet's Pods. It is immutable in a StatefulSet.
+func (f Fleet) Selector() map[string]string {
+	if f.Private() {
+		return map[string]string{"app": string(f.Parent.UID)}
+	}
+	return f.Parent.Labels()
+}
+
+// merge joins maps into a new one; later ones win.
+func merge(all ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, m := range all {
+		maps.Copy(merged, m)
+	}
+	return merged
+}

@@ -1,0 +1,80 @@
+package render
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+// MaxGrant is the most Secrets that one certificate Role names.
+const MaxGrant = 250
+
+var (
+	readVerbs  = []string{"get", "list", "watch"}
+	writeVerbs = []string{"get", "list", "watch", "patch", "update"}
+)
+
+// ServiceAccount is the fleet's own account.
+func (f Fleet) ServiceAccount() *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: f.Meta(f.Name)}
+}
+
+// Role lets the given replicas read Exposures, and use their own Secrets and
+// reports by name. Replicas that are still draining after a scale-down count.
+func (f Fleet) Role(ordinals []int) *rbacv1.Role {
+	var state, config, reports []string
+	for _, ordinal := range ordinals {
+		replica := names.Replica(f.Name, ordinal)
+		state = append(state, replica)
+		reports = append(reports, names.Report(replica))
+		if !f.Private() {
+			config = append(config, f.ConfigSecretName(ordinal))
+		}
+	}
+	role := &rbacv1.Role{
+		ObjectMeta: f.Meta(f.Name),
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{towlinev1.GroupVersion.Group}, Resources: []string{"exposures"}, Verbs: readVerbs}},
+	}
+	allow(role, "secrets", state, writeVerbs)
+	allow(role, "secrets", config, readVerbs)
+	allow(role, "configmaps", reports, writeVerbs)
+	return role
+}
+
+// Grant is one of the Roles that give a fleet its certificates: those that
+// it issues, and copies of users' Secrets, which it can only read.
+func Grant(namespace, fleet string, index int, issued, copied []string) *rbacv1.Role {
+	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace,
+		Name:      GrantPrefix(fleet) + "-" + strconv.Itoa(index),
+		Labels:    map[string]string{names.LabelManaged: "true", names.LabelFleet: fleet, names.LabelPart: PartGrant},
+	}}
+	allow(role, "secrets", issued, []string{"get", "patch", "update"})
+	allow(role, "secrets", copied, []string{"get"})
+	return role
+}
+
+// GrantPrefix begins the names of a fleet's certificate Roles. No fleet's name
+// has a colon, so none of them is another fleet's own Role.
+func GrantPrefix(fleet string) string { return fleet + ":certificates" }
+
+// Binding binds a Role to a fleet's ServiceAccount.
+func Binding(role *rbacv1.Role, fleet string) *rbacv1.RoleBinding {
+	return &rbacv1.RoleBinding{
+		ObjectMeta: *role.ObjectMeta.DeepCopy(),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: role.Namespace, Name: fleet}},
+	}
+}
+
+// allow adds a rule, unless there are no names: that would allow every object.
+func allow(role *rbacv1.Role, resource string, objects, verbs []string) {
+	if len(objects) > 0 {
+		role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: objects, Verbs: verbs})
+	}
+}

@@ -1,0 +1,141 @@
+package render
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const (
+	// ContainerName is the name of the proxy's container.
+	ContainerName = "tailscale"
+	nonRootID     = 65532
+	// gracePeriod covers the 20 s that a replica keeps serving after it has
+	// withdrawn its addresses, and the requests in flight after that.
+	gracePeriod = 45
+)
+
+// StatefulSet is the fleet's workload. Its Pod template names no replica
+// count, key or per-replica volume, so only image and Pod settings restart it.
+func (f Fleet) StatefulSet() *appsv1.StatefulSet {
+	set := &appsv1.StatefulSet{
+		ObjectMeta: f.Meta(f.Name),
+		Spec: appsv1.StatefulSetSpec{
+			Replicas:            new(int32(f.Replicas)),
+			Selector:            &metav1.LabelSelector{MatchLabels: f.Selector()},
+			PodManagementPolicy: appsv1.OrderedReadyPodManagement,
+			UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: merge(f.labels(), f.Selector())},
+				Spec:       f.pod(),
+			},
+		},
+	}
+	if f.Private() {
+		set.Spec.ServiceName = f.Name
+		set.Spec.Template.Spec.PriorityClassName = f.PriorityClass
+	}
+	overlay(set, f.Class)
+	return set
+}
+
+func (f Fleet) pod() corev1.PodSpec {
+	return corev1.PodSpec{
+		ServiceAccountName:            f.Name,
+		EnableServiceLinks:            new(false),
+		TerminationGracePeriodSeconds: new(int64(gracePeriod)),
+		Containers:                    []corev1.Container{f.container()},
+		Volumes:                       []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+		SecurityContext: &corev1.PodSecurityContext{
+			RunAsNonRoot:   new(true),
+			RunAsUser:      new(int64(nonRootID)),
+			RunAsGroup:     new(int64(nonRootID)),
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			// Both are safe sysctls, which the restricted level allows.
+			Sysctls: []corev1.Sysctl{
+				{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"},
+				{Name: "net.ipv4.ping_group_range", Value: "0 65535"},
+			},
+		},
+		TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
+			MaxSkew:           1,
+			TopologyKey:       corev1.LabelHostname,
+			WhenUnsatisfiable: corev1.ScheduleAnyway,
+			LabelSelector:     &metav1.LabelSelector{MatchLabels: f.Selector()},
+		}},
+	}
+}
+
+func (f Fleet) container() corev1.Container {
+	args := []string{"proxy", "--fleet", f.Name}
+	if f.Private() {
+		args = append(args, "--private")
+	}
+	env := []corev1.EnvVar{
+		fromField(wire.EnvPodName, "metadata.name"),
+		fromField(wire.EnvPodNamespace, "metadata.namespace"),
+		fromField(wire.EnvPodUID, "metadata.uid"),
+		fromField(wire.EnvPodIPs, "status.podIPs"),
+	}
+	if f.Scale != 0 {
+		env = append(env, corev1.EnvVar{Name: wait.Env, Value: f.Scale.String()})
+	}
+	return corev1.Container{
+		Name:         ContainerName,
+		Image:        f.Image,
+		Args:         args,
+		Env:          env,
+		Ports:        []corev1.ContainerPort{{Name: "metrics", ContainerPort: wire.HealthPort, Protocol: corev1.ProtocolTCP}},
+		VolumeMounts: []corev1.VolumeMount{{Name: "tmp", MountPath: "/tmp"}},
+		ReadinessProbe: &corev1.Probe{
+			ProbeHandler:     corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: wire.PathReady, Port: intstr.FromInt32(wire.HealthPort)}},
+			PeriodSeconds:    1,
+			TimeoutSeconds:   3,
+			FailureThreshold: 3,
+		},
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU:    resource.MustParse("10m"),
+			corev1.ResourceMemory: resource.MustParse("32Mi"),
+		}},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}
+}
+
+func fromField(name, path string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
+}
+
+// HeadlessService gives a private fleet's Pods a name in the cluster.
+func (f Fleet) HeadlessService() *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: f.Meta(f.Name),
+		Spec: corev1.ServiceSpec{
+			ClusterIP:      corev1.ClusterIPNone,
+			Selector:       f.Selector(),
+			IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack),
+		},
+	}
+}
+
+// DisruptionBudget lets a drain take one replica at a time. It never blocks
+// the drain of a fleet of one, or the eviction of a Pod that is not serving.
+func (f Fleet) DisruptionBudget() *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		ObjectMeta: f.Meta(f.Name),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			MaxUnavailable:             new(intstr.FromInt32(1)),
+			Selector:                   &metav1.LabelSelector{MatchLabels: f.Selector()},
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
+	}
+}

@@ -1,0 +1,126 @@
+package tailnet
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/towline-k8s/towline/internal/wait"
+)
+
+// viewAge is how old a listing may grow before it is fetched again.
+const viewAge = 10 * time.Second
+
+// Tailnet is a control plane with what the controllers share about it.
+type Tailnet struct {
+	ControlPlane
+	// LoginServer is the control URL for devices. Empty means Tailscale's.
+	LoginServer string
+
+	// SeenDevices and SeenAddresses are recent listings by ID and by name, so
+	// that checking any number of objects costs one call. They can be out of
+	// date: ask the control plane before acting on a difference.
+	SeenDevices   *View[Device]
+	SeenAddresses *View[SharedAddress]
+}
+
+// New wraps a control plane.
+func New(plane ControlPlane, loginServer string, scale wait.Scale) *Tailnet {
+	return &Tailnet{
+		ControlPlane:  plane,
+		LoginServer:   loginServer,
+		SeenDevices:   NewView(plane.Devices, func(d Device) string { return d.ID }, scale.Of(viewAge)),
+		SeenAddresses: NewView(plane.SharedAddresses, func(a SharedAddress) string { return a.Name }, scale.Of(viewAge)),
+	}
+}
+
+// View is a listing that is refreshed in the background while it is in use,
+// so that a slow control plane holds up no reader but the first.
+type View[T any] struct {
+	list   func(context.Context) ([]T, error)
+	key    func(T) string
+	maxAge time.Duration
+	loaded chan struct{}
+
+	mu       sync.Mutex
+	items    map[string]T
+	err      error
+	fetched  time.Time
+	fetching bool
+}
+
+// NewView returns a View over list.
+func NewView[T any](list func(context.Context) ([]T, error), key func(T) string, maxAge time.Duration) *View[T] {
+	return &View[T]{list: list, key: key, maxAge: maxAge, loaded: make(chan struct{}), items: map[string]T{}}
+}
+
+// Get returns the item as last seen, and the error of the latest listing.
+func (v *View[T]) Get(ctx context.Context, key string) (item T, found bool, err error) {
+	if err := v.await(ctx); err != nil {
+		return item, false, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	item, found = v.items[key]
+	return item, found, v.err
+}
+
+// Find is Get for any item that matches.
+func (v *View[T]) Find(ctx context.Context, match func(T) bool) (item T, found bool, err error) {
+	if err := v.await(ctx); err != nil {
+		return item, false, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, candidate := range v.items {
+		if match(candidate) {
+			return candidate, true, v.err
+		}
+	}
+	return item, false, v.err
+}
+
+// Put records what a call of our own has just shown.
+func (v *View[T]) Put(item T) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.items[v.key(item)] = item
+}
+
+// Drop records that an item is gone, or no longer as it was seen.
+func (v *View[T]) Drop(key string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.items, key)
+}
+
+func (v *View[T]) await(ctx context.Context) error {
+	v.mu.Lock()
+	if !v.fetching && time.Since(v.fetched) > v.maxAge {
+		v.fetching = true
+		go v.refresh(context.WithoutCancel(ctx))
+	}
+	v.mu.Unlock()
+	select {
+	case <-v.loaded:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (v *View[T]) refresh(ctx context.Context) {
+	items, err := v.list(ctx)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.fetched.IsZero() {
+		close(v.loaded)
+	}
+	v.fetched, v.fetching, v.err = time.Now(), false, err
+	if err == nil {
+		clear(v.items)
+		for _, item := range items {
+			v.items[v.key(item)] = item
+		}
+	}
+}
