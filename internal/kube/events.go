@@ -80,3 +80,16 @@ func (e *Events) Forget(key types.NamespacedName) {
 	defer e.mu.Unlock()
 	delete(e.current, key)
 }
+
+// Add is Set for events that hold besides the ones that held before.
+func (e *Events) Add(obj client.Object, events ...Event) {
+	e.mu.Lock()
+	all := slices.Clone(e.current[client.ObjectKeyFromObject(obj)].events)
+	e.mu.Unlock()
+	for _, event := range events {
+		if !slices.Contains(all, event) {
+			all = append(all, event)
+		}
+	}
+	e.Set(obj, all...)
+}

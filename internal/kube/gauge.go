@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const scrapeTimeout = 2 * time.Second
@@ -30,5 +32,14 @@ func (g Gauge) Collect(ch chan<- prometheus.Metric) {
 	defer cancel()
 	if n, err := g.count(ctx); err == nil {
 		ch <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, float64(n))
+	}
+}
+
+// Count counts the objects of list's kind that an index holds under value.
+func Count(c client.Reader, list client.ObjectList, field, value string) func(context.Context) (int, error) {
+	return func(ctx context.Context) (int, error) {
+		found := list.DeepCopyObject().(client.ObjectList)
+		err := c.List(ctx, found, client.MatchingFields{field: value}, client.UnsafeDisableDeepCopy)
+		return meta.LenList(found), err
 	}
 }

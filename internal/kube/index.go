@@ -63,3 +63,15 @@ func EnqueueNamed(namespace string, name func(client.Object) string) handler.Eve
 		return nil
 	})
 }
+
+// Key is the index value for an object: namespace/name.
+func Key(obj client.Object) string { return client.ObjectKeyFromObject(obj).String() }
+
+// Keys gives the Key of each named object in a namespace.
+func Keys(namespace string, names []string) []string {
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = client.ObjectKey{Namespace: namespace, Name: name}.String()
+	}
+	return keys
+}

@@ -26,7 +26,7 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 		return nil, nil
 	}
 	replica := names.Replica(j.spec.Name, ordinal)
-	device, err := j.lookUp(ctx, id)
+	device, err := j.lookUp(ctx, j.net, id)
 	switch {
 	case tailnet.Is(err, tailnet.NotFound):
 		return j.deviceMissing(ctx, ordinal, id)
@@ -59,19 +59,28 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 	return kube.Worst(kube.Soften(kube.Explain(j.retag(ctx, device))), kube.Soften(kube.Explain(j.rename(ctx, ordinal, device)))), nil
 }
 
+// Device gives a device as the control plane showed it a short while ago.
+func (m *Manager) Device(ctx context.Context, tailnetName, id string) (tailnet.Device, error) {
+	net, err := m.Tailnets(ctx, tailnetName)
+	if err != nil {
+		return tailnet.Device{}, err
+	}
+	return m.lookUp(ctx, net, id)
+}
+
 // lookUp answers from the shared listing, and asks again before it calls a
 // device gone or expired.
-func (j *job) lookUp(ctx context.Context, id string) (tailnet.Device, error) {
-	device, found, err := j.net.SeenDevices.Get(ctx, id)
+func (m *Manager) lookUp(ctx context.Context, net *tailnet.Tailnet, id string) (tailnet.Device, error) {
+	device, found, err := net.SeenDevices.Get(ctx, id)
 	if found && !device.Expired {
 		return device, err
 	}
-	err = j.Pacer.Do("device/"+id, func() (err error) {
-		device, err = j.net.Device(ctx, id)
+	err = m.Pacer.Do("device/"+id, func() (err error) {
+		device, err = net.Device(ctx, id)
 		return err
 	})
 	if err == nil {
-		j.net.SeenDevices.Put(device)
+		net.SeenDevices.Put(device)
 	}
 	return device, err
 }

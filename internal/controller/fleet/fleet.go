@@ -141,6 +141,9 @@ func first(errs []error) error {
 	return errors.Join(errs...)
 }
 
+// ReasonTailnetUnavailable is the reason of the Problem that Tailnets returns.
+const ReasonTailnetUnavailable = "TailnetUnavailable"
+
 // ReasonClassNotReady is the reason of the Problem for an unusable ProxyClass.
 const ReasonClassNotReady = "ProxyClassNotReady"
 

@@ -13,6 +13,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -21,6 +22,9 @@ const (
 	IndexFleet = "fleet"
 	// indexCertificates finds a fleet's certificate Secrets, which are not in IndexFleet.
 	indexCertificates = "certificates"
+
+	// indexParent finds the state Secrets of a private fleet from its parent.
+	indexParent = "parent"
 
 	// These three find ledgers; indexDevice also finds state Secrets.
 	indexDevice  = "device"
@@ -67,6 +71,12 @@ func (m *Manager) AddIndexes(ctx context.Context, indexer client.FieldIndexer) e
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, IndexFleet, func(e *towlinev1.Exposure) []string { return []string{e.Spec.Fleet} }),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexCertificates, func(s *corev1.Secret) []string { return []string{certificateFleet(s)} }),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexDevice, func(s *corev1.Secret) []string { return []string{wire.NodeID(s)} }),
+		kube.Index(ctx, indexer, &corev1.Secret{}, indexParent, func(s *corev1.Secret) []string {
+			if m.Of(s) == "" {
+				return nil
+			}
+			return []string{parentKey(s.Labels)}
+		}),
 		byLedger(indexDevice, func(_ *corev1.ConfigMap, l Ledger) (ids []string) {
 			for _, record := range l.Devices {
 				ids = append(ids, record.ID)
@@ -119,6 +129,20 @@ func (m *Manager) Kept(ctx context.Context, tailnet, namespace, hostname string)
 		return "", err
 	}
 	return m.Of(cm), nil
+}
+
+// StoredFor names the private fleet whose Secrets are labelled for a parent, or gives "".
+func (m *Manager) StoredFor(ctx context.Context, parent render.Parent) (string, error) {
+	var list corev1.SecretList
+	err := m.client.List(ctx, &list, client.MatchingFields{indexParent: parentKey(parent.Labels())}, client.UnsafeDisableDeepCopy)
+	if err != nil || len(list.Items) == 0 {
+		return "", err
+	}
+	return m.Of(&list.Items[0]), nil
+}
+
+func parentKey(labels map[string]string) string {
+	return labels[names.LabelParentType] + "/" + labels[names.LabelParentNamespace] + "/" + labels[names.LabelParent]
 }
 
 // Domain gives a tailnet's MagicDNS suffix, or "" until a device has joined it.

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/towline-k8s/towline/internal/operator"
+)
+
+func operatorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "operator",
+		Short: "Run the controllers",
+		Long:  "Run the controllers. The Helm chart starts this, and configures it through environment variables.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, err := operator.ReadSettings(os.Getenv)
+			if err != nil {
+				return err
+			}
+			logLevel.Set(settings.LogLevel)
+			config, err := ctrl.GetConfig()
+			if err != nil {
+				return fmt.Errorf("finding the cluster; run in a Pod, or set KUBECONFIG: %w", err)
+			}
+			return operator.Run(cmd.Context(), config, settings)
+		},
+	}
+}

@@ -1,0 +1,129 @@
+package exposure
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+const (
+	// disputeInterval, plus up to as much again, is how long another cluster's
+	// tags or ports are left alone, so that two that disagree do not write in a loop.
+	disputeInterval = 5 * time.Minute
+	// withdrawLimit is how long deletion waits for replicas to stop advertising.
+	withdrawLimit = 30 * time.Second
+)
+
+// lastClaim is the claim that was last written or confirmed for an Exposure.
+type lastClaim struct {
+	claim string
+	hold  time.Time
+}
+
+// provideAddress claims the shared address, and keeps the claim in place: the
+// listing shows within a poll when it was deleted or our entry was overwritten.
+func (p *pass) provideAddress(ctx context.Context) error {
+	running := p.replicas.Running()
+	if len(running) > 0 {
+		p.status.FQDN = p.exposure.Spec.Shared.Hostname + "." + running[0].Domain()
+	} else if len(p.status.Addresses) == 0 {
+		p.status.FQDN = ""
+		return nil // A first claim waits for the group.
+	}
+	net, err := p.fleets.Tailnets(ctx, p.exposure.Spec.Tailnet)
+	if err != nil {
+		return err
+	}
+	address, err := p.claim(ctx, net)
+	switch {
+	case err == nil:
+		p.status.Addresses = nil
+		for _, addr := range address.Addresses {
+			p.status.Addresses = append(p.status.Addresses, addr.String())
+		}
+	case len(p.status.Addresses) > 0 && address.Name != "" && !tailnet.Is(err, tailnet.Foreign):
+		p.note(kube.Soften(kube.Explain(err))) // It is still there, and keeps serving as it was.
+	default:
+		// A control plane that is away says nothing about the address.
+		if !tailnet.Is(err, tailnet.Unavailable) && !tailnet.Is(err, tailnet.Unauthorized) {
+			p.status.Addresses, p.status.Published = nil, false
+		} else if len(p.status.Addresses) > 0 {
+			p.note(kube.Soften(kube.Explain(err)))
+			return nil
+		}
+		return err
+	}
+	return nil
+}
+
+// claim returns the address. On failure it returns the address as last seen, if it was.
+func (p *pass) claim(ctx context.Context, net *tailnet.Tailnet) (tailnet.SharedAddress, error) {
+	claim := p.wantedClaim()
+	key := fmt.Sprint(claim)
+	seen, found, _ := net.SeenAddresses.Get(ctx, claim.Name)
+	if found && slices.Contains(seen.Owners, claim.Owner) {
+		if slices.Equal(seen.Tags, claim.Tags) && slices.Equal(seen.TCPPorts, claim.TCPPorts) {
+			return seen, nil
+		}
+		if last, ok := p.claims.Load(p.exposure.Name); ok && len(seen.Owners) > 1 && last.(lastClaim).claim == key && time.Now().Before(last.(lastClaim).hold) {
+			return seen, &towlinev1.Problem{Reason: "SharedAddressDisputed", Message: fmt.Sprintf(
+				"another cluster serves %q with tags %s and ports %v: give it the same tags and ports in every cluster",
+				claim.Name, strings.Join(seen.Tags, ","), seen.TCPPorts)}
+		}
+	}
+
+	err := p.fleets.Pacer.Do("claim/"+p.exposure.Spec.Tailnet+"/"+key, func() error {
+		if _, err := p.fleets.FreeName(ctx, net, claim.Name); err != nil {
+			return err
+		}
+		address, err := net.Claim(ctx, claim)
+		if err == nil {
+			seen = address
+			net.SeenAddresses.Put(address)
+			hold := p.fleets.Scale.Of(disputeInterval + rand.N(disputeInterval))
+			p.claims.Store(p.exposure.Name, lastClaim{key, time.Now().Add(hold)})
+		}
+		return err
+	})
+	return seen, err
+}
+
+func (p *pass) wantedClaim() tailnet.Claim {
+	spec := p.exposure.Spec
+	claim := tailnet.Claim{Name: spec.Shared.Hostname, Owner: p.fleets.OperatorID, Tags: spec.Shared.Tags}
+	if spec.HTTP != nil {
+		claim.TCPPorts = []uint16{443}
+		if spec.HTTP.Plain != "" {
+			claim.TCPPorts = append(claim.TCPPorts, 80)
+		}
+	}
+	return claim
+}
+
+// releaseAddress gives up the address once the replicas have let go of it. It
+// does not depend on them: a group that is broken or gone blocks no deletion.
+func (p *pass) releaseAddress(ctx context.Context) error {
+	e := p.exposure
+	if time.Since(e.DeletionTimestamp.Time) < p.fleets.Scale.Of(withdrawLimit) {
+		for _, replica := range p.replicas.Running() {
+			if _, holds := replica.Report.Exposures[e.Name]; holds {
+				return &towlinev1.Problem{Reason: "Withdrawing", Severity: towlinev1.Waiting, Message: "waiting for the replicas to stop advertising it"}
+			}
+		}
+	}
+	net, err := p.fleets.Tailnets(ctx, e.Spec.Tailnet)
+	if err != nil {
+		return err
+	}
+	return p.fleets.Pacer.Do("release/"+e.Name, func() error {
+		defer net.SeenAddresses.Drop(e.Spec.Shared.Hostname)
+		return net.Release(ctx, e.Spec.Shared.Hostname, p.fleets.OperatorID)
+	})
+}

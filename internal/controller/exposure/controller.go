@@ -1,0 +1,143 @@
+// Package exposure gives each Exposure what it needs outside the proxy (a
+// private fleet or a shared address, and certificates), sums up the proxies'
+// reports in its status, and undoes all of that when it is deleted.
+package exposure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+// +kubebuilder:rbac:namespace=tailscale,groups=towline.dev,resources=exposures,verbs=get;list;watch;create;update;patch;delete
+// +kubebuilder:rbac:namespace=tailscale,groups=towline.dev,resources=exposures/status,verbs=patch
+
+type reconciler struct {
+	client client.Client
+	live   client.Reader
+	// userSecrets has the metadata of users' Secrets. It is nil when the
+	// install withholds the right to read them.
+	userSecrets client.Reader
+	fleets      *fleet.Manager
+	claims      sync.Map // Exposure name to lastClaim
+}
+
+// pass is one reconcile of one Exposure. Its steps fill in status and problems.
+type pass struct {
+	*reconciler
+	exposure *towlinev1.Exposure
+	replicas fleet.Replicas
+	status   towlinev1.ExposureStatus
+	problems []*towlinev1.Problem
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	e := &towlinev1.Exposure{}
+	if err := r.client.Get(ctx, req.NamespacedName, e); err != nil {
+		r.claims.Delete(req.Name)
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	replicas, err := r.fleets.Observe(ctx, e.Spec.Fleet)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	p := &pass{reconciler: r, exposure: e, replicas: replicas, status: *e.Status.DeepCopy()}
+
+	if e.DeletionTimestamp == nil {
+		err = p.provide(ctx)
+	} else if err = p.withdraw(ctx); err == nil {
+		return kube.Result(ctx, 0, kube.RemoveFinalizers(ctx, r.client, e, names.FinalizerExposure))
+	}
+	if kube.Outdated(err) {
+		return kube.Result(ctx, 0, err)
+	}
+	p.summarize(kube.Explain(err))
+	return kube.Result(ctx, r.fleets.Poll(), cmp.Or(kube.UpdateStatus(ctx, r.client, e, func() { e.Status = p.status }), err))
+}
+
+// provide gives the Exposure its fleet, identity and certificates.
+func (p *pass) provide(ctx context.Context) error {
+	spec := p.exposure.Spec
+	if err := kube.AddFinalizer(ctx, p.client, p.exposure, names.FinalizerExposure); err != nil {
+		return err
+	}
+	if spec.Device != nil {
+		// Certificates first, so that the Pod starts with its grants.
+		return cmp.Or(p.provideCertificates(ctx), p.provideDevices(ctx))
+	}
+	if err := p.findGroup(ctx); err != nil || spec.Shared == nil {
+		return err
+	}
+	if err := p.provideAddress(ctx); err != nil {
+		return err
+	}
+	return p.provideCertificates(ctx)
+}
+
+// withdraw undoes provide. It returns an error until everything is gone.
+func (p *pass) withdraw(ctx context.Context) error {
+	if !slices.Contains(p.exposure.Finalizers, names.FinalizerExposure) {
+		return nil
+	}
+	var err error
+	switch spec := p.exposure.Spec; {
+	case spec.Device != nil:
+		err = p.fleets.Teardown(ctx, privateFleet(p.exposure), keptName(spec.Device))
+	case spec.Shared != nil:
+		err = p.releaseAddress(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return p.pruneCertificates(ctx, nil)
+}
+
+// findGroup notes the size of the Exposure's ProxyGroup, and that none of it runs.
+func (p *pass) findGroup(ctx context.Context) error {
+	group := &tsv1.ProxyGroup{}
+	err := p.client.Get(ctx, client.ObjectKey{Name: p.exposure.Spec.Fleet}, group)
+	if apierrors.IsNotFound(err) {
+		p.status.Replicas = 0
+		return &towlinev1.Problem{Reason: "ProxyGroupNotFound", Message: fmt.Sprintf("ProxyGroup %q does not exist: create it, or name another", p.exposure.Spec.Fleet)}
+	}
+	if err != nil {
+		return err
+	}
+	p.status.Replicas = int32(fleet.GroupSize(group))
+	if len(p.replicas.Running()) == 0 {
+		p.note(fleet.GroupUnavailable(group))
+	}
+	return nil
+}
+
+func (p *pass) note(problem *towlinev1.Problem) { p.problems = append(p.problems, problem) }
+
+func privateFleet(e *towlinev1.Exposure) fleet.Spec {
+	return fleet.Spec{
+		Fleet:     render.Fleet{Name: e.Spec.Fleet, Parent: render.ParentOf(e.Spec.Source)},
+		Hostnames: e.Spec.Device.Hostnames,
+		Tags:      e.Spec.Device.Tags,
+		Tailnet:   e.Spec.Tailnet,
+		ClassName: e.Spec.Device.ProxyClass,
+	}
+}
+
+func keptName(device *towlinev1.Device) string {
+	if !device.Keep || len(device.Hostnames) == 0 {
+		return ""
+	}
+	return device.Hostnames[0]
+}

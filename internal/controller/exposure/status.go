@@ -1,0 +1,75 @@
+package exposure
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+)
+
+// summarize counts the replicas that serve this generation, and picks the one
+// problem to show: the operator's own, then the proxies', then the backends'.
+func (p *pass) summarize(failure *towlinev1.Problem) {
+	e, status := p.exposure, &p.status
+	status.ObservedGeneration, status.Serving = e.Generation, 0
+
+	var expiry time.Time
+	var ofServing, ofOthers []*towlinev1.Problem
+	for _, replica := range p.replicas.Running() {
+		entry, _ := replica.Entry(e)
+		if !entry.Serving {
+			ofOthers = append(ofOthers, entry.Problem)
+			continue
+		}
+		status.Serving++
+		ofServing = append(ofServing, entry.Problem)
+		if at := entry.CertificateExpiry; !at.IsZero() && (expiry.IsZero() || at.Before(expiry)) {
+			expiry = at
+		}
+	}
+	if status.Serving > 0 {
+		status.Published, status.CertificateExpiry = status.FQDN != "", nil
+		if !expiry.IsZero() {
+			status.CertificateExpiry = new(metav1.NewTime(expiry.Truncate(time.Second)))
+		}
+	}
+
+	others := kube.Worst(ofOthers...)
+	if status.Serving > 0 {
+		// Traffic flows through the rest. A replica that is catching up is no news.
+		if others = kube.Soften(others); others != nil && kube.Worst(ofOthers...).Severity == towlinev1.Waiting {
+			others = nil
+		}
+	}
+	status.Problem = kube.Worst(failure, kube.Worst(p.problems...), backendProblem(e.Spec), kube.Worst(ofServing...), others)
+}
+
+// backendProblem reports Services with no ready endpoint. It is a failure
+// when nothing is left to answer.
+func backendProblem(spec towlinev1.ExposureSpec) *towlinev1.Problem {
+	const message = "Service %q has no ready endpoint: check that its selector matches Pods, and that they are ready"
+	if spec.Forward != nil && spec.Forward.Down {
+		return &towlinev1.Problem{Reason: "NoReadyBackend", Message: fmt.Sprintf(message, spec.Source.Name)}
+	}
+	if spec.HTTP == nil {
+		return nil
+	}
+	var problem *towlinev1.Problem
+	answering := false
+	for _, route := range spec.HTTP.Routes {
+		switch {
+		case route.Backend.Service == "":
+		case !route.Backend.Down:
+			answering = true
+		case problem == nil:
+			problem = &towlinev1.Problem{Reason: "NoReadyBackend", Message: fmt.Sprintf(message, route.Backend.Service)}
+		}
+	}
+	if answering {
+		return kube.Soften(problem)
+	}
+	return problem
+}

@@ -1,0 +1,52 @@
+package source
+
+import (
+	"context"
+	"strings"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+// +kubebuilder:rbac:groups=tailscale.com,resources=connectors,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=tailscale.com,resources=connectors/status,verbs=patch
+
+type connectorKind struct{ *shared }
+
+func (k connectorKind) translate(cn *tsv1.Connector, _ translate.Cluster) translate.Result {
+	return translate.Connector(cn, k.defaults)
+}
+
+func (connectorKind) foreign(*tsv1.Connector, translate.Cluster) bool { return false }
+
+func (k connectorKind) report(ctx context.Context, cn *tsv1.Connector, o outcome) error {
+	ready := o.deviceCondition(tsv1.ConditionConnectorReady, reasons{
+		tsv1.ReasonConnectorCreated, tsv1.ReasonConnectorCreating, tsv1.ReasonConnectorInvalid, tsv1.ReasonConnectorCreationFailed,
+	})
+	if o.Spec != nil && len(o.Spec.Device.Hostnames) == 0 {
+		ready.Message = "spec.replicas is 0, so nothing is routed"
+	}
+	return kube.UpdateStatus(ctx, k.client, cn, func() {
+		kube.SetCondition(cn.Conditions(), cn.Generation, ready)
+		if o.current == nil {
+			return
+		}
+		router, status := o.current.Spec.Router, o.current.Status
+		cn.Status = tsv1.ConnectorStatus{
+			Conditions:     cn.Status.Conditions,
+			IsExitNode:     router.ExitNode,
+			IsAppConnector: router.AppConnector,
+			Hostname:       status.FQDN,
+			TailnetIPs:     status.Addresses,
+		}
+		if !router.AppConnector {
+			cn.Status.SubnetRoutes = strings.Join(router.Routes, ",")
+		}
+		for _, device := range status.Devices {
+			if device.FQDN != "" {
+				cn.Status.Devices = append(cn.Status.Devices, tsv1.ConnectorDevice{Hostname: device.FQDN, TailnetIPs: device.Addresses})
+			}
+		}
+	})
+}

@@ -1,0 +1,164 @@
+// Package source follows users' Services, Ingresses and Connectors. It keeps
+// one Exposure for each, and shows that Exposure's status on the object. The
+// kinds differ only in how they translate and report: moves, renames and
+// cleanup are the same for all.
+package source
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+// finalizers are all that Towline, or Tailscale's operator before it, puts on a source.
+var finalizers = []string{names.Finalizer, names.FinalizerGroupIngress, names.FinalizerGroupService}
+
+// shared is what the reconcilers of all kinds have in common.
+type shared struct {
+	client   client.Client
+	live     client.Reader
+	fleets   *fleet.Manager
+	defaults translate.Defaults
+}
+
+// kind is what differs between Services, Ingresses and Connectors.
+type kind[T client.Object] interface {
+	translate(obj T, cluster translate.Cluster) translate.Result
+	// report writes the outcome to the object's status.
+	report(ctx context.Context, obj T, o outcome) error
+	// foreign reports whether finalizers like ours on the object are another install's.
+	foreign(obj T, cluster translate.Cluster) bool
+}
+
+// outcome is where an object stands.
+type outcome struct {
+	translate.Result
+	// current is the Exposure that the object asks for or, while the object
+	// cannot have that one, the one that still serves it. It may be nil.
+	current *towlinev1.Exposure
+	// retired are the object's other Exposures, which are to go.
+	retired []*towlinev1.Exposure
+	// blocked says why the object cannot have the Exposure that it asks for.
+	blocked *towlinev1.Problem
+}
+
+type reconciler[T client.Object] struct {
+	*shared
+	kind       kind[T]
+	sourceKind towlinev1.SourceKind
+	empty      T
+	events     *kube.Events
+}
+
+func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	existing, err := r.exposuresOf(ctx, towlinev1.Source{Kind: r.sourceKind, Namespace: req.Namespace, Name: req.Name})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	obj := r.empty.DeepCopyObject().(T)
+	err = r.client.Get(ctx, req.NamespacedName, obj)
+	if apierrors.IsNotFound(err) {
+		// It went without its finalizer.
+		r.events.Forget(req.NamespacedName)
+		return kube.Result(ctx, 0, r.retire(ctx, existing, nil))
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+
+	o, err := r.sync(ctx, obj, existing)
+	if o.blocked == nil {
+		return kube.Result(ctx, 0, err)
+	}
+	// Nothing announces that another object has let go of a name.
+	return kube.Result(ctx, r.fleets.Poll()/3, err)
+}
+
+func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.Exposure) (outcome, error) {
+	cluster := &cachedCluster{ctx: ctx, shared: r.shared}
+	o := outcome{retired: existing}
+	if obj.GetDeletionTimestamp() == nil {
+		o.Result = r.kind.translate(obj, cluster)
+	}
+	if o.Form == translate.FormNone && len(existing) == 0 && (!holdsFinalizer(obj) || r.kind.foreign(obj, cluster)) {
+		r.tell(obj, o)
+		return o, cluster.err
+	}
+	if cluster.err != nil {
+		return o, cluster.err
+	}
+
+	var failure error
+	if o.Spec != nil {
+		if err := kube.AddFinalizer(ctx, r.client, obj, finalizerFor(o.Form)); err != nil {
+			return o, err
+		}
+		if failure = r.place(ctx, &o, existing); kube.Outdated(failure) {
+			return o, failure
+		}
+		o.blocked = cmp.Or(o.blocked, kube.Explain(failure))
+	} else if o.Form != translate.FormNone {
+		o.keepServing(existing)
+	}
+
+	r.tell(obj, o)
+	if err := r.kind.report(ctx, obj, o); err != nil {
+		return o, err
+	}
+	return o, cmp.Or(failure, r.retire(ctx, o.retired, keepsDevice(obj, o)), r.release(ctx, obj, o))
+}
+
+// keepServing leaves things as they are, for an object that cannot have what it asks for.
+func (o *outcome) keepServing(existing []*towlinev1.Exposure) {
+	o.current, o.retired = nil, nil
+	for _, e := range existing {
+		if e.DeletionTimestamp != nil {
+			o.retired = append(o.retired, e)
+		} else if o.current == nil {
+			o.current = e
+		}
+	}
+}
+
+// release removes the finalizers that the object no longer needs.
+func (r *reconciler[T]) release(ctx context.Context, obj T, o outcome) error {
+	unneeded := finalizers
+	switch {
+	case len(o.retired) > 0, o.Form != translate.FormNone && o.Spec == nil:
+		return nil
+	case o.Spec != nil:
+		unneeded = slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == finalizerFor(o.Form) })
+	}
+	// An Exposure that the cache does not show yet is retired when it appears.
+	return kube.RemoveFinalizers(ctx, r.client, obj, unneeded...)
+}
+
+func finalizerFor(form translate.Form) string {
+	switch form {
+	case translate.FormGroupIngress:
+		return names.FinalizerGroupIngress
+	case translate.FormGroupService:
+		return names.FinalizerGroupService
+	}
+	return names.Finalizer
+}
+
+func holdsFinalizer(obj client.Object) bool {
+	return slices.ContainsFunc(obj.GetFinalizers(), func(f string) bool { return slices.Contains(finalizers, f) })
+}
+
+// keepsDevice reports whether a retired device stays. One that makes way for
+// another form of the same object goes, as it would hold the name.
+func keepsDevice(obj client.Object, o outcome) *bool {
+	return new(o.Form == translate.FormNone && obj.GetAnnotations()[names.AnnotationKeepDevice] == "true")
+}

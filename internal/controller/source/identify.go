@@ -1,0 +1,75 @@
+package source
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+// identify wraps a spec in an Exposure. The name is the lock on what the
+// Exposure claims: a shared one is named from its hostname and tailnet, and
+// one with a private fleet after that fleet.
+func (s *shared) identify(ctx context.Context, spec towlinev1.ExposureSpec, existing []*towlinev1.Exposure) (*towlinev1.Exposure, error) {
+	name := "egress." + spec.Source.Namespace + "." + spec.Source.Name
+	switch {
+	case spec.Shared != nil:
+		name = "shared." + spec.Shared.Hostname
+		if spec.Tailnet != "" {
+			name += "." + names.Hash(12, spec.Tailnet)
+		}
+	case spec.Device != nil:
+		var err error
+		if name, err = s.privateFleet(ctx, spec, existing); err != nil {
+			return nil, err
+		}
+		spec.Fleet = name
+	}
+	return &towlinev1.Exposure{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:  s.fleets.Namespace,
+			Name:       name,
+			Labels:     map[string]string{names.LabelFleet: spec.Fleet},
+			Finalizers: []string{names.FinalizerExposure},
+		},
+		Spec: spec,
+	}, nil
+}
+
+// privateFleet picks the fleet for an object: the one it has, else one whose
+// device was kept for its hostname, else one whose Secrets were restored for
+// it, else a new one.
+func (s *shared) privateFleet(ctx context.Context, spec towlinev1.ExposureSpec, existing []*towlinev1.Exposure) (string, error) {
+	for _, e := range existing {
+		if e.Spec.Device != nil {
+			return e.Name, nil
+		}
+	}
+	parent := render.ParentOf(spec.Source)
+	var kept string
+	stored, err := s.fleets.StoredFor(ctx, parent)
+	if err == nil && len(spec.Device.Hostnames) > 0 {
+		kept, err = s.fleets.Kept(ctx, spec.Tailnet, parent.Namespace, spec.Device.Hostnames[0])
+	}
+	if err != nil {
+		return "", err
+	}
+	for _, name := range []string{kept, stored, spec.Fleet} {
+		if name == "" {
+			continue
+		}
+		holder := &towlinev1.Exposure{}
+		if err := s.client.Get(ctx, client.ObjectKey{Namespace: s.fleets.Namespace, Name: name}, holder); client.IgnoreNotFound(err) != nil {
+			return "", err
+		}
+		if holder.Name == "" || sameObject(holder.Spec.Source, spec.Source) {
+			return name, nil
+		}
+	}
+	// Another object has taken over the kept fleet that had this object's name.
+	return names.Child(parent.Type, parent.Namespace+"/"+string(parent.UID), parent.Name), nil
+}

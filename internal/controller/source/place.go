@@ -1,0 +1,147 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+// place creates or edits the Exposure that a valid object asks for, and sorts
+// the object's Exposures into current and retired.
+func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Exposure) error {
+	o.keepServing(existing)
+	want, err := s.identify(ctx, *o.Spec, existing)
+	if err != nil {
+		return err
+	}
+	live := &towlinev1.Exposure{}
+	if err := s.client.Get(ctx, client.ObjectKeyFromObject(want), live); apierrors.IsNotFound(err) {
+		live = nil
+	} else if err != nil {
+		return err
+	}
+	if o.blocked, err = s.obstacle(ctx, o.Form, want, live); o.blocked != nil || err != nil {
+		return err
+	}
+
+	others := slices.DeleteFunc(slices.Clone(existing), func(e *towlinev1.Exposure) bool { return e.Name == want.Name })
+	if live == nil && slices.ContainsFunc(others, func(e *towlinev1.Exposure) bool { return shareName(e.Spec, want.Spec) }) {
+		o.current, o.retired = nil, others
+		o.blocked = &towlinev1.Problem{Reason: "Moving", Severity: towlinev1.Waiting, Message: "waiting for the old proxy to give up the name"}
+		return nil
+	}
+	if live == nil {
+		live, err = want, s.client.Create(ctx, want)
+	} else {
+		err = kube.Update(ctx, s.client, live, func() {
+			live.Spec = want.Spec
+			metav1.SetMetaDataLabel(&live.ObjectMeta, names.LabelFleet, want.Spec.Fleet)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("storing Exposure %s: %w", want.Name, err)
+	}
+
+	// The old form serves until the new one does, so that a move leaves no
+	// gap, and one that cannot be completed takes nothing away.
+	o.current, o.retired = live, others
+	if !live.Ready() && !live.Status.Published {
+		o.retired = slices.DeleteFunc(others, func(e *towlinev1.Exposure) bool { return e.DeletionTimestamp == nil && e.Ready() })
+	}
+	return nil
+}
+
+// obstacle says why the object cannot have the wanted Exposure yet. live is
+// the Exposure of that name, if any.
+func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *towlinev1.Exposure) (*towlinev1.Problem, error) {
+	switch {
+	case live == nil:
+	case !sameObject(live.Spec.Source, want.Spec.Source):
+		reason := "InvalidIngressConfiguration"
+		if form != translate.FormGroupIngress {
+			reason = tsv1.ReasonIngressSvcInvalid
+		}
+		return &towlinev1.Problem{Reason: reason, Message: fmt.Sprintf(
+			"the name %q is in use by %s, which had it first: choose another hostname, or remove that one", strings.Join(hostnames(want.Spec), ","), live.Spec.Source)}, nil
+	case live.DeletionTimestamp != nil:
+		return &towlinev1.Problem{Reason: "Replacing", Severity: towlinev1.Waiting, Message: "waiting for the earlier proxy to be removed"}, nil
+	case live.Spec.Fleet == want.Spec.Fleet:
+		return nil, nil
+	}
+	if want.Spec.Device != nil {
+		return nil, nil
+	}
+	group := &tsv1.ProxyGroup{}
+	if err := s.client.Get(ctx, client.ObjectKey{Name: want.Spec.Fleet}, group); err != nil {
+		return nil, err
+	}
+	if !meta.IsStatusConditionTrue(group.Status.Conditions, tsv1.ConditionProxyGroupAvailable) {
+		return fleet.GroupUnavailable(group), nil
+	}
+	return nil, nil
+}
+
+// retire deletes Exposures. If keep is set, it first decides whether their devices stay.
+func (s *shared) retire(ctx context.Context, exposures []*towlinev1.Exposure, keep *bool) error {
+	for _, e := range exposures {
+		if e.DeletionTimestamp != nil {
+			continue
+		}
+		if e.Spec.Device != nil && keep != nil {
+			if err := kube.Update(ctx, s.client, e, func() { e.Spec.Device.Keep = *keep }); err != nil {
+				return client.IgnoreNotFound(err)
+			}
+		}
+		if err := kube.Delete(ctx, s.client, e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shared) exposuresOf(ctx context.Context, source towlinev1.Source) ([]*towlinev1.Exposure, error) {
+	var list towlinev1.ExposureList
+	if err := s.client.List(ctx, &list, client.MatchingFields{indexSource: source.String()}); err != nil {
+		return nil, err
+	}
+	exposures := make([]*towlinev1.Exposure, len(list.Items))
+	for i := range list.Items {
+		exposures[i] = &list.Items[i]
+	}
+	slices.SortFunc(exposures, func(a, b *towlinev1.Exposure) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return exposures, nil
+}
+
+// sameObject ignores the UID: an object that is made again takes over its Exposure.
+func sameObject(a, b towlinev1.Source) bool { return a.String() == b.String() }
+
+// shareName reports whether two Exposures need the same name in one tailnet.
+func shareName(a, b towlinev1.ExposureSpec) bool {
+	return a.Tailnet == b.Tailnet && slices.ContainsFunc(hostnames(a), func(name string) bool { return slices.Contains(hostnames(b), name) })
+}
+
+func hostnames(spec towlinev1.ExposureSpec) []string {
+	switch {
+	case spec.Shared != nil:
+		return []string{spec.Shared.Hostname}
+	case spec.Device != nil:
+		return spec.Device.Hostnames
+	}
+	return nil
+}

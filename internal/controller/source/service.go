@@ -1,0 +1,145 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+// +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
+
+// serviceConditions are the conditions of every form that a Service can take.
+var serviceConditions = []string{
+	tsv1.ConditionProxyReady,
+	tsv1.ConditionIngressSvcValid, tsv1.ConditionIngressSvcConfigured,
+	tsv1.ConditionEgressSvcValid, tsv1.ConditionEgressSvcConfigured, tsv1.ConditionEgressSvcReady,
+}
+
+type serviceKind struct{ *shared }
+
+func (k serviceKind) translate(svc *corev1.Service, cluster translate.Cluster) translate.Result {
+	return translate.Service(svc, cluster, k.defaults)
+}
+
+func (serviceKind) foreign(*corev1.Service, translate.Cluster) bool { return false }
+
+func (k serviceKind) report(ctx context.Context, svc *corev1.Service, o outcome) error {
+	var conditions []metav1.Condition
+	switch o.Form {
+	case translate.FormService, translate.FormEgress:
+		conditions = append(conditions, o.proxyCondition())
+	case translate.FormGroupService:
+		conditions = o.groupServiceConditions()
+	}
+	return kube.UpdateStatus(ctx, k.client, svc, func() {
+		for _, conditionType := range serviceConditions {
+			if c := meta.FindStatusCondition(conditions, conditionType); c != nil {
+				kube.SetCondition(&svc.Status.Conditions, 0, *c)
+			} else {
+				meta.RemoveStatusCondition(&svc.Status.Conditions, conditionType)
+			}
+		}
+		entries := &svc.Status.LoadBalancer.Ingress
+		if k.ourLoadBalancer(svc) {
+			*entries = o.loadBalancer(svc)
+		} else {
+			*entries = slices.DeleteFunc(*entries, func(entry corev1.LoadBalancerIngress) bool { return o.wasOurs(entry.Hostname) || o.wasOurs(entry.IP) })
+		}
+	})
+}
+
+func (k serviceKind) ourLoadBalancer(svc *corev1.Service) bool {
+	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		return false
+	}
+	if svc.Spec.LoadBalancerClass == nil {
+		return k.defaults.DefaultLoadBalancer
+	}
+	return *svc.Spec.LoadBalancerClass == names.LoadBalancerClass
+}
+
+// loadBalancer lists a device's name and its address in the Service's family,
+// or a shared address for as long as a replica advertises it.
+func (o outcome) loadBalancer(svc *corev1.Service) []corev1.LoadBalancerIngress {
+	status := o.published()
+	if status == nil || len(status.Addresses) == 0 {
+		return nil
+	}
+	// In Proxy mode kube-proxy leaves the address alone, so Pods that dial it go through the tailnet.
+	mode := new(corev1.LoadBalancerIPModeProxy)
+	if o.current.Spec.Shared != nil {
+		if o.current.Status.Serving == 0 && (o.current.Status.Problem.Blocks() || len(svc.Status.LoadBalancer.Ingress) == 0) {
+			return nil
+		}
+		return []corev1.LoadBalancerIngress{{Hostname: status.FQDN, IP: status.Addresses[0], IPMode: mode}}
+	}
+	entries := []corev1.LoadBalancerIngress{{Hostname: status.FQDN}}
+	for _, address := range status.Addresses {
+		if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() == strings.Contains(svc.Spec.ClusterIP, ":") {
+			entries = append(entries, corev1.LoadBalancerIngress{IP: address, IPMode: mode})
+		}
+	}
+	return entries
+}
+
+// reasons are the reasons of one kind's condition for a private fleet.
+type reasons struct{ ready, pending, invalid, failed string }
+
+func (o outcome) proxyCondition() metav1.Condition {
+	return o.deviceCondition(tsv1.ConditionProxyReady, reasons{tsv1.ReasonProxyCreated, tsv1.ReasonProxyPending, tsv1.ReasonProxyInvalid, tsv1.ReasonProxyFailed})
+}
+
+func (o outcome) deviceCondition(conditionType string, r reasons) metav1.Condition {
+	problem := o.problem()
+	switch {
+	case o.Err() != nil:
+		return kube.Condition(conditionType, false, r.invalid, o.Err().Message)
+	case o.ready():
+		message := fmt.Sprintf("serving as %s (%s)", o.current.Status.FQDN, strings.Join(o.current.Status.Addresses, ", "))
+		if problem != nil {
+			message += "; " + problem.Message
+		}
+		return kube.Condition(conditionType, true, r.ready, message)
+	case problem == nil || problem.Severity == towlinev1.Notice:
+		return kube.Condition(conditionType, false, r.pending, "waiting for the proxy to confirm that it serves")
+	case problem.Severity == towlinev1.Waiting:
+		return kube.Condition(conditionType, false, r.pending, problem.Message)
+	}
+	return kube.Condition(conditionType, false, r.failed, problem.Message)
+}
+
+func (o outcome) groupServiceConditions() []metav1.Condition {
+	valid := kube.Condition(tsv1.ConditionIngressSvcValid, true, tsv1.ReasonIngressSvcValid, "")
+	problem := o.problem()
+	if o.Err() != nil {
+		valid = kube.Condition(tsv1.ConditionIngressSvcValid, false, tsv1.ReasonIngressSvcInvalid, o.Err().Message)
+	} else if problem.Blocks() && slices.Contains([]string{tsv1.ReasonIngressSvcInvalid, "InvalidTailscaleService", "ControlPlaneInvalid", "ControlPlaneNameTaken"}, problem.Reason) {
+		valid = kube.Condition(tsv1.ConditionIngressSvcValid, false, tsv1.ReasonIngressSvcInvalid, problem.Message)
+	}
+
+	var status towlinev1.ExposureStatus
+	if o.current != nil {
+		status = o.current.Status
+	}
+	message := fmt.Sprintf("%d/%d proxy backends ready and advertising", status.Serving, status.Replicas)
+	if o.current != nil && o.current.Ready() {
+		return []metav1.Condition{valid, kube.Condition(tsv1.ConditionIngressSvcConfigured, true, tsv1.ReasonIngressSvcConfigured, message)}
+	}
+	if problem != nil {
+		message += ": " + problem.Message
+	}
+	return []metav1.Condition{valid, kube.Condition(tsv1.ConditionIngressSvcConfigured, false, tsv1.ReasonIngressSvcNoBackendsConfigured, message)}
+}

@@ -1,0 +1,53 @@
+package operator
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+// cacheOptions confines the kinds that fleets are made of to the operator's
+// namespace, and drops what is large and never read.
+func cacheOptions(namespace string) cache.Options {
+	byObject := map[client.Object]cache.ByObject{}
+	for _, obj := range []client.Object{
+		&towlinev1.Exposure{}, &appsv1.StatefulSet{}, &corev1.Pod{}, &corev1.Secret{}, &corev1.ConfigMap{},
+		&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &policyv1.PodDisruptionBudget{},
+	} {
+		byObject[obj] = cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}}
+	}
+	return cache.Options{ByObject: byObject, DefaultTransform: trim}
+}
+
+func trim(in any) (any, error) {
+	if obj, ok := in.(metav1.Object); ok {
+		obj.SetManagedFields(nil)
+	}
+	switch obj := in.(type) {
+	case *corev1.Secret:
+		if obj.Type == "helm.sh/release.v1" {
+			obj.Data = nil
+		}
+	case *metav1.PartialObjectMetadata:
+		// kubectl apply keeps a Secret's whole content in an annotation.
+		obj.Annotations = nil
+	}
+	return in, nil
+}
+
+// userSecretCache watches the names and versions of Secrets in all namespaces,
+// so that a renewed certificate is noticed without holding anyone's Secrets.
+func userSecretCache(mgr ctrl.Manager) (cache.Cache, error) {
+	c, err := cache.New(mgr.GetConfig(), cache.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), DefaultTransform: trim})
+	if err != nil {
+		return nil, err
+	}
+	return c, mgr.Add(c)
+}

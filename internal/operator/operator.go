@@ -1,0 +1,100 @@
+// Package operator wires the controllers into one process.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/exposure"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/controller/proxyclass"
+	"github.com/towline-k8s/towline/internal/controller/proxygroup"
+	"github.com/towline-k8s/towline/internal/controller/source"
+	"github.com/towline-k8s/towline/internal/kube"
+)
+
+// +kubebuilder:rbac:namespace=tailscale,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
+
+// Run runs the operator until ctx ends or it loses the lead.
+func Run(ctx context.Context, config *rest.Config, s Settings) error {
+	mgr, err := newManager(config, s)
+	if err != nil {
+		return fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	direct, err := client.New(config, client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	if s.Fleets.OperatorID, err = loadID(ctx, direct, s); err != nil {
+		return err
+	}
+	if err := addControllers(ctx, mgr, s); err != nil {
+		return fmt.Errorf("starting the controllers (are the chart's CRDs installed?): %w", err)
+	}
+	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace)
+	return mgr.Start(ctx)
+}
+
+func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	mgr, err := ctrl.NewManager(config, ctrl.Options{
+		Scheme:                        scheme,
+		Cache:                         cacheOptions(s.Fleets.Namespace),
+		Client:                        client.Options{FieldOwner: kube.FieldManager},
+		LeaderElection:                true,
+		LeaderElectionID:              "towline",
+		LeaderElectionNamespace:       s.Fleets.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		HealthProbeBindAddress:        ":8081",
+		Metrics:                       metricsserver.Options{BindAddress: ":8080"},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A standby is ready too: its cache is warm, so it can take over at once.
+	synced := func(req *http.Request) error {
+		if !mgr.GetCache().WaitForCacheSync(req.Context()) {
+			return errors.New("the cache has not synced")
+		}
+		return nil
+	}
+	return mgr, errors.Join(mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("cache", synced))
+}
+
+func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
+	tailnets, err := connect(s)
+	if err != nil {
+		return err
+	}
+	var userSecrets cache.Cache
+	if s.ReadTLSSecrets {
+		if userSecrets, err = userSecretCache(mgr); err != nil {
+			return err
+		}
+	}
+	fleets := fleet.NewManager(mgr.GetClient(), mgr.GetAPIReader(), s.Fleets, tailnets)
+	return errors.Join(
+		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
+		fleets.SetupGrants(mgr),
+		proxyclass.Setup(mgr),
+		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
+		exposure.Setup(ctx, mgr, fleets, userSecrets),
+		source.Setup(ctx, mgr, fleets, s.Defaults),
+	)
+}

@@ -1,0 +1,143 @@
+package operator
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
+	"github.com/towline-k8s/towline/internal/wait"
+)
+
+const (
+	namespaceFile      = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+	letsEncrypt        = "https://acme-v02.api.letsencrypt.org/directory"
+	letsEncryptStaging = "https://acme-staging-v02.api.letsencrypt.org/directory"
+)
+
+// Settings is the operator's configuration, which the chart passes as variables.
+type Settings struct {
+	Fleets   fleet.Config
+	Defaults translate.Defaults
+
+	LogLevel slog.Level
+	// LoginServer is both control URL and API base. Empty means Tailscale's.
+	LoginServer string
+	// ClientID selects workload identity; otherwise the two files are read.
+	ClientID, ClientIDFile, ClientSecretFile string
+	// UpstreamSecret is where Tailscale's operator kept its own device.
+	UpstreamSecret string
+	ReadTLSSecrets bool
+}
+
+// environment reads variables and collects what is wrong with them.
+type environment struct {
+	getenv func(string) string
+	faults []error
+}
+
+// ReadSettings reads and checks the variables. An empty one counts as unset.
+func ReadSettings(getenv func(string) string) (Settings, error) {
+	env := &environment{getenv: getenv}
+	s := Settings{
+		Defaults: translate.Defaults{
+			IngressClass:        env.text("OPERATOR_INGRESS_CLASS_NAME", "tailscale"),
+			Tags:                env.tags("PROXY_TAGS", "tag:k8s"),
+			ProxyClass:          env.text("PROXY_DEFAULT_CLASS", ""),
+			DefaultLoadBalancer: env.flag("OPERATOR_DEFAULT_LOAD_BALANCER", false),
+		},
+		Fleets: fleet.Config{
+			OperatorID:           env.text("OPERATOR_ID", ""),
+			LogUpload:            env.flag("OPERATOR_LOG_UPLOAD", false),
+			ACMEDirectory:        env.url("TOWLINE_ACME_DIRECTORY_URL", letsEncrypt),
+			ACMEStagingDirectory: env.url("TOWLINE_ACME_STAGING_DIRECTORY_URL", letsEncryptStaging),
+		},
+		LoginServer:      env.url("OPERATOR_LOGIN_SERVER", ""),
+		ClientID:         env.text("CLIENT_ID", ""),
+		ClientIDFile:     env.text("CLIENT_ID_FILE", ""),
+		ClientSecretFile: env.text("CLIENT_SECRET_FILE", ""),
+		UpstreamSecret:   env.text("OPERATOR_SECRET", "operator"),
+		ReadTLSSecrets:   env.flag("OPERATOR_READ_TLS_SECRETS", false),
+	}
+	if level := env.text("OPERATOR_LOGGING", "info"); level == "debug" || level == "dev" {
+		s.LogLevel = slog.LevelDebug
+	} else if level != "info" {
+		env.fail("OPERATOR_LOGGING is %q: use info, debug or dev", level)
+	}
+	if tags := env.tags("OPERATOR_OWNER_TAG", ""); len(tags) > 1 {
+		env.fail("OPERATOR_OWNER_TAG has %d tags: give one", len(tags))
+	} else if len(tags) == 1 {
+		s.Fleets.OwnerTag = tags[0]
+	}
+	if slices.Contains(s.Defaults.Tags, s.Fleets.OwnerTag) {
+		env.fail("OPERATOR_OWNER_TAG %q is also in PROXY_TAGS: it proves that a device is this install's, so give it a tag of its own", s.Fleets.OwnerTag)
+	}
+	if s.ClientID == "" && (s.ClientIDFile == "" || s.ClientSecretFile == "") {
+		env.fail("no credential: set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or CLIENT_ID for workload identity")
+	}
+	env.install(&s.Fleets)
+	return s, errors.Join(env.faults...)
+}
+
+func (env *environment) install(config *fleet.Config) {
+	config.PriorityClass = env.text("PROXY_PRIORITY_CLASS_NAME", "")
+	if config.Image = env.text("PROXY_IMAGE", ""); config.Image == "" || names.IsUpstreamImage(config.Image) {
+		env.fail("PROXY_IMAGE is %q: set it to a Towline image, usually the operator's own", config.Image)
+	}
+	if config.Namespace = env.text("OPERATOR_NAMESPACE", ""); config.Namespace == "" {
+		own, err := os.ReadFile(namespaceFile)
+		if err != nil {
+			env.fail("outside a Pod, set OPERATOR_NAMESPACE to the namespace for the proxies")
+		}
+		config.Namespace = strings.TrimSpace(string(own))
+	}
+	var err error
+	if config.Scale, err = wait.Parse(env.text(wait.Env, "")); err != nil {
+		env.faults = append(env.faults, err)
+	}
+}
+
+func (env *environment) fail(format string, args ...any) {
+	env.faults = append(env.faults, fmt.Errorf(format, args...))
+}
+
+func (env *environment) text(name, fallback string) string {
+	return cmp.Or(strings.TrimSpace(env.getenv(name)), fallback)
+}
+
+func (env *environment) flag(name string, fallback bool) bool {
+	text := env.text(name, strconv.FormatBool(fallback))
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		env.fail("%s is %q: use true or false", name, text)
+	}
+	return on
+}
+
+func (env *environment) tags(name, fallback string) []string {
+	text := env.text(name, fallback)
+	if text == "" {
+		return nil
+	}
+	tags, err := translate.ParseTags(text)
+	if err != nil {
+		env.fail("%s: %w", name, err)
+	}
+	return tags
+}
+
+func (env *environment) url(name, fallback string) string {
+	text := strings.TrimRight(env.text(name, fallback), "/")
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http")) {
+		env.fail("%s is not a URL: write it as https://host[:port]", name)
+	}
+	return text
+}
