@@ -56,7 +56,6 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                        scheme,
 		Cache:                         cacheOptions(s.Fleets.Namespace),
-		Client:                        client.Options{FieldOwner: kube.FieldManager},
 		LeaderElection:                true,
 		LeaderElectionID:              "towline",
 		LeaderElectionNamespace:       s.Fleets.Namespace,
@@ -88,7 +87,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 			return err
 		}
 	}
-	fleets := fleet.NewManager(mgr.GetClient(), mgr.GetAPIReader(), s.Fleets, tailnets)
+	fleets := fleet.NewManager(client.WithFieldOwner(mgr.GetClient(), kube.FieldManager), mgr.GetAPIReader(), s.Fleets, tailnets)
 	return errors.Join(
 		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		fleets.SetupGrants(mgr),

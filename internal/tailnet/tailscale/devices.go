@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
@@ -34,6 +35,7 @@ func (d apiDevice) convert() tailnet.Device {
 	return tailnet.Device{
 		ID:             d.NodeID,
 		Name:           tailnet.FirstLabel(d.Name),
+		Domain:         domainOf(d.Name),
 		MachineKey:     d.MachineKey,
 		Addresses:      ipv4First(d.Addresses),
 		Tags:           d.Tags,
@@ -116,4 +118,9 @@ func (c *Client) DeleteDevice(ctx context.Context, id string) error {
 func (c *Client) onDevice(ctx context.Context, id string, call call) error {
 	call.scope, call.mayBeMissing = devicesScope, true
 	return c.doOn(ctx, "/device", id, call)
+}
+
+func domainOf(fqdn string) string {
+	_, domain, _ := strings.Cut(strings.TrimSuffix(fqdn, "."), ".")
+	return domain
 }
