@@ -36,6 +36,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&opts.Fleet, "fleet", "", "the fleet whose Exposures are served")
 	flags.BoolVar(&opts.Private, "private", false, "serve under the device's own name, with the config in the state Secret")
 	flags.BoolVar(&opts.EgressGroup, "egress-group", false, "the fleet is a ProxyGroup of type egress")
+	flags.Uint16Var(&opts.HealthPort, "health-port", 0, "serve health and metrics on this port instead of 9002")
 	flags.BoolVar(&opts.Redirect, "redirect", false, "forward undeclared egress ports too, which needs NET_ADMIN")
 	return cmd
 }

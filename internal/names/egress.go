@@ -14,3 +14,6 @@ func EgressAlias(namespace, name string) string {
 	}
 	return alias
 }
+
+// EgressExposure names the Exposure of an egress Service on a ProxyGroup.
+func EgressExposure(namespace, name string) string { return "egress." + namespace + "." + name }

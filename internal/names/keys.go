@@ -49,6 +49,7 @@ const (
 	ParentService    = "svc"
 	ParentIngress    = "ingress"
 	ParentConnector  = "connector"
+	ParentNameserver = "nameserver"
 	ParentProxyGroup = "proxygroup"
 )
 

@@ -18,7 +18,7 @@ import (
 func cacheOptions(namespace string) cache.Options {
 	byObject := map[client.Object]cache.ByObject{}
 	for _, obj := range []client.Object{
-		&towlinev1.Exposure{}, &appsv1.StatefulSet{}, &corev1.Pod{}, &corev1.Secret{}, &corev1.ConfigMap{},
+		&towlinev1.Exposure{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &corev1.Pod{}, &corev1.Secret{}, &corev1.ConfigMap{},
 		&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &policyv1.PodDisruptionBudget{},
 	} {
 		byObject[obj] = cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}}

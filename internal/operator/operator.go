@@ -88,12 +88,14 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		}
 	}
 	fleets := fleet.NewManager(client.WithFieldOwner(mgr.GetClient(), kube.FieldManager), mgr.GetAPIReader(), s.Fleets, tailnets)
+	egresses, err := addEgress(ctx, mgr, fleets)
 	return errors.Join(
+		err,
 		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		fleets.SetupGrants(mgr),
 		proxyclass.Setup(mgr),
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
-		exposure.Setup(ctx, mgr, fleets, userSecrets),
-		source.Setup(ctx, mgr, fleets, s.Defaults),
+		exposure.Setup(ctx, mgr, fleets, egresses, userSecrets),
+		source.Setup(ctx, mgr, fleets, egresses, s.Defaults),
 	)
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Options struct {
 	EgressGroup bool
 	// Redirect forwards undeclared egress ports too.
 	Redirect bool
+	// HealthPort replaces wire.HealthPort, unless it is zero.
+	HealthPort uint16
 
 	Pod, Namespace string
 	PodUID         types.UID
@@ -98,7 +101,8 @@ func (o *Options) readPodIPs(value string) error {
 
 // readHealthAddr adds to the usual port, on which the Pod's probes rely.
 func (o *Options) readHealthAddr(value string) error {
-	o.HealthAddrs = []string{":" + strconv.Itoa(wire.HealthPort)}
+	usual := cmp.Or(o.HealthPort, wire.HealthPort)
+	o.HealthAddrs = []string{":" + strconv.Itoa(int(usual))}
 	if value == "" {
 		return nil
 	}
@@ -108,7 +112,7 @@ func (o *Options) readHealthAddr(value string) error {
 	if colon < 0 || err != nil {
 		return fmt.Errorf("%s is %q: give an address and port, such as [::]:9002", envHealthAddr, value)
 	}
-	if port != wire.HealthPort {
+	if uint16(port) != usual {
 		o.HealthAddrs = append(o.HealthAddrs, net.JoinHostPort(strings.Trim(value[:colon], "[]"), value[colon+1:]))
 	}
 	return nil

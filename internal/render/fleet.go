@@ -39,6 +39,8 @@ type Fleet struct {
 	// GroupType is empty for a private fleet.
 	GroupType tsv1.ProxyGroupType
 	Replicas  int
+	// Egress is for a private fleet.
+	Egress EgressMode
 	// Class is laid over the workload. It may be nil.
 	Class *tsv1.ProxyClass
 }

@@ -42,6 +42,7 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 		set.Spec.Template.Spec.PriorityClassName = f.PriorityClass
 	}
 	overlay(set, f.Class)
+	f.addEgress(&set.Spec.Template.Spec)
 	return set
 }
 

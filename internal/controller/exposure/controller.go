@@ -16,6 +16,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
@@ -32,6 +33,7 @@ type reconciler struct {
 	// install withholds the right to read them.
 	userSecrets client.Reader
 	fleets      *fleet.Manager
+	egress      *egress.Manager
 	claims      sync.Map // Exposure name to lastClaim
 }
 
@@ -42,6 +44,8 @@ type pass struct {
 	replicas fleet.Replicas
 	status   towlinev1.ExposureStatus
 	problems []*towlinev1.Problem
+	// unreachable counts replicas that serve, but that not all clients can reach.
+	unreachable int32
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -74,6 +78,9 @@ func (p *pass) provide(ctx context.Context) error {
 	if err := kube.AddFinalizer(ctx, p.client, p.exposure, names.FinalizerExposure); err != nil {
 		return err
 	}
+	if spec.Egress != nil {
+		return p.provideEgress(ctx)
+	}
 	if spec.Device != nil {
 		// Certificates first, so that the Pod starts with its grants.
 		return cmp.Or(p.provideCertificates(ctx), p.provideDevices(ctx))
@@ -102,7 +109,7 @@ func (p *pass) withdraw(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.pruneCertificates(ctx, nil)
+	return cmp.Or(p.egress.Remove(ctx, p.exposure), p.pruneCertificates(ctx, nil))
 }
 
 // findGroup notes the size of the Exposure's ProxyGroup, and that none of it runs.
@@ -127,7 +134,7 @@ func (p *pass) note(problem *towlinev1.Problem) { p.problems = append(p.problems
 
 func privateFleet(e *towlinev1.Exposure) fleet.Spec {
 	return fleet.Spec{
-		Fleet:     render.Fleet{Name: e.Spec.Fleet, Parent: render.ParentOf(e.Spec.Source)},
+		Fleet:     render.Fleet{Name: e.Spec.Fleet, Parent: render.ParentOf(e.Spec.Source), Egress: egressMode(e)},
 		Hostnames: e.Spec.Device.Hostnames,
 		Tags:      e.Spec.Device.Tags,
 		Tailnet:   e.Spec.Tailnet,

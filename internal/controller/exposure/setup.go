@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +14,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
@@ -29,8 +31,8 @@ const (
 
 // Setup adds the Exposure controller to mgr. userSecrets caches the metadata
 // of Secrets in all namespaces; it is nil if the install may not read them.
-func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, userSecrets cache.Cache) error {
-	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets}
+func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, userSecrets cache.Cache) error {
+	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses}
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
@@ -40,6 +42,8 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, userSec
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, exposures, indexClass, client.Object.GetName)).
 		Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, client.Object.GetName)).
 		Watches(&corev1.Secret{}, kube.EnqueueNamed(fleets.Namespace, certificateExposure)).
+		Watches(&corev1.Service{}, kube.EnqueueNamed(fleets.Namespace, r.egressExposure)).
+		Watches(&discoveryv1.EndpointSlice{}, kube.EnqueueNamed(fleets.Namespace, r.egressExposure)).
 		Watches(&corev1.Pod{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, fleets.Of)).
 		Watches(&corev1.ConfigMap{}, fleets.EnqueueReported())
 	// A private fleet has its Exposure's name.

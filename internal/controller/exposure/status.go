@@ -30,6 +30,7 @@ func (p *pass) summarize(failure *towlinev1.Problem) {
 			expiry = at
 		}
 	}
+	status.Serving -= p.unreachable
 	if status.Serving > 0 {
 		status.Published, status.CertificateExpiry = status.FQDN != "", nil
 		if !expiry.IsZero() {

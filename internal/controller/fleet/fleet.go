@@ -61,6 +61,8 @@ type Manager struct {
 	live     client.Reader
 	reports  reportCache
 	reissues sync.Map // fleet name to *rate.Limiter
+	// refusedRedirects maps a fleet to the hash of a privileged template that was refused.
+	refusedRedirects sync.Map
 }
 
 // NewManager returns a Manager. The cache behind c needs AddIndexes.
@@ -120,8 +122,13 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 		return nil, err
 	}
 
+	limited, err := j.settleEgress(ctx, observed)
+	if err != nil {
+		return nil, err
+	}
+
 	// One replica's trouble holds up neither the others nor the workload.
-	var problems []*towlinev1.Problem
+	problems := []*towlinev1.Problem{limited}
 	var failures []error
 	for ordinal := range j.spec.Replicas {
 		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))

@@ -61,10 +61,9 @@ func (j *job) ensureStatefulSet(ctx context.Context, observed Replicas) error {
 	}
 
 	// A template that would be refused must not replace Pods that serve.
-	template, _ := want.Spec.Template.Marshal()
-	templateHash := names.Hash(12, string(template))
-	metav1.SetMetaDataAnnotation(&want.ObjectMeta, annotationAdmitted, templateHash)
-	if live.Annotations[annotationAdmitted] != templateHash || (len(observed) == 0 && j.spec.Replicas > 0) {
+	hash := templateHash(want)
+	metav1.SetMetaDataAnnotation(&want.ObjectMeta, annotationAdmitted, hash)
+	if live.Annotations[annotationAdmitted] != hash || (len(observed) == 0 && j.spec.Replicas > 0) {
 		if err := j.Admit(ctx, want); err != nil {
 			return err
 		}
@@ -73,6 +72,11 @@ func (j *job) ensureStatefulSet(ctx context.Context, observed Replicas) error {
 		return err
 	}
 	return j.unstick(ctx, live, observed)
+}
+
+func templateHash(set *appsv1.StatefulSet) string {
+	template, _ := set.Spec.Template.Marshal()
+	return names.Hash(12, string(template))
 }
 
 // annotationAdmitted is a hash of the last Pod template that passed Admit.
@@ -85,16 +89,27 @@ const ReasonPodRefused = "PodRefused"
 // workload's Pods. Otherwise only the StatefulSet's events would tell of a
 // refusal, for example by the namespace's Pod Security level.
 func (m *Manager) Admit(ctx context.Context, set *appsv1.StatefulSet) error {
+	if refusal, _ := m.tryPod(ctx, set); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+// tryPod tells a refusal from a dry run that gave no answer.
+func (m *Manager) tryPod(ctx context.Context, set *appsv1.StatefulSet) (*towlinev1.Problem, error) {
 	template := set.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name = set.Namespace, set.Name+"-trial"
 	err := m.client.Create(ctx, pod, client.DryRunAll)
 	// A full quota says nothing about a Pod that replaces another.
-	if (apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota")) || apierrors.IsInvalid(err) {
-		return &towlinev1.Problem{Reason: ReasonPodRefused, Message: fmt.Sprintf(
-			"namespace %s refuses the proxy's Pods; change the ProxyClass or the namespace's policy: %v", set.Namespace, err)}
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		return nil, nil
 	}
-	return nil
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		return &towlinev1.Problem{Reason: ReasonPodRefused, Message: fmt.Sprintf(
+			"namespace %s refuses the proxy's Pods; change the ProxyClass or the namespace's policy: %v", set.Namespace, err)}, nil
+	}
+	return nil, err
 }
 
 // unstick deletes Pods of an old revision that are not ready. An ordered

@@ -9,11 +9,13 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
@@ -28,6 +30,7 @@ type shared struct {
 	client   client.Client
 	live     client.Reader
 	fleets   *fleet.Manager
+	egress   *egress.Manager
 	defaults translate.Defaults
 }
 
@@ -50,6 +53,8 @@ type outcome struct {
 	retired []*towlinev1.Exposure
 	// blocked says why the object cannot have the Exposure that it asks for.
 	blocked *towlinev1.Problem
+	// moving is true while time must pass before an old form is retired.
+	moving bool
 }
 
 type reconciler[T client.Object] struct {
@@ -77,7 +82,7 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 
 	o, err := r.sync(ctx, obj, existing)
-	if o.blocked == nil {
+	if o.blocked == nil && !o.moving {
 		return kube.Result(ctx, 0, err)
 	}
 	// Nothing announces that another object has let go of a name.
@@ -109,6 +114,11 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 		o.blocked = cmp.Or(o.blocked, kube.Explain(failure))
 	} else if o.Form != translate.FormNone {
 		o.keepServing(existing)
+	}
+	if svc, ok := any(obj).(*corev1.Service); ok {
+		if failure = cmp.Or(failure, r.steer(ctx, svc, &o)); kube.Outdated(failure) {
+			return o, failure
+		}
 	}
 
 	r.tell(obj, o)

@@ -15,7 +15,7 @@ import (
 // Exposure claims: a shared one is named from its hostname and tailnet, and
 // one with a private fleet after that fleet.
 func (s *shared) identify(ctx context.Context, spec towlinev1.ExposureSpec, existing []*towlinev1.Exposure) (*towlinev1.Exposure, error) {
-	name := "egress." + spec.Source.Namespace + "." + spec.Source.Name
+	name := names.EgressExposure(spec.Source.Namespace, spec.Source.Name)
 	switch {
 	case spec.Shared != nil:
 		name = "shared." + spec.Shared.Hostname

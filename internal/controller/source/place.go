@@ -37,6 +37,9 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 	if o.blocked, err = s.obstacle(ctx, o.Form, want, live); o.blocked != nil || err != nil {
 		return err
 	}
+	if err := s.egress.AssignPorts(ctx, &want.Spec, live); err != nil {
+		return err
+	}
 
 	others := slices.DeleteFunc(slices.Clone(existing), func(e *towlinev1.Exposure) bool { return e.Name == want.Name })
 	if live == nil && slices.ContainsFunc(others, func(e *towlinev1.Exposure) bool { return shareName(e.Spec, want.Spec) }) {

@@ -43,6 +43,8 @@ func (k serviceKind) report(ctx context.Context, svc *corev1.Service, o outcome)
 		conditions = append(conditions, o.proxyCondition())
 	case translate.FormGroupService:
 		conditions = o.groupServiceConditions()
+	case translate.FormGroupEgress:
+		conditions = o.groupEgressConditions()
 	}
 	return kube.UpdateStatus(ctx, k.client, svc, func() {
 		for _, conditionType := range serviceConditions {

@@ -18,6 +18,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
@@ -35,8 +36,8 @@ const (
 )
 
 // Setup adds the controllers for Ingresses, Services and Connectors, and their gauges, to mgr.
-func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, defaults translate.Defaults) error {
-	s := &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, defaults: defaults}
+func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) error {
+	s := &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults}
 	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), addGauges(ctx, mgr)); err != nil {
 		return err
 	}
@@ -52,6 +53,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 			b.Watches(&discoveryv1.EndpointSlice{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, slice client.Object) []reconcile.Request {
 				return []reconcile.Request{{NamespacedName: serviceOf(slice)}}
 			}))
+			b.Watches(&corev1.Service{}, handler.EnqueueRequestsFromMapFunc(s.aliasUser))
 			b.Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(s.client, services, indexGroup, client.Object.GetName))
 		}),
 		start(mgr, s, towlinev1.SourceConnector, &tsv1.Connector{}, connectorKind{s}, func(*builder.Builder) {}),

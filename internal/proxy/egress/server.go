@@ -18,7 +18,7 @@ import (
 
 const (
 	// portDrain keeps a removed port open while kube-proxy and DNS catch up.
-	portDrain = 30 * time.Second
+	portDrain = time.Minute
 	// listenRetry is the wait before a port that could not be opened is tried again.
 	listenRetry = 2 * time.Second
 )

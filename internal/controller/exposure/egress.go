@@ -1,0 +1,50 @@
+package exposure
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+// provideEgress gives an egress Exposure its fleet, and the path by which Pods reach that.
+func (p *pass) provideEgress(ctx context.Context) error {
+	if p.exposure.Spec.Device == nil {
+		// The path is kept up without the group too, or it would lead to Pods that are gone.
+		route, err := p.egress.Route(ctx, p.exposure, p.replicas)
+		p.status.ClusterName, p.unreachable = route.ClusterName, route.Unreachable
+		return cmp.Or(p.findGroup(ctx), err)
+	}
+	if err := p.provideDevices(ctx); err != nil {
+		return err
+	}
+	p.status.ClusterName = p.egress.ClusterName(p.exposure.Spec.Fleet)
+	limited := slices.IndexFunc(p.problems, func(problem *towlinev1.Problem) bool {
+		return problem != nil && problem.Reason == fleet.ReasonDeclaredPortsOnly
+	})
+	if limited >= 0 && len(p.exposure.Spec.Egress.Ports) == 0 {
+		p.problems[limited].Severity = towlinev1.Failure // It forwards nothing.
+	}
+	return nil
+}
+
+// egressExposure names the Exposure that a Service or EndpointSlice leads to, or gives "".
+func (r *reconciler) egressExposure(obj client.Object) string {
+	if source, ok := r.egress.SourceOf(obj); ok {
+		return names.EgressExposure(source.Namespace, source.Name)
+	}
+	return ""
+}
+
+func egressMode(e *towlinev1.Exposure) render.EgressMode {
+	if e.Spec.Egress == nil {
+		return render.NoEgress
+	}
+	return render.EgressAll
+}

@@ -1,0 +1,42 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/miekg/dns"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/towline-k8s/towline/internal/controller/dnsconfig"
+	"github.com/towline-k8s/towline/internal/controller/egress"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/controller/gate"
+)
+
+// addEgress adds the controllers that only egress needs, and returns what the others call.
+func addEgress(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) (*egress.Manager, error) {
+	var search []string
+	if resolver, err := dns.ClientConfigFromFile("/etc/resolv.conf"); err == nil {
+		search = resolver.Search
+	}
+	manager := egress.NewManager(mgr.GetClient(), fleets.Install, clusterDomain(search, fleets.Namespace))
+	gates := &gate.Reconciler{Client: mgr.GetClient(), Scale: fleets.Scale}
+	return manager, errors.Join(
+		manager.Register(ctx, mgr.GetCache()),
+		gates.SetupWithManager(mgr),
+		dnsconfig.Setup(mgr, fleets),
+		metrics.Registry.Register(dnsconfig.Gauge(mgr.GetClient())),
+	)
+}
+
+// clusterDomain reads the domain from the search list that a kubelet gives the operator's Pod.
+func clusterDomain(search []string, namespace string) string {
+	for _, entry := range search {
+		if domain, ok := strings.CutPrefix(strings.TrimSuffix(entry, "."), namespace+".svc."); ok {
+			return domain
+		}
+	}
+	return "cluster.local"
+}
