@@ -69,6 +69,7 @@ rules:
   - tailscale.com
   resources:
   - connectors
+  - dnsconfigs
   - proxyclasses
   - proxygroups
   verbs:
@@ -80,6 +81,7 @@ rules:
   - tailscale.com
   resources:
   - connectors/status
+  - dnsconfigs/status
   - proxyclasses/status
   - proxygroups/status
   verbs:
@@ -87,6 +89,7 @@ rules:
 - apiGroups:
   - tailscale.com
   resources:
+  - dnsconfigs/finalizers
   - proxygroups/finalizers
   verbs:
   - update
@@ -131,6 +134,16 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - deployments
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - statefulsets
   verbs:
   - create
@@ -147,6 +160,14 @@ rules:
   - create
   - get
   - update
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+  - delete
+  - patch
 - apiGroups:
   - policy
   resources:
