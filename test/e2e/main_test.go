@@ -1,0 +1,48 @@
+// Package e2e_test runs the product in the lab, as users meet it: installed
+// from the chart, behind a real API server, reached by a stock Tailscale client.
+//
+// Tests run side by side. Most take a scene in the shared world, and so must
+// use names, tags and faults of their own. One that breaks a whole cluster or
+// tailnet, or counts everything in it, makes a world for itself.
+package e2e_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/towline-k8s/towline/lab"
+)
+
+// theLab holds every world of this run.
+var theLab *lab.Lab
+
+type suite struct{ m *testing.M }
+
+func TestMain(m *testing.M) { lab.Main(suite{m}) }
+
+func (s suite) Run() int {
+	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
+	err := flag.Set("test.parallel", "8")
+	if err == nil {
+		theLab, err = lab.Start(lab.Options{})
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	code := s.m.Run()
+	if err := theLab.Close(); err != nil {
+		fmt.Fprintln(os.Stderr, "closing the lab:", err)
+		return 1
+	}
+	return code
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
