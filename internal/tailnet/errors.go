@@ -22,6 +22,9 @@ const (
 	NameTaken Kind = "NameTaken"
 	// Foreign means that a shared address is not one that we may share.
 	Foreign Kind = "Foreign"
+	// WrongTailnet means that the credential is for another tailnet than the
+	// one in which our devices are.
+	WrongTailnet Kind = "WrongTailnet"
 	// Unavailable covers rate limits, server errors, time-outs and replies
 	// that make no sense. A write may or may not have taken effect.
 	Unavailable Kind = "Unavailable"

@@ -2,6 +2,8 @@ package tailnet
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -78,6 +80,16 @@ func (v *View[T]) Find(ctx context.Context, match func(T) bool) (item T, found b
 		}
 	}
 	return item, false, v.err
+}
+
+// All is Get for every item, in no order.
+func (v *View[T]) All(ctx context.Context) ([]T, error) {
+	if err := v.await(ctx); err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Collect(maps.Values(v.items)), v.err
 }
 
 // Put records what a call of our own has just shown.

@@ -51,8 +51,8 @@ func (p *pass) provideAddress(ctx context.Context) error {
 	case len(p.status.Addresses) > 0 && address.Name != "" && !tailnet.Is(err, tailnet.Foreign):
 		p.note(kube.Soften(kube.Explain(err))) // It is still there, and keeps serving as it was.
 	default:
-		// A control plane that is away says nothing about the address.
-		if !tailnet.Is(err, tailnet.Unavailable) && !tailnet.Is(err, tailnet.Unauthorized) {
+		// A control plane that is away, or is not ours, says nothing about the address.
+		if !tailnet.Is(err, tailnet.Unavailable) && !tailnet.Is(err, tailnet.Unauthorized) && !tailnet.Is(err, tailnet.WrongTailnet) {
 			p.status.Addresses, p.status.Published = nil, false
 		} else if len(p.status.Addresses) > 0 {
 			p.note(kube.Soften(kube.Explain(err)))
@@ -80,6 +80,9 @@ func (p *pass) claim(ctx context.Context, net *tailnet.Tailnet) (tailnet.SharedA
 	}
 
 	err := p.fleets.Pacer.Do("claim/"+p.exposure.Spec.Tailnet+"/"+key, func() error {
+		if err := p.fleets.CheckTailnet(ctx, net, p.exposure.Spec.Fleet, !found && len(p.status.Addresses) > 0); err != nil {
+			return err
+		}
 		if _, err := p.fleets.FreeName(ctx, net, claim.Name); err != nil {
 			return err
 		}

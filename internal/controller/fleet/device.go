@@ -29,7 +29,7 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 	device, err := j.lookUp(ctx, j.net, id)
 	switch {
 	case tailnet.Is(err, tailnet.NotFound):
-		return j.deviceMissing(ctx, ordinal, id)
+		return j.deviceMissing(ctx, ordinal, s.state, id)
 	case err != nil:
 		return kube.Soften(kube.Explain(err)), nil
 	case !holdsKeyOf(s.state, device):
@@ -38,7 +38,11 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 	}
 
 	if old := j.ledger.Devices[ordinal].ID; old != "" && old != id && old != s.config.Settings.Revoked {
-		// The Secret was swapped for another identity, as by a restore.
+		// The Secret was swapped for another identity, as by a restore. A
+		// running proxy writes its own back, so its device must stay.
+		if observed.Report.Device.ID == old {
+			return nil, nil
+		}
 		if err := j.remove(ctx, j.net, old); err != nil {
 			return nil, err
 		}
@@ -87,14 +91,16 @@ func (m *Manager) lookUp(ctx context.Context, net *tailnet.Tailnet, id string) (
 
 // deviceMissing marks a device dead, unless the credential turns out to be
 // for another tailnet, where every device of ours would seem to be missing.
-func (j *job) deviceMissing(ctx context.Context, ordinal int, id string) (*towlinev1.Problem, error) {
-	other, found, err := j.net.SeenDevices.Find(ctx, func(d tailnet.Device) bool { return d.Domain != "" && d.Domain != j.ledger.Domain })
-	if err != nil {
-		return kube.Soften(kube.Explain(err)), nil
+func (j *job) deviceMissing(ctx context.Context, ordinal int, state *corev1.Secret, id string) (*towlinev1.Problem, error) {
+	if j.ledger.Devices[ordinal] == (Record{ID: id, Dead: true}) {
+		return nil, nil
 	}
-	if _, known, _ := j.net.SeenDevices.Find(ctx, func(d tailnet.Device) bool { return d.Domain == j.ledger.Domain }); found && !known && j.ledger.Domain != "" {
-		return &towlinev1.Problem{Reason: "WrongTailnet", Severity: towlinev1.Notice, Message: fmt.Sprintf(
-			"the credential is for tailnet %s, but the devices are in %s: restore the credential, or re-create this object to move it", other.Domain, j.ledger.Domain)}, nil
+	known := j.ledger.Ledger
+	if known.Domain == "" { // The Secret was restored without its ledger.
+		_, known.Domain, _ = strings.Cut(strings.TrimSuffix(string(state.Data[wire.KeyDeviceFQDN]), "."), ".")
+	}
+	if err := j.Pacer.Do("missing/"+id, func() error { return known.confirmTailnet(ctx, j.net) }); err != nil {
+		return kube.Soften(kube.Explain(err)), nil
 	}
 	return nil, j.record(ctx, func(l *Ledger) {
 		// Only an ID that was checked may later be deleted, and this one is gone anyway.
@@ -127,8 +133,7 @@ func (j *job) retag(ctx context.Context, device tailnet.Device) error {
 // rename gives a device the name it should have, once that name is free.
 func (j *job) rename(ctx context.Context, ordinal int, device tailnet.Device) error {
 	want := j.spec.Hostnames[ordinal]
-	// Replicas that all ask for one name expect the control plane to number them.
-	if device.Name == want || (len(j.spec.Hostnames) > 1 && j.spec.Hostnames[0] == j.spec.Hostnames[1]) {
+	if device.Name == want || j.spec.numbered() {
 		return nil
 	}
 	err := j.Pacer.Do("rename/"+device.ID+"/"+want, func() error {
@@ -140,16 +145,37 @@ func (j *job) rename(ctx context.Context, ordinal int, device tailnet.Device) er
 		if err != nil || (taken && holder.ID == device.ID) {
 			return err
 		}
-		if taken {
+		// A credential that may not list addresses can still rename.
+		if _, shared, _ := j.net.SeenAddresses.Get(ctx, want); taken || shared {
 			return &tailnet.Error{Kind: tailnet.NameTaken}
 		}
-		return j.net.RenameDevice(ctx, device.ID, want)
+		if err := j.net.RenameDevice(ctx, device.ID, want); err != nil {
+			return err
+		}
+		// The control plane may answer a clash with a suffix and no error.
+		renamed, err := j.net.Device(ctx, device.ID)
+		if err == nil && renamed.Name != want {
+			return &tailnet.Error{Kind: tailnet.NameTaken}
+		}
+		return err
 	})
 	if tailnet.Is(err, tailnet.NameTaken) {
 		return &towlinev1.Problem{Reason: "HostnameTaken", Message: fmt.Sprintf(
 			"the name %q belongs to another device or Service in the tailnet, so this device is %q: remove or rename the other, and this one takes the name", want, device.Name)}
 	}
 	return err
+}
+
+// numbered reports whether all replicas ask for one name, and so expect the
+// control plane to number them: name, name-1, name-2.
+func (s Spec) numbered() bool { return len(s.Hostnames) > 1 && s.Hostnames[0] == s.Hostnames[1] }
+
+// expectedName is the name that a replica's device gets if nothing else holds it.
+func (s Spec) expectedName(ordinal int) string {
+	if s.numbered() && ordinal > 0 {
+		return names.Replica(s.Hostnames[ordinal], ordinal)
+	}
+	return s.Hostnames[ordinal]
 }
 
 // FreeName deletes the device that holds a name, if it is offline, carries the

@@ -61,6 +61,7 @@ type Manager struct {
 	live     client.Reader
 	reports  reportCache
 	reissues sync.Map // fleet name to *rate.Limiter
+	sweeping sync.Map // the fleet that RemoveOrphan is at
 	// refusedRedirects maps a fleet to the hash of a privileged template that was refused.
 	refusedRedirects sync.Map
 }
@@ -106,6 +107,9 @@ func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
 // about the fleet's devices, and an error for a step that failed.
 // While the ProxyClass is unusable, nothing is made or changed.
 func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, error) {
+	if _, busy := m.sweeping.Load(spec.Name); busy {
+		return nil, errSweeping
+	}
 	var err error
 	if spec.Class, err = m.readyClass(ctx, spec.ClassName); err != nil {
 		return nil, err

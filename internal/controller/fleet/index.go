@@ -90,7 +90,7 @@ func (m *Manager) AddIndexes(ctx context.Context, indexer client.FieldIndexer) e
 			return []string{keptKey(l.Tailnet, cm.Labels[names.LabelParentNamespace], l.Kept)}
 		}),
 		byLedger(indexTailnet, func(_ *corev1.ConfigMap, l Ledger) []string {
-			if l.Domain == "" || l.Kept != "" {
+			if l.Domain == "" || l.Kept != "" || l.Stranded {
 				return nil
 			}
 			return []string{"tailnet/" + l.Tailnet}
@@ -139,6 +139,15 @@ func (m *Manager) StoredFor(ctx context.Context, parent render.Parent) (string, 
 		return "", err
 	}
 	return m.Of(&list.Items[0]), nil
+}
+
+// KeptForOther reports whether a fleet's devices are kept, and were last another parent's.
+func (m *Manager) KeptForOther(ctx context.Context, fleet string, parent render.Parent) (bool, error) {
+	ledger, err := m.loadLedger(ctx, m.client, fleet)
+	if err != nil {
+		return false, err
+	}
+	return ledger.Kept != "" && parentKey(ledger.object.Labels) != parentKey(parent.Labels()), nil
 }
 
 func parentKey(labels map[string]string) string {

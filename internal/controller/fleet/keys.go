@@ -38,6 +38,25 @@ func needsKey(s stored, record Record, observed Replica) bool {
 	return offered == "" && !holdsIdentity
 }
 
+// loss says why a replica is between two devices, or has not got its first.
+// It lasts until the next login, so that the user's object shows the cause.
+func loss(replica string, s stored, record Record, observed Replica) *towlinev1.Problem {
+	_, asking := s.state.Data[wire.KeyReissue]
+	switch id := s.nodeID(); {
+	case record.Dead && (id == "" || id == record.ID), asking && id != "":
+		return deviceGone(replica)
+	case asking:
+		return &towlinev1.Problem{Reason: "AuthKeyRefused", Message: fmt.Sprintf("the control plane refused the login of Pod %s, which gets a new auth key", replica)}
+	case id == "" && record.ID != "" && observed.Report.Device.ID == "":
+		return &towlinev1.Problem{Reason: "StateLost", Message: fmt.Sprintf("Secret %s has lost its device's identity; the device is being replaced", replica)}
+	}
+	return nil
+}
+
+func deviceGone(replica string) *towlinev1.Problem {
+	return &towlinev1.Problem{Reason: "DeviceGone", Message: fmt.Sprintf("the device of Pod %s was deleted or has expired in the control plane; it is being replaced", replica)}
+}
+
 // issueKey puts a new auth key into config, and removes the device that the
 // replica had, so that the new one gets the same name.
 func (j *job) issueKey(ctx context.Context, ordinal int, s stored, config *wire.Config) error {
@@ -46,6 +65,9 @@ func (j *job) issueKey(ctx context.Context, ordinal int, s stored, config *wire.
 	_, asking := s.state.Data[wire.KeyReissue]
 
 	return j.Pacer.Do("key/"+replica+"/"+strings.Join(tags, ","), func() error {
+		if err := j.ledger.checkTailnet(ctx, j.net); err != nil {
+			return err
+		}
 		if (asking || previous != "") && !j.reissueLimiter().Allow() {
 			return &towlinev1.Problem{Reason: "LoginFailing", Message: fmt.Sprintf(
 				"Pod %s keeps losing its login; a new key is issued every %s: check that the tailnet accepts keys for %s",
@@ -57,7 +79,7 @@ func (j *job) issueKey(ctx context.Context, ordinal int, s stored, config *wire.
 		if err := j.deleteDevice(ctx, ordinal, s.state); err != nil {
 			return err
 		}
-		if _, err := j.FreeName(ctx, j.net, j.spec.Hostnames[ordinal]); err != nil {
+		if _, err := j.FreeName(ctx, j.net, j.spec.expectedName(ordinal)); err != nil {
 			return err
 		}
 		key, err := j.net.MintKey(ctx, tailnet.KeyRequest{Tags: tags, Description: j.KeyDescription(replica), Lifetime: keyLifetime})

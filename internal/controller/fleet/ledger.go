@@ -26,6 +26,9 @@ type Ledger struct {
 	Domain string `json:"domain,omitempty"`
 	// Kept is the hostname under which the devices wait for their next object.
 	Kept string `json:"kept,omitempty"`
+	// Stranded says that the fleet went while the credential was for another
+	// tailnet. Its devices stay listed, for the sweep to delete later.
+	Stranded bool `json:"stranded,omitempty"`
 	// Devices is keyed by ordinal.
 	Devices map[int]Record `json:"devices,omitempty"`
 }
@@ -35,6 +38,16 @@ type Record struct {
 	ID string `json:"id"`
 	// Dead is true once the control plane has deleted or expired it.
 	Dead bool `json:"dead,omitempty"`
+}
+
+// Holds reports whether the device is one of the ledger's.
+func (l Ledger) Holds(id string) bool {
+	for _, record := range l.Devices {
+		if record.ID == id {
+			return true
+		}
+	}
+	return false
 }
 
 // ReadLedger reads a fleet's ledger ConfigMap.
@@ -81,7 +94,12 @@ func (j *job) open(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.record(ctx, func(l *Ledger) { l.Tailnet, l.Kept = j.spec.Tailnet, "" })
+	return j.record(ctx, func(l *Ledger) {
+		if l.Stranded {
+			l.Domain = "" // A fleet that is made again joins the credential's tailnet.
+		}
+		l.Tailnet, l.Kept, l.Stranded = j.spec.Tailnet, "", false
+	})
 }
 
 // record edits the ledger and stores it if it changed.

@@ -110,7 +110,7 @@ func (r Replica) Problem() *towlinev1.Problem {
 	case r.Pod == nil || r.Pod.DeletionTimestamp != nil:
 		return nil
 	case r.Dead:
-		return &towlinev1.Problem{Reason: "DeviceGone", Message: fmt.Sprintf("the device of Pod %s was deleted or has expired in the control plane; it is being replaced", r.Pod.Name)}
+		return deviceGone(r.Pod.Name)
 	case r.Report.Device.Problem != nil:
 		problem := *r.Report.Device.Problem
 		problem.Message = fmt.Sprintf("Pod %s: %s", r.Pod.Name, problem.Message)

@@ -40,6 +40,8 @@ func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) 
 		return nil, err
 	}
 	problem, checkErr := j.checkDevice(ctx, ordinal, s, observed)
+	lost := loss(s.state.Name, s, j.ledger.Devices[ordinal], observed)
+	problem = kube.Worst(lost, problem)
 
 	if !needsKey(s, j.ledger.Devices[ordinal], observed) && j.config(ordinal, s) == s.config {
 		return problem, checkErr
@@ -51,7 +53,9 @@ func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) 
 	config := j.config(ordinal, s)
 	var keyErr error
 	if needsKey(s, j.ledger.Devices[ordinal], observed) {
-		keyErr = j.issueKey(ctx, ordinal, s, &config)
+		if keyErr = j.issueKey(ctx, ordinal, s, &config); keyErr != nil && lost != nil {
+			keyErr = fmt.Errorf("%s, but: %w", lost.Message, keyErr)
+		}
 	}
 	return problem, first([]error{j.writeConfig(ctx, s, config), keyErr, checkErr})
 }

@@ -69,6 +69,9 @@ func (m *Manager) Teardown(ctx context.Context, spec Spec, keep string) error {
 	if keeping {
 		return j.record(ctx, func(l *Ledger) { l.Kept = keep })
 	}
+	if len(ledger.Devices) > 0 {
+		return j.record(ctx, func(l *Ledger) { l.Stranded = true })
+	}
 	return j.deleteNamed(ctx, j.spec.Ledger())
 }
 
@@ -130,7 +133,11 @@ func (j *job) removeReplica(ctx context.Context, ordinal int) error {
 		return err
 	}
 	j.net = net
-	err = j.Pacer.Do("remove/"+replica, func() error {
+	var stranded bool
+	err = j.Pacer.Do("remove/"+replica, func() (err error) {
+		if stranded, err = j.outOfReach(ctx, ordinal); err != nil || stranded {
+			return err
+		}
 		// Keys first: nothing can join once they are gone.
 		if err := j.deleteKeys(ctx, replica); err != nil {
 			return err
@@ -147,7 +154,7 @@ func (j *job) removeReplica(ctx context.Context, ordinal int) error {
 		}
 	}
 	j.reports.decoded.Delete(names.Report(replica))
-	if _, recorded := j.ledger.Devices[ordinal]; !recorded {
+	if _, recorded := j.ledger.Devices[ordinal]; !recorded || stranded {
 		return nil
 	}
 	return j.record(ctx, func(l *Ledger) { delete(l.Devices, ordinal) })

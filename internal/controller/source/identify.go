@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,7 +59,13 @@ func (s *shared) privateFleet(ctx context.Context, spec towlinev1.ExposureSpec, 
 	if err != nil {
 		return "", err
 	}
-	for _, name := range []string{kept, stored, spec.Fleet} {
+	own := spec.Fleet
+	if taken, err := s.fleets.KeptForOther(ctx, own, parent); err != nil {
+		return "", err
+	} else if taken {
+		own = ""
+	}
+	for _, name := range []string{kept, stored, own} {
 		if name == "" {
 			continue
 		}
@@ -72,4 +79,30 @@ func (s *shared) privateFleet(ctx context.Context, spec towlinev1.ExposureSpec, 
 	}
 	// Another object has taken over the kept fleet that had this object's name.
 	return names.Child(parent.Type, parent.Namespace+"/"+string(parent.UID), parent.Name), nil
+}
+
+// keptName is the name under which an Exposure's device will be kept, or "".
+// Only an object in the same namespace may inherit it.
+func keptName(spec towlinev1.ExposureSpec) string {
+	if spec.Device == nil || len(spec.Device.Hostnames) == 0 {
+		return ""
+	}
+	return spec.Tailnet + "/" + spec.Source.Namespace + "/" + spec.Device.Hostnames[0]
+}
+
+// awaitHandover holds back a new private fleet whose hostname is that of a
+// device to be kept. Otherwise an object that is made before the one it
+// replaces is gone would get a suffix, and never that device.
+func (s *shared) awaitHandover(ctx context.Context, want towlinev1.ExposureSpec) (*towlinev1.Problem, error) {
+	var keepers towlinev1.ExposureList
+	if err := s.client.List(ctx, &keepers, client.MatchingFields{indexKeeper: keptName(want)}); err != nil {
+		return nil, err
+	}
+	for _, keeper := range keepers.Items {
+		if !sameObject(keeper.Spec.Source, want.Source) {
+			return &towlinev1.Problem{Reason: "DeviceInUse", Message: fmt.Sprintf(
+				"%s has the device %q and keeps it: delete that object to hand the device over, or choose another hostname", keeper.Spec.Source, want.Device.Hostnames[0])}, nil
+		}
+	}
+	return nil, nil
 }

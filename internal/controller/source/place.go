@@ -72,6 +72,8 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 // the Exposure of that name, if any.
 func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *towlinev1.Exposure) (*towlinev1.Problem, error) {
 	switch {
+	case live == nil && want.Spec.Device != nil:
+		return s.awaitHandover(ctx, want.Spec)
 	case live == nil:
 	case !sameObject(live.Spec.Source, want.Spec.Source):
 		reason := "InvalidIngressConfiguration"

@@ -28,6 +28,8 @@ import (
 const (
 	// indexSource finds an object's Exposures.
 	indexSource = "source"
+	// indexKeeper finds the Exposures that will keep their device, by keptName.
+	indexKeeper = "keeper"
 	// indexService finds the EndpointSlices of a Service, and the Ingresses that use it.
 	indexService = "service"
 	// These find the objects that name a ProxyGroup or an IngressClass.
@@ -84,6 +86,12 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	}
 	return errors.Join(
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexSource, func(e *towlinev1.Exposure) []string { return []string{e.Spec.Source.String()} }),
+		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexKeeper, func(e *towlinev1.Exposure) []string {
+			if e.Spec.Device == nil || !e.Spec.Device.Keep {
+				return nil
+			}
+			return []string{keptName(e.Spec)}
+		}),
 		kube.Index(ctx, indexer, &discoveryv1.EndpointSlice{}, indexService, func(s *discoveryv1.EndpointSlice) []string { return []string{serviceOf(s).String()} }),
 		kube.Index[client.Object](ctx, indexer, &corev1.Service{}, indexGroup, group),
 		kube.Index[client.Object](ctx, indexer, &networkingv1.Ingress{}, indexGroup, group),
