@@ -59,6 +59,8 @@ const (
 	FinalizerGroupIngress = "tailscale.com/ingress-pg-finalizer"
 	FinalizerGroupService = "tailscale.com/service-pg-finalizer"
 	FinalizerExposure     = "towline.dev/cleanup"
+	// FinalizerTailnetSecret is on each Secret that a Tailnet names.
+	FinalizerTailnetSecret = "towline.dev/tailnet-credentials"
 )
 
 const (

@@ -77,7 +77,7 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 }
 
 func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
-	tailnets, err := connect(s)
+	tailnets, err := addTailnets(ctx, mgr, s)
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Settings struct {
 	LoginServer string
 	// ClientID selects workload identity; otherwise the two files are read.
 	ClientID, ClientIDFile, ClientSecretFile string
+	// ServiceAccount is the operator's own, for which Tailnets' identity tokens are requested.
+	ServiceAccount string
 	// UpstreamSecret is where Tailscale's operator kept its own device.
 	UpstreamSecret string
 	ReadTLSSecrets bool
@@ -64,6 +66,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 		ClientID:         env.text("CLIENT_ID", ""),
 		ClientIDFile:     env.text("CLIENT_ID_FILE", ""),
 		ClientSecretFile: env.text("CLIENT_SECRET_FILE", ""),
+		ServiceAccount:   env.text("OPERATOR_SERVICE_ACCOUNT_NAME", "operator"),
 		UpstreamSecret:   env.text("OPERATOR_SECRET", "operator"),
 		ReadTLSSecrets:   env.flag("OPERATOR_READ_TLS_SECRETS", false),
 	}

@@ -2,12 +2,16 @@ package operator
 
 import (
 	"context"
-	"fmt"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/controller/tailnets"
 	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/tailnet/tailscale"
 )
@@ -15,23 +19,42 @@ import (
 // identityToken is where the chart projects the token for workload identity.
 const identityToken = "/var/run/secrets/tailscale/serviceaccount/token"
 
-// connect prepares the operator's own tailnet. It makes no call: a credential
+// addTailnets adds the Tailnet controller, and returns how the others find a tailnet.
+func addTailnets(ctx context.Context, mgr ctrl.Manager, s Settings) (fleet.Tailnets, error) {
+	own, err := connectOwn(s)
+	if err != nil {
+		return nil, err
+	}
+	registry := tailnets.NewRegistry(mgr.GetClient(), s.Fleets.Namespace, s.Fleets.Scale, own,
+		func(resource *tsv1.Tailnet, secret *corev1.Secret) (*tailnet.Tailnet, error) {
+			return connectFurther(mgr.GetClient(), s, resource, secret)
+		})
+	return registry.Get, registry.Setup(ctx, mgr)
+}
+
+// connectOwn prepares the operator's own tailnet. It makes no call: a credential
 // that does not work shows on the objects that need it.
-func connect(s Settings) (fleet.Tailnets, error) {
+func connectOwn(s Settings) (*tailnet.Tailnet, error) {
 	credentials := tailscale.FileCredentials(s.ClientIDFile, s.ClientSecretFile)
 	if s.ClientID != "" {
 		credentials = tailscale.WorkloadIdentity(s.ClientID, identityToken)
 	}
-	plane, err := tailscale.New(tailscale.Options{BaseURL: s.LoginServer, Credentials: credentials, Scale: s.Fleets.Scale, Registerer: metrics.Registry})
+	return connectTailscale(s, s.LoginServer, credentials)
+}
+
+// connectFurther prepares the tailnet that a Tailnet and its Secret describe.
+func connectFurther(c client.Client, s Settings, resource *tsv1.Tailnet, secret *corev1.Secret) (*tailnet.Tailnet, error) {
+	credentials, err := tailnets.Credentials(c, client.ObjectKey{Namespace: s.Fleets.Namespace, Name: s.ServiceAccount}, secret)
 	if err != nil {
 		return nil, err
 	}
-	own := tailnet.New(plane, s.LoginServer, s.Fleets.Scale)
-	return func(_ context.Context, name string) (*tailnet.Tailnet, error) {
-		if name != "" {
-			return nil, &towlinev1.Problem{Reason: fleet.ReasonTailnetUnavailable, Message: fmt.Sprintf(
-				"Tailnet %q cannot be used, as this release serves only the operator's own tailnet: re-create the object without spec.tailnet", name)}
-		}
-		return own, nil
-	}, nil
+	return connectTailscale(s, strings.TrimRight(resource.Spec.LoginURL, "/"), credentials)
+}
+
+func connectTailscale(s Settings, loginServer string, credentials func(context.Context) (tailscale.Credential, error)) (*tailnet.Tailnet, error) {
+	plane, err := tailscale.New(tailscale.Options{BaseURL: loginServer, Credentials: credentials, Scale: s.Fleets.Scale, Registerer: metrics.Registry})
+	if err != nil {
+		return nil, err
+	}
+	return tailnet.New(plane, loginServer, s.Fleets.Scale), nil
 }

@@ -13,6 +13,9 @@ import (
 // viewAge is how old a listing may grow before it is fetched again.
 const viewAge = 10 * time.Second
 
+// firstListingLimit is how long after the first listing began readers wait for it.
+const firstListingLimit = 5 * time.Second
+
 // Tailnet is a control plane with what the controllers share about it.
 type Tailnet struct {
 	ControlPlane
@@ -26,8 +29,9 @@ type Tailnet struct {
 	SeenAddresses *View[SharedAddress]
 }
 
-// New wraps a control plane.
+// New wraps a control plane, and puts a circuit breaker in front of it.
 func New(plane ControlPlane, loginServer string, scale wait.Scale) *Tailnet {
+	plane = guard(plane, scale)
 	return &Tailnet{
 		ControlPlane:  plane,
 		LoginServer:   loginServer,
@@ -47,6 +51,7 @@ type View[T any] struct {
 	mu       sync.Mutex
 	items    map[string]T
 	err      error
+	began    time.Time
 	fetched  time.Time
 	fetching bool
 }
@@ -112,10 +117,19 @@ func (v *View[T]) await(ctx context.Context) error {
 		v.fetching = true
 		go v.refresh(context.WithoutCancel(ctx))
 	}
+	if v.began.IsZero() {
+		v.began = time.Now()
+	}
+	loaded, patience := !v.fetched.IsZero(), firstListingLimit-time.Since(v.began)
 	v.mu.Unlock()
+	if loaded {
+		return nil
+	}
 	select {
 	case <-v.loaded:
 		return nil
+	case <-time.After(patience):
+		return &Error{Kind: Unavailable, Message: "the control plane has not answered yet; this is tried again, so look at the control plane's status if it lasts"}
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -72,6 +72,7 @@ rules:
   - dnsconfigs
   - proxyclasses
   - proxygroups
+  - tailnets
   verbs:
   - get
   - list
@@ -84,6 +85,7 @@ rules:
   - dnsconfigs/status
   - proxyclasses/status
   - proxygroups/status
+  - tailnets/status
   verbs:
   - patch
 - apiGroups:
@@ -93,6 +95,15 @@ rules:
   - proxygroups/finalizers
   verbs:
   - update
+- apiGroups:
+  - tailscale.com
+  resources:
+  - peerrelays
+  - recorders
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -131,6 +142,14 @@ rules:
   - pods/status
   verbs:
   - patch
+- apiGroups:
+  - ""
+  resourceNames:
+  - operator
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 - apiGroups:
   - apps
   resources:

@@ -38,6 +38,10 @@ func (p *pass) provideAddress(ctx context.Context) error {
 		return nil // A first claim waits for the group.
 	}
 	net, err := p.fleets.Tailnets(ctx, p.exposure.Spec.Tailnet)
+	if err != nil && len(p.status.Addresses) > 0 {
+		p.note(kube.Soften(kube.Explain(err))) // A lost credential says nothing about the address.
+		return nil
+	}
 	if err != nil {
 		return err
 	}

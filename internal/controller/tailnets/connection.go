@@ -1,0 +1,85 @@
+package tailnets
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+// connection is the client for one version of a Tailnet and its Secret, with
+// the outcome of its latest check.
+type connection struct {
+	spec   tsv1.TailnetSpec
+	secret map[string][]byte
+	// Exactly one of net and fault is set.
+	net   *tailnet.Tailnet
+	fault *towlinev1.Problem
+
+	mu       sync.Mutex
+	checking bool
+	checked  time.Time
+	failure  error
+	// accepted is true from a check that passes until one that is refused.
+	accepted bool
+}
+
+func newConnection(resource *tsv1.Tailnet, secret *corev1.Secret, connect Connect) *connection {
+	conn := &connection{spec: resource.Spec, secret: secret.Data}
+	var err error
+	if conn.net, err = connect(resource, secret); err != nil && !errors.As(err, &conn.fault) {
+		conn.fault = &towlinev1.Problem{Reason: tsv1.ReasonInvalidOAuth, Message: err.Error()}
+	}
+	return conn
+}
+
+// proven reports whether the credential worked when the server last answered.
+// Such a tailnet stays in use through an outage, as the operator's own does.
+func (c *connection) proven() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.accepted
+}
+
+// outcome gives the result of the latest check, if there was one. When that is
+// older than maxAge it starts another, which calls done. Checks run in the
+// background, so that no number of hanging servers delays another's condition.
+func (c *connection) outcome(ctx context.Context, maxAge time.Duration, done func()) (known bool, failure error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.checking && time.Since(c.checked) >= maxAge {
+		c.checking = true
+		go func() {
+			c.record(listAll(context.WithoutCancel(ctx), c.net))
+			done()
+		}()
+	}
+	return !c.checked.IsZero(), c.failure
+}
+
+func (c *connection) record(failure error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.checking, c.checked, c.failure = false, time.Now(), failure
+	if !tailnet.Is(failure, tailnet.Unavailable) {
+		c.accepted = failure == nil
+	}
+}
+
+// listAll shows that the credential reaches each kind of thing that the operator manages.
+func listAll(ctx context.Context, plane tailnet.ControlPlane) error {
+	if _, err := plane.Devices(ctx); err != nil {
+		return err
+	}
+	if _, err := plane.Keys(ctx); err != nil {
+		return err
+	}
+	_, err := plane.SharedAddresses(ctx)
+	return err
+}

@@ -1,0 +1,74 @@
+package tailnet
+
+import (
+	"context"
+
+	"github.com/towline-k8s/towline/internal/wait"
+)
+
+// guarded sends a control plane's calls through a breaker. A method that calls
+// the server needs its wrapper here.
+type guarded struct {
+	ControlPlane
+	breaker *breaker
+}
+
+func guard(plane ControlPlane, scale wait.Scale) guarded {
+	probe := func(ctx context.Context) error {
+		_, err := plane.Keys(ctx)
+		return err
+	}
+	return guarded{plane, newBreaker(probe, stallLimit, scale.Of(probeInterval))}
+}
+
+func fetch[T any](ctx context.Context, b *breaker, call func() (T, error)) (result T, err error) {
+	err = b.do(ctx, func() error {
+		result, err = call()
+		return err
+	})
+	return result, err
+}
+
+func (g guarded) MintKey(ctx context.Context, req KeyRequest) (Key, error) {
+	return fetch(ctx, g.breaker, func() (Key, error) { return g.ControlPlane.MintKey(ctx, req) })
+}
+
+func (g guarded) Keys(ctx context.Context) ([]Key, error) {
+	return fetch(ctx, g.breaker, func() ([]Key, error) { return g.ControlPlane.Keys(ctx) })
+}
+
+func (g guarded) DeleteKey(ctx context.Context, id string) error {
+	return g.breaker.do(ctx, func() error { return g.ControlPlane.DeleteKey(ctx, id) })
+}
+
+func (g guarded) Devices(ctx context.Context) ([]Device, error) {
+	return fetch(ctx, g.breaker, func() ([]Device, error) { return g.ControlPlane.Devices(ctx) })
+}
+
+func (g guarded) Device(ctx context.Context, id string) (Device, error) {
+	return fetch(ctx, g.breaker, func() (Device, error) { return g.ControlPlane.Device(ctx, id) })
+}
+
+func (g guarded) RenameDevice(ctx context.Context, id, name string) error {
+	return g.breaker.do(ctx, func() error { return g.ControlPlane.RenameDevice(ctx, id, name) })
+}
+
+func (g guarded) RetagDevice(ctx context.Context, id string, tags []string) error {
+	return g.breaker.do(ctx, func() error { return g.ControlPlane.RetagDevice(ctx, id, tags) })
+}
+
+func (g guarded) DeleteDevice(ctx context.Context, id string) error {
+	return g.breaker.do(ctx, func() error { return g.ControlPlane.DeleteDevice(ctx, id) })
+}
+
+func (g guarded) SharedAddresses(ctx context.Context) ([]SharedAddress, error) {
+	return fetch(ctx, g.breaker, func() ([]SharedAddress, error) { return g.ControlPlane.SharedAddresses(ctx) })
+}
+
+func (g guarded) Claim(ctx context.Context, claim Claim) (SharedAddress, error) {
+	return fetch(ctx, g.breaker, func() (SharedAddress, error) { return g.ControlPlane.Claim(ctx, claim) })
+}
+
+func (g guarded) Release(ctx context.Context, name, owner string) error {
+	return g.breaker.do(ctx, func() error { return g.ControlPlane.Release(ctx, name, owner) })
+}
