@@ -58,13 +58,15 @@ func newPacketReader(conn net.PacketConn) (reader, func() netip.AddrPort) {
 			return n, err
 		}), func() {}}, last
 	}
-	// The stack's listeners are few, one for each declared port.
+	stacked, _ := conn.(net.Conn)
+	await, release := awaitData(stacked)
 	return reader{func() (*buffer, int, error) {
+		await()
 		buf := borrow()
 		n, from, err := conn.ReadFrom(buf[:])
 		sender = AddrPort(from)
 		return buf, n, err
-	}, func() {}}, last
+	}, release}, last
 }
 
 // kernelRead gives the buffer back whenever the read would block.

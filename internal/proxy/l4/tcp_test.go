@@ -106,6 +106,14 @@ func TestConnectionLimits(t *testing.T) {
 	eventually(t, "room", func() bool { _, err := b.OpenTCP(caller, backend); return err == nil })
 }
 
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the second empties the pool
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestIdleConnectionsHoldNoBuffers(t *testing.T) {
 	const connections = 50
 	engine := NewEngine(Options{})
@@ -113,13 +121,6 @@ func TestIdleConnectionsHoldNoBuffers(t *testing.T) {
 	for i := range ends {
 		ends[i][0], ends[i][1] = stackTCP(t)
 		ends[i][2], ends[i][3] = kernelTCP(t)
-	}
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC() // the second empties the pool
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
 	}
 	before := heap()
 	for _, end := range ends {

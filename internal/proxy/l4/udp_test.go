@@ -92,3 +92,22 @@ func TestAtTheLimitTheQuietestFlowGivesWay(t *testing.T) {
 		t.Errorf("evicted %s, leaving %d; want %s, leaving 2", got, udpFlows(engine), want)
 	}
 }
+
+func TestIdleListenersHoldNoBuffers(t *testing.T) {
+	const listeners = 50
+	f := forwarder(t, Options{}, &towlinev1.Forward{Ports: []towlinev1.ForwardPort{port(corev1.ProtocolUDP, 2, udpEcho(t, ""))}})
+	var clients, sockets [listeners]net.Conn
+	for i := range sockets {
+		clients[i], sockets[i] = stackUDP(t)
+	}
+	before := heap()
+	for i, socket := range sockets {
+		go f.ServePackets(socket.(net.PacketConn))
+		if got := exchange(clients[i], "x"); got != "x" {
+			t.Fatalf("the echo is %q", got)
+		}
+	}
+	if each := (heap() - before) / listeners; each > int64(len(buffer{}))/4 {
+		t.Errorf("an idle listener holds %d bytes", each)
+	}
+}
