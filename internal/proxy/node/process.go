@@ -45,6 +45,8 @@ func startServer(server *tsnet.Server, uploadLogs bool) error {
 		// Marking sockets needs a capability, and is only of use beside a TUN device.
 		netns.SetEnabled(false)
 		envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
+		// A network map from disk would pass for an answer from the control plane.
+		envknob.Setenv("TS_USE_CACHED_NETMAP", "false")
 		// A vanished client would otherwise hold its backend connection for two hours.
 		if envknob.String("TS_NETSTACK_KEEPALIVE_IDLE") == "" {
 			envknob.Setenv("TS_NETSTACK_KEEPALIVE_IDLE", "5m")

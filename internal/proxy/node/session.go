@@ -53,8 +53,7 @@ type session struct {
 var sessionCount atomic.Uint64
 
 func (n *Node) startSession(config sessionConfig, hostname string) (*session, error) {
-	// Nothing in the directory is worth keeping, and a cached network map
-	// would pass for an answer from the control plane.
+	// Nothing in the directory is worth keeping.
 	if err := os.RemoveAll(n.opts.Dir); err != nil {
 		return nil, fmt.Errorf("emptying the scratch directory: %w", err)
 	}
