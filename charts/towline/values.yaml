@@ -25,6 +25,10 @@ operatorID: ""
 # An ACL tag that marks devices as this install's own.
 ownerTag: ""
 
+# How often to look for what is this install's and that no object asks for.
+# Empty means 10m, and 0s never.
+sweepInterval: ""
+
 # Send the proxies' logs to Tailscale's log service.
 logUpload: false
 

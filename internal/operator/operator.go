@@ -23,6 +23,7 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/proxyclass"
 	"github.com/towline-k8s/towline/internal/controller/proxygroup"
 	"github.com/towline-k8s/towline/internal/controller/source"
+	"github.com/towline-k8s/towline/internal/controller/sweep"
 	"github.com/towline-k8s/towline/internal/kube"
 )
 
@@ -93,6 +94,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		err,
 		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		fleets.SetupGrants(mgr),
+		sweep.Setup(mgr, fleets, s.SweepInterval),
 		proxyclass.Setup(mgr),
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
 		exposure.Setup(ctx, mgr, fleets, egresses, userSecrets),

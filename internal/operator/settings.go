@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/names"
@@ -27,6 +28,9 @@ const (
 type Settings struct {
 	Fleets   fleet.Config
 	Defaults translate.Defaults
+
+	// SweepInterval is 0 when nothing is to be swept.
+	SweepInterval time.Duration
 
 	LogLevel slog.Level
 	// LoginServer is both control URL and API base. Empty means Tailscale's.
@@ -67,6 +71,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 		ClientIDFile:     env.text("CLIENT_ID_FILE", ""),
 		ClientSecretFile: env.text("CLIENT_SECRET_FILE", ""),
 		ServiceAccount:   env.text("OPERATOR_SERVICE_ACCOUNT_NAME", "operator"),
+		SweepInterval:    env.duration("OPERATOR_SWEEP_INTERVAL", 10*time.Minute),
 		UpstreamSecret:   env.text("OPERATOR_SECRET", "operator"),
 		ReadTLSSecrets:   env.flag("OPERATOR_READ_TLS_SECRETS", false),
 	}
@@ -123,6 +128,15 @@ func (env *environment) flag(name string, fallback bool) bool {
 		env.fail("%s is %q: use true or false", name, text)
 	}
 	return on
+}
+
+func (env *environment) duration(name string, fallback time.Duration) time.Duration {
+	text := env.text(name, fallback.String())
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		env.fail("%s is %q: write it like 10m, or 0s for never", name, text)
+	}
+	return d
 }
 
 func (env *environment) tags(name, fallback string) []string {

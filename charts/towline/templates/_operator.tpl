@@ -8,6 +8,7 @@
   "OPERATOR_SECRET" "operator"
   "OPERATOR_ID" .Values.operatorID
   "OPERATOR_OWNER_TAG" .Values.ownerTag
+  "OPERATOR_SWEEP_INTERVAL" .Values.sweepInterval
   "OPERATOR_HOSTNAME" $operator.hostname
   "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags)
   "OPERATOR_LOGGING" $operator.logging

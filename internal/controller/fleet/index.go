@@ -40,6 +40,14 @@ func Parts() []client.Object {
 	}
 }
 
+// PartLists has an empty list of each kind in Parts.
+func PartLists() []client.ObjectList {
+	return []client.ObjectList{
+		&appsv1.StatefulSetList{}, &corev1.PodList{}, &corev1.SecretList{}, &corev1.ConfigMapList{}, &corev1.ServiceList{},
+		&corev1.ServiceAccountList{}, &rbacv1.RoleList{}, &rbacv1.RoleBindingList{}, &policyv1.PodDisruptionBudgetList{},
+	}
+}
+
 // Of names the fleet that obj is a part of, or gives "".
 func (m *Manager) Of(obj client.Object) string {
 	if obj.GetNamespace() != m.Namespace || isCertificate(obj) {

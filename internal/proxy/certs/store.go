@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,11 +94,31 @@ func (s store) writeLimit(ctx context.Context, at place, limit storedLimit) erro
 func (s store) write(ctx context.Context, at place, issued *issued) error {
 	var patch secretPatch
 	patch.Data = map[string][]byte{at.chainKey: issued.pair.chain, at.keyKey: issued.pair.key}
+	if at != tlsSecret(at.secret) {
+		if err := s.dropOtherNames(ctx, at, patch.Data); err != nil {
+			return err
+		}
+	}
 	patch.Metadata.Annotations = map[string]*string{annotationStaging: nil, annotationLimit: nil}
 	if issued.cert.staging {
 		patch.Metadata.Annotations[annotationStaging] = &issued.cert.hash
 	}
 	return s.patch(ctx, at.secret, patch)
+}
+
+// dropOtherNames adds to a patch the removal of the certificates and keys for
+// a device's earlier names.
+func (s store) dropOtherNames(ctx context.Context, at place, data map[string][]byte) error {
+	secret, err := s.get(ctx, at.secret)
+	if err != nil {
+		return err
+	}
+	for key := range secret.Data {
+		if fqdn, isChain := strings.CutSuffix(key, ".crt"); isChain && key != at.chainKey {
+			data[key], data[inState(at.secret, fqdn).keyKey] = nil, nil
+		}
+	}
+	return nil
 }
 
 // accountKey gives the ACME account key in a state Secret. Where there is no
