@@ -43,6 +43,7 @@ func Apply(ctx context.Context, c client.Client, want client.Object) error {
 	}
 
 	live := reflect.New(reflect.TypeOf(want).Elem()).Interface().(client.Object)
+	live.GetObjectKind().SetGroupVersionKind(gvk) // An unstructured object has no other way to say it.
 	switch err := c.Get(ctx, client.ObjectKeyFromObject(want), live); {
 	case apierrors.IsNotFound(err):
 	case err != nil:

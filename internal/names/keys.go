@@ -18,6 +18,7 @@ const (
 	AnnotationClusterTraffic = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
 	AnnotationProxyProtocol  = "towline.dev/proxy-protocol"
 	AnnotationPodPorts       = "towline.dev/pod-ports"
+	AnnotationAccessLog      = "towline.dev/access-log"
 	AnnotationKeepDevice     = "towline.dev/keep-device"
 )
 
@@ -31,6 +32,8 @@ const (
 	LabelProxyGroup      = "tailscale.com/proxy-group"
 	LabelDomain          = "tailscale.com/domain"
 	LabelServiceType     = "tailscale.com/svc-type"
+	LabelRelayReplica    = "tailscale.com/peer-relay-replica"
+	LabelMetricsTarget   = "tailscale.com/metrics-target"
 	// LabelFleet names the fleet that an object is part of, or that serves an Exposure.
 	LabelFleet = "towline.dev/fleet"
 	// LabelPart tells a fleet's objects of one kind apart.
@@ -51,6 +54,7 @@ const (
 	ParentConnector  = "connector"
 	ParentNameserver = "nameserver"
 	ParentProxyGroup = "proxygroup"
+	ParentPeerRelay  = "peerrelay"
 )
 
 // Finalizers.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
 )
 
 // cacheOptions confines the kinds that fleets are made of to the operator's
@@ -35,6 +36,8 @@ func trim(in any) (any, error) {
 		if obj.Type == "helm.sh/release.v1" {
 			obj.Data = nil
 		}
+	case *corev1.Node:
+		return fleet.TrimNode(obj), nil
 	case *metav1.PartialObjectMetadata:
 		// kubectl apply keeps a Secret's whole content in an annotation.
 		obj.Annotations = nil

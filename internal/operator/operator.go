@@ -14,12 +14,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/exposure"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/controller/peerrelay"
 	"github.com/towline-k8s/towline/internal/controller/proxyclass"
 	"github.com/towline-k8s/towline/internal/controller/proxygroup"
 	"github.com/towline-k8s/towline/internal/controller/source"
@@ -95,7 +97,9 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		fleets.SetupGrants(mgr),
 		sweep.Setup(mgr, fleets, s.SweepInterval),
-		proxyclass.Setup(mgr),
+		proxyclass.Setup(mgr, s.Fleets.Namespace),
+		peerrelay.Setup(ctx, mgr, fleets, s.Defaults.Tags),
+		metrics.Registry.Register(exposure.NewCollector(mgr.GetClient())),
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
 		exposure.Setup(ctx, mgr, fleets, egresses, userSecrets),
 		source.Setup(ctx, mgr, fleets, egresses, s.Defaults),

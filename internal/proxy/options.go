@@ -22,7 +22,7 @@ import (
 
 // Variables that users of Tailscale's proxies set in a ProxyClass, and that mean the same here.
 const (
-	envWireGuardPort = "PORT"
+	envWireGuardPort = wire.EnvWireGuardPort
 	envHealthAddr    = "TS_LOCAL_ADDR_PORT"
 	envACMEDirectory = "TS_DEBUG_ACME_DIRECTORY_URL"
 	envNoLogs        = "TS_NO_LOGS_NO_SUPPORT"
@@ -119,12 +119,9 @@ func (o *Options) readHealthAddr(value string) error {
 }
 
 func (o *Options) readWireGuardPort(value string) error {
-	if o.Redirect {
-		// The redirect rule spares only this port.
-		o.WireGuardPort = wire.EgressWireGuardPort
-		return nil
-	}
-	if value == "" {
+	// The redirect rule spares only the usual port.
+	if o.Redirect || value == "" {
+		o.WireGuardPort = wire.WireGuardPort
 		return nil
 	}
 	port, err := strconv.ParseUint(value, 10, 16)

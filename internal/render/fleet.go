@@ -62,14 +62,14 @@ func (p Parent) Labels() map[string]string {
 		names.LabelParentType: p.Type,
 	}
 	// A Connector's children have this label too, with an empty value.
-	if p.Type != names.ParentProxyGroup {
+	if p.Type != names.ParentProxyGroup && p.Type != names.ParentPeerRelay {
 		labels[names.LabelParentNamespace] = p.Namespace
 	}
 	return labels
 }
 
 // Private reports whether the fleet serves one object, as devices of its own.
-func (f Fleet) Private() bool { return f.GroupType == "" }
+func (f Fleet) Private() bool { return f.GroupType == "" && !f.IsRelay() }
 
 // ConfigSecretName names the Secret that holds a replica's config.
 func (f Fleet) ConfigSecretName(ordinal int) string {
@@ -125,7 +125,7 @@ func (f Fleet) secret(name, secretType string) *corev1.Secret {
 // Meta is the metadata of one of the fleet's objects.
 func (f Fleet) Meta(name string) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{Name: name, Namespace: f.Namespace, Labels: f.labels()}
-	if !f.Private() {
+	if !f.Private() && !f.IsRelay() {
 		owner := &metav1.ObjectMeta{Name: f.Parent.Name, UID: f.Parent.UID}
 		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, tsv1.GroupVersion.WithKind("ProxyGroup"))}
 	}

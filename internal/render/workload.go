@@ -43,6 +43,7 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 	}
 	overlay(set, f.Class)
 	f.addEgress(&set.Spec.Template.Spec)
+	f.addRelay(set)
 	return set
 }
 

@@ -6,6 +6,7 @@ package wire
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,11 @@ const (
 	HealthPort = 9002
 	// DebugPort serves profiles, when asked for.
 	DebugPort = 9001
+	// WireGuardPort is the UDP port of a device, unless EnvWireGuardPort says otherwise.
+	// It is fixed so that a Service can lead to it without a restart of the Pod.
+	WireGuardPort = 41641
+	// RelayPort is the UDP port on which a peer relay forwards for others.
+	RelayPort = 41641
 )
 
 // Paths on HealthPort.
@@ -34,6 +40,8 @@ const (
 	EnvPodNamespace = "POD_NAMESPACE"
 	EnvPodUID       = "POD_UID"
 	EnvPodIPs       = "POD_IPS" // comma-separated
+	// EnvWireGuardPort is set by users, in a ProxyClass. Zero picks any port.
+	EnvWireGuardPort = "PORT"
 )
 
 // AnnotationSettings holds Settings on the config Secret. They stay out of
@@ -56,6 +64,12 @@ type Node struct {
 	Locked       bool   `json:"Locked"`
 	// AuthKey is present until the replica has logged in with it.
 	AuthKey string `json:"AuthKey,omitempty"`
+	// StaticEndpoints are advertised besides those that the device finds itself.
+	StaticEndpoints []netip.AddrPort `json:"StaticEndpoints,omitempty"`
+	// RelayServerPort, unless zero, makes the device a peer relay that can be
+	// reached at RelayServerStaticEndpoints.
+	RelayServerPort            uint16           `json:"RelayServerPort,omitempty"`
+	RelayServerStaticEndpoints []netip.AddrPort `json:"RelayServerStaticEndpoints,omitempty"`
 }
 
 // Settings is the part of a Config that only Towline's proxy understands.
@@ -72,6 +86,8 @@ type Settings struct {
 	ACMEStaging bool `json:"acmeStaging,omitempty"`
 	// Metrics serves /metrics on HealthPort.
 	Metrics bool `json:"metrics,omitempty"`
+	// AccessLog logs each request, connection and UDP flow.
+	AccessLog bool `json:"accessLog,omitempty"`
 	// Debug serves profiles on DebugPort.
 	Debug bool `json:"debug,omitempty"`
 	// LogUpload lets the device send its logs to Tailscale's log service.

@@ -16,7 +16,7 @@ const PathPreStop = "/internal-egress-services-preshutdown"
 // keeps its own listeners on ports that no target is likely to use.
 const (
 	// EgressWireGuardPort is its UDP port for WireGuard.
-	EgressWireGuardPort = 41641
+	EgressWireGuardPort = WireGuardPort
 	// EgressAdminPort is the TCP port that stands in for HealthPort.
 	EgressAdminPort = 41642
 )

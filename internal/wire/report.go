@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -44,6 +45,9 @@ type Device struct {
 	FQDN string `json:"fqdn,omitempty"`
 	// Addresses has IPv4 first.
 	Addresses []string `json:"addresses,omitempty"`
+	// StaticEndpoints and RelayEndpoints are those of the Config that are in effect.
+	StaticEndpoints []netip.AddrPort `json:"staticEndpoints,omitempty"`
+	RelayEndpoints  []netip.AddrPort `json:"relayEndpoints,omitempty"`
 	// Problem says why it is not running.
 	Problem *towlinev1.Problem `json:"problem,omitempty"`
 }

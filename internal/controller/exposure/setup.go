@@ -40,6 +40,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 	b := ctrl.NewControllerManagedBy(mgr).For(&towlinev1.Exposure{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, exposures, indexClass, client.Object.GetName)).
+		Watches(&corev1.Node{}, fleets.EnqueueStatic(exposures, indexClass), fleet.NodeChanged).
 		Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, client.Object.GetName)).
 		Watches(&corev1.Secret{}, kube.EnqueueNamed(fleets.Namespace, certificateExposure)).
 		Watches(&corev1.Service{}, kube.EnqueueNamed(fleets.Namespace, r.egressExposure)).

@@ -39,8 +39,10 @@ type Config struct {
 	// OperatorID names this install as an owner, and in key descriptions.
 	OperatorID string
 	// OwnerTag, if set, is on every device of this install and on no other.
-	OwnerTag             string
-	LogUpload            bool
+	OwnerTag  string
+	LogUpload bool
+	// AccessLog holds for fleets whose ProxyClass does not say.
+	AccessLog            bool
 	ACMEDirectory        string
 	ACMEStagingDirectory string
 }
@@ -83,6 +85,8 @@ type Spec struct {
 	Tags      []string
 	Tailnet   string
 	ClassName string
+	// Relay is set for a PeerRelay's fleet.
+	Relay *Relay
 }
 
 // job is one pass over one fleet.
@@ -91,6 +95,8 @@ type job struct {
 	spec   Spec
 	net    *tailnet.Tailnet
 	ledger *ledger
+	// static is nil while the fleet's static endpoints are not known.
+	static *staticEndpoints
 }
 
 func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
@@ -132,8 +138,8 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 	}
 
 	// One replica's trouble holds up neither the others nor the workload.
-	problems := []*towlinev1.Problem{limited}
-	var failures []error
+	problems := []*towlinev1.Problem{limited, j.ensureMetrics(ctx), j.ensureStaticEndpoints(ctx)}
+	failures := []error{j.ensureRelayServices(ctx)}
 	for ordinal := range j.spec.Replicas {
 		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))
 		problems, failures = append(problems, problem), append(failures, err)

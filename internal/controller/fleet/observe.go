@@ -145,7 +145,7 @@ func responsive(pod *corev1.Pod) bool {
 
 func containerStopped(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return s.Name == render.ContainerName && s.State.Running == nil
+		return (s.Name == render.ContainerName || s.Name == render.RelayContainerName) && s.State.Running == nil
 	})
 }
 

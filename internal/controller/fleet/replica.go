@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -43,7 +44,7 @@ func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) 
 	lost := loss(s.state.Name, s, j.ledger.Devices[ordinal], observed)
 	problem = kube.Worst(lost, problem)
 
-	if !needsKey(s, j.ledger.Devices[ordinal], observed) && j.config(ordinal, s) == s.config {
+	if !needsKey(s, j.ledger.Devices[ordinal], observed) && reflect.DeepEqual(j.config(ordinal, s), s.config) {
 		return problem, checkErr
 	}
 	// An outdated copy would mint a second key, or write back a withdrawn one.
@@ -121,14 +122,18 @@ func (j *job) config(ordinal int, s stored) wire.Config {
 			Hostname:  j.spec.Hostnames[ordinal],
 			ServerURL: j.net.LoginServer,
 			AuthKey:   s.config.Node.AuthKey,
+
+			StaticEndpoints: j.static.choose(ordinal, s.config.Node.StaticEndpoints),
 		},
 		Settings: wire.Settings{
 			Revoked:       s.config.Settings.Revoked,
 			Replicas:      int32(j.spec.Replicas),
 			ACMEDirectory: j.ACMEDirectory,
 			LogUpload:     j.LogUpload,
+			AccessLog:     j.accessLog(),
 		},
 	}
+	j.spec.Relay.configure(&config.Node, ordinal)
 	if _, asking := s.state.Data[wire.KeyReissue]; s.nodeID() != "" && !asking {
 		config.Node.AuthKey = ""
 	}

@@ -148,7 +148,7 @@ func (j *job) removeReplica(ctx context.Context, ordinal int) error {
 	if err != nil && !(tailnet.Is(err, tailnet.Unauthorized) && j.neverHadKey(ctx, ordinal, state)) {
 		return err
 	}
-	for _, part := range []client.Object{j.spec.StateSecret(ordinal), j.spec.ConfigSecret(ordinal), j.spec.Report(ordinal)} {
+	for _, part := range []client.Object{j.replicaService(ordinal), j.spec.StateSecret(ordinal), j.spec.ConfigSecret(ordinal), j.spec.Report(ordinal)} {
 		if err := j.deleteNamed(ctx, part); err != nil {
 			return err
 		}

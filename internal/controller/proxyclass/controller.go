@@ -21,8 +21,9 @@ import (
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get;list;watch
 
 type reconciler struct {
-	client client.Client
-	events *kube.Events
+	client    client.Client
+	namespace string
+	events    *kube.Events
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -66,13 +67,16 @@ func (r *reconciler) gather(ctx context.Context, class *tsapi.ProxyClass) (clust
 	if len(portRanges(class)) == 0 {
 		return in, nil
 	}
+	if in.nodePorts, err = r.nodePortRange(ctx); err != nil {
+		return in, err
+	}
 	in.withPorts, err = r.dependents(ctx, onPorts)
 	return in, err
 }
 
 func (r *reconciler) report(ctx context.Context, class *tsapi.ProxyClass, faults []fault) error {
 	ready := kube.Condition(tsapi.ConditionProxyClassReady, true, tsapi.ReasonProxyClassValid, "")
-	events := warnings(class)
+	events := append(warnings(class), accessLogWarnings(class)...)
 	if len(faults) > 0 {
 		message := summarize(faults)
 		ready = kube.Condition(tsapi.ConditionProxyClassReady, false, tsapi.ReasonProxyClassInvalid, message)

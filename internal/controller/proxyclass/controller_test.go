@@ -41,6 +41,7 @@ func TestController(t *testing.T) {
 	t.Run("a fault is reported and clears", h.testFault)
 	t.Run("the ServiceMonitor CRD is followed", h.testServiceMonitor)
 	t.Run("ports pass to the next class", h.testPorts)
+	t.Run("ports must be NodePorts", h.testNodePortRange)
 	t.Run("deletion lowers the gauge", h.testDeletion)
 	t.Run("a settled class causes no writes", h.testSettled)
 }
@@ -161,7 +162,7 @@ func startHarness(t *testing.T) *harness {
 		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
 	})
 	must(t, err)
-	must(t, Setup(mgr))
+	must(t, Setup(mgr, metav1.NamespaceDefault))
 	t.Cleanup(func() { metrics.Registry.Unregister(kube.NewGauge(gaugeName, "", nil)) })
 
 	stopped := make(chan error, 1)

@@ -26,9 +26,10 @@ const (
 	onServiceMonitor = "servicemonitor"
 )
 
-// Setup adds the controller and its gauge to a manager. Call it once in a process.
-func Setup(mgr ctrl.Manager) error {
-	r := &reconciler{client: mgr.GetClient(), events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))}
+// Setup adds the controller and its gauge to a manager whose operator runs in
+// namespace. Call it once in a process.
+func Setup(mgr ctrl.Manager, namespace string) error {
+	r := &reconciler{client: mgr.GetClient(), namespace: namespace, events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))}
 
 	if err := mgr.GetFieldIndexer().IndexField(context.Background(), &tsapi.ProxyClass{}, dependencyIndex, dependencies); err != nil {
 		return fmt.Errorf("indexing ProxyClasses: %w", err)

@@ -34,6 +34,8 @@ func (f fault) String() string { return fmt.Sprintf("%s: %s; %s.", f.field, f.ca
 // cluster is what a class's validity depends on besides its own spec.
 type cluster struct {
 	hasServiceMonitorKind bool
+	// nodePorts is the cluster's NodePort range, or nil if it is not known.
+	nodePorts *tsapi.PortRange
 	// withPorts holds the classes that ask for NodePorts, in any order.
 	withPorts []tsapi.ProxyClass
 }
@@ -49,6 +51,7 @@ func ownFaults(class *tsapi.ProxyClass, in cluster) []fault {
 		statefulSetFaults(class.Spec.StatefulSet),
 		serviceMonitorFaults(class, in),
 		staticEndpointFaults(class.Spec.StaticEndpoints),
+		clusterRangeFaults(class, in.nodePorts),
 	)
 }
 

@@ -3,6 +3,7 @@ package proxyclass
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	tsapi "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -12,8 +13,9 @@ import (
 
 // The reasons of events about settings that leave a class valid.
 const (
-	reasonCustomEnv    = "CustomTSEnvVar"
-	reasonImageIgnored = "ImageIgnored"
+	reasonCustomEnv         = "CustomTSEnvVar"
+	reasonImageIgnored      = "ImageIgnored"
+	reasonAnnotationIgnored = "AnnotationIgnored"
 )
 
 // warnings points out the settings that were written for Tailscale's proxy.
@@ -64,5 +66,17 @@ func imageWarnings(field string, container *tsapi.Container) []kube.Event {
 		Reason: reasonImageIgnored,
 		Message: fmt.Sprintf("%s.image: %q is one of Tailscale's images, so the default image is used instead; "+
 			"remove the field, or name a Towline image.", field, container.Image),
+	}}
+}
+
+func accessLogWarnings(class *tsapi.ProxyClass) []kube.Event {
+	value, set := class.Annotations[names.AnnotationAccessLog]
+	if _, err := strconv.ParseBool(value); !set || err == nil {
+		return nil
+	}
+	return []kube.Event{{
+		Reason: reasonAnnotationIgnored,
+		Message: fmt.Sprintf(`the annotation %s is %q, so the chart's value accessLog applies; write "true" or "false".`,
+			names.AnnotationAccessLog, value),
 	}}
 }

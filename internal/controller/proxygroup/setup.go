@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -43,7 +44,8 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 
 	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.ProxyGroup{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
-		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.ProxyGroupList{}, indexClass, client.Object.GetName))
+		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.ProxyGroupList{}, indexClass, client.Object.GetName)).
+		Watches(&corev1.Node{}, fleets.EnqueueStatic(&tsv1.ProxyGroupList{}, indexClass), fleet.NodeChanged)
 	for _, part := range fleet.Parts() {
 		b = b.Watches(part, kube.EnqueueNamed("", func(obj client.Object) string {
 			if obj.GetLabels()[names.LabelParentType] != names.ParentProxyGroup {

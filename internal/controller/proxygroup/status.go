@@ -45,6 +45,9 @@ func devices(running fleet.Replicas) []tsv1.ProxyGroupDevice {
 	var list []tsv1.ProxyGroupDevice
 	for _, replica := range running {
 		device := tsv1.ProxyGroupDevice{Hostname: tailnet.FirstLabel(replica.Report.Device.FQDN), TailnetIPs: replica.Report.Device.Addresses}
+		for _, endpoint := range replica.Report.Device.StaticEndpoints {
+			device.StaticEndpoints = append(device.StaticEndpoints, endpoint.String())
+		}
 		// The schema keys the list by hostname, and two reports can name the same one in mid-rename.
 		if !slices.ContainsFunc(list, func(d tsv1.ProxyGroupDevice) bool { return d.Hostname == device.Hostname }) {
 			list = append(list, device)

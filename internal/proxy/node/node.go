@@ -138,6 +138,9 @@ func (n *Node) step(ctx context.Context, config wire.Config) (bool, error) {
 	if err := s.applyConfig(config.Node); err != nil {
 		return false, err
 	}
+	if err := s.applyEndpoints(config.Node); err != nil {
+		return false, err
+	}
 	return n.applyOffer(s)
 }
 

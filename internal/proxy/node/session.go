@@ -45,9 +45,10 @@ type session struct {
 	names atomic.Pointer[nameIndex]
 	pings chan struct{}
 
-	applied applied
-	acks    acknowledgements
-	self    selfView
+	endpoints endpoints
+	applied   applied
+	acks      acknowledgements
+	self      selfView
 }
 
 var sessionCount atomic.Uint64

@@ -129,6 +129,7 @@ func (s *session) observe(status *Status) {
 	for _, addr := range s.self.addrs {
 		status.Addresses = append(status.Addresses, addr.String())
 	}
+	status.StaticEndpoints, status.RelayEndpoints = s.endpoints.static, s.endpoints.relay
 	status.FunnelOpen, status.FunnelAllowed = s.applied.funnel, s.self.funnelAllowed
 	status.Routing, status.Routes = s.applied.routing, s.backend.Prefs().AdvertiseRoutes().AsSlice()
 

@@ -1,0 +1,51 @@
+package peerrelay
+
+import (
+	"context"
+	"net"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+const indexClass = "proxyClass"
+
+// Setup adds the PeerRelay controller and its gauge to mgr.
+func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, defaultTags []string) error {
+	r := &reconciler{
+		client: mgr.GetClient(), fleets: fleets, defaultTags: defaultTags,
+		events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource)), lookUp: net.DefaultResolver.LookupNetIP,
+	}
+	err := kube.Index(ctx, mgr.GetFieldIndexer(), &tsv1.PeerRelay{}, indexClass, func(relay *tsv1.PeerRelay) []string { return []string{relay.Spec.ProxyClass} })
+	if err != nil {
+		return err
+	}
+	if err := metrics.Registry.Register(kube.NewGauge("k8s_peerrelay_resources", "PeerRelays.", r.count)); err != nil {
+		return err
+	}
+	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.PeerRelay{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
+		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.PeerRelayList{}, indexClass, client.Object.GetName))
+	for _, part := range fleet.Parts() {
+		b = b.Watches(part, kube.EnqueueNamed("", func(obj client.Object) string {
+			if fleets.Of(obj) == "" || obj.GetLabels()[names.LabelParentType] != names.ParentPeerRelay {
+				return ""
+			}
+			return obj.GetLabels()[names.LabelParent]
+		}))
+	}
+	return b.Complete(r)
+}
+
+func (r *reconciler) count(ctx context.Context) (int, error) {
+	var relays tsv1.PeerRelayList
+	err := r.client.List(ctx, &relays, client.UnsafeDisableDeepCopy)
+	return len(relays.Items), err
+}
