@@ -102,6 +102,7 @@ func (r *reconciler) serve(e *towlinev1.Exposure) (settled bool) {
 	s := r.served[e.Name]
 	if s == nil || s.shape != shapeOf(e) {
 		r.drop(e.Name)
+		r.metrics.exposures.Add(e)
 		s = r.build(e)
 		r.served[e.Name] = s
 	}
@@ -114,6 +115,7 @@ func (r *reconciler) serve(e *towlinev1.Exposure) (settled bool) {
 	entry.Serving = entry.Serving && reachable
 	entry.Problem = gravest(problem, entry.Problem)
 	r.report.Set(e.Name, entry)
+	r.metrics.exposures.SetState(e.Name, entry)
 
 	if entry.Problem.Blocks() {
 		return r.device.Running && entry.Problem.Severity == towlinev1.Failure
@@ -172,6 +174,7 @@ func (r *reconciler) retire(name string) (withdrawn bool) {
 	if s.retired.IsZero() {
 		s.retired = time.Now()
 		s.job.retire()
+		r.metrics.exposures.SetState(name, wire.Entry{})
 	}
 	withdrawn = s.place.withdraw(r.device)
 	if remaining := r.opts.Scale.Of(drainTime) - time.Since(s.retired); remaining > 0 {
@@ -187,6 +190,7 @@ func (r *reconciler) drop(name string) {
 		s.place.release()
 		s.job.close()
 		delete(r.served, name)
+		r.metrics.exposures.Remove(name)
 	}
 }
 

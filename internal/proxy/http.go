@@ -213,7 +213,11 @@ func (j *httpJob) funnel(src netip.AddrPort) func(net.Conn) {
 }
 
 func (j *httpJob) identify(_ context.Context, src netip.AddrPort) (l7.Identity, error) {
-	who, err := j.node.WhoIs(src, j.service)
+	return j.whoIs(src, j.service)
+}
+
+func (p *replica) whoIs(src netip.AddrPort, service tailcfg.ServiceName) (l7.Identity, error) {
+	who, err := p.node.WhoIs(src, service)
 	if err != nil {
 		return l7.Identity{}, err
 	}

@@ -3,7 +3,7 @@ package proxy
 import (
 	"log/slog"
 	"net/http"
-	"strconv"
+	"net/netip"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -12,26 +12,24 @@ import (
 
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/l7"
+	"github.com/towline-k8s/towline/internal/proxy/meter"
+	"github.com/towline-k8s/towline/internal/proxy/node"
 )
 
-// metrics counts a replica's traffic. No series is per Exposure, so their
-// number does not grow with the fleet's work.
+// metrics counts and logs a replica's traffic.
 type metrics struct {
-	replica  *replica
-	registry *prometheus.Registry
-	requests *prometheus.CounterVec
-	latency  prometheus.Histogram
-	flows    *prometheus.CounterVec
+	replica   *replica
+	registry  *prometheus.Registry
+	exposures *meter.Set
+	log       *meter.AccessLog
 }
 
 func newMetrics(p *replica) *metrics {
 	m := &metrics{replica: p, registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.exposures = meter.NewSet(func() func(netip.Addr) node.Path { return p.node.Paths() })
+	m.log = meter.NewAccessLog(slog.Default(), m.exposures, func(addr netip.AddrPort) (l7.Identity, error) { return p.whoIs(addr, "") })
+	m.registry.MustRegister(m.exposures, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("towline_proxy_", m.registry))
-	m.requests = with.NewCounterVec(prometheus.CounterOpts{Name: "http_requests_total", Help: "Finished HTTP requests."}, []string{"code"})
-	m.latency = with.NewHistogram(prometheus.HistogramOpts{Name: "http_request_duration_seconds", Help: "Time from a request's headers to the end of its response."})
-	m.flows = with.NewCounterVec(prometheus.CounterOpts{Name: "flows_total", Help: "Finished TCP connections and UDP flows."}, []string{"protocol", "result"})
-
 	gauge := func(name, help string, value func() int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
 	}
@@ -43,18 +41,17 @@ func newMetrics(p *replica) *metrics {
 }
 
 func (m *metrics) request(record l7.Record) {
-	m.requests.WithLabelValues(strconv.Itoa(record.Status)).Inc()
-	m.latency.Observe(record.Duration.Seconds())
+	m.exposures.Request(record)
+	m.log.Request(record)
 }
 
 func (m *metrics) flow(exposure string, flow l4.Flow) func(l4.Result) {
+	log := m.log.Flow(exposure, flow)
 	return func(result l4.Result) {
-		verdict := "ok"
 		if result.Err != nil {
-			verdict = "error"
 			slog.Debug("flow failed", "exposure", exposure, "protocol", flow.Network, "from", flow.Source, "to", flow.Destination, "error", result.Err)
 		}
-		m.flows.WithLabelValues(string(flow.Network), verdict).Inc()
+		log(result)
 	}
 }
 

@@ -87,8 +87,8 @@ func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *c
 	p.metrics = newMetrics(p)
 	p.reconciler = newReconciler(p)
 
-	p.web = l7.New(l7.Options{Log: log, Observe: p.metrics.request})
-	p.flows = l4.NewEngine(l4.Options{Permit: opts.network.permit, Scale: opts.Scale, Observer: p.metrics.flow})
+	p.web = l7.New(l7.Options{Log: log, Observe: p.metrics.request, Accepted: p.metrics.exposures.Accepted})
+	p.flows = l4.NewEngine(l4.Options{Permit: opts.network.permit, Scale: opts.Scale, Observer: p.metrics.flow, Meter: p.metrics.exposures.Flows})
 	p.opts.network = opts.network.withDefaults(p.flows, opts.PodIPs)
 	p.node = node.New(node.Options{
 		State:           p.state,
@@ -229,6 +229,7 @@ func (p *replica) configure(secret *corev1.Secret) {
 	p.replicas.Store(config.Settings.Replicas)
 	p.certs.Configure(config.Settings)
 	p.node.Configure(config)
+	p.metrics.log.SetEnabled(config.Settings.AccessLog)
 	if config.Settings.Metrics {
 		p.health.SetMetrics(p.metrics)
 	} else {

@@ -91,6 +91,8 @@ type Options struct {
 	Scale wait.Scale
 	// Observer may be nil.
 	Observer Observer
+	// Meter gives the Meter of a new Relay. It may be nil.
+	Meter func(exposure string) Meter
 }
 
 // Engine makes Relays and holds what they share.
@@ -112,6 +114,9 @@ func NewEngine(o Options) *Engine {
 	}
 	if o.Observer == nil {
 		o.Observer = func(string, Flow) func(Result) { return func(Result) {} }
+	}
+	if o.Meter == nil {
+		o.Meter = func(string) Meter { return new(unread) }
 	}
 	e := &Engine{options: o}
 	e.tcp.limit = int64(cmp.Or(o.Process.TCP, DefaultProcessTCP))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 )
 
 // Relay carries the flows of one Exposure, within that Exposure's limits.
@@ -12,6 +13,7 @@ type Relay struct {
 	engine   *Engine
 	exposure string
 	dial     DialFunc
+	meter    Meter
 	tcp, udp quota
 
 	// ctx ends with Close, and takes every flow with it.
@@ -24,7 +26,7 @@ type Relay struct {
 
 // Relay returns a Relay that opens the far side of each flow with dial.
 func (e *Engine) Relay(exposure string, dial DialFunc) *Relay {
-	r := &Relay{engine: e, exposure: exposure, dial: dial, flows: map[*udpFlow]struct{}{}}
+	r := &Relay{engine: e, exposure: exposure, dial: dial, meter: e.options.Meter(exposure), flows: map[*udpFlow]struct{}{}}
 	r.tcp.limit, r.udp.limit = int64(e.options.Exposure.TCP), int64(e.options.Exposure.UDP)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
@@ -38,18 +40,23 @@ func (r *Relay) open(f Flow) (backend net.Conn, finish func(Result), err error) 
 	done := r.engine.options.Observer(r.exposure, f)
 	release, err := r.admit(f.Network)
 	if err != nil {
+		r.meter.Refused(f.Network)
 		done(Result{Err: err})
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, dialTimeout)
 	defer cancel()
+	began := time.Now()
 	if backend, err = r.dial(ctx, f); err != nil {
 		release()
+		r.meter.Refused(f.Network)
 		done(Result{Err: err})
 		return nil, nil, err
 	}
 	address := AddrPort(backend.RemoteAddr())
+	closed := r.meter.Opened(f, address, time.Since(began))
 	return backend, func(result Result) {
+		closed()
 		release()
 		result.Backend = address
 		done(result)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -41,7 +42,7 @@ func (r *Relay) OpenTCP(source, destination netip.AddrPort) (serve func(net.Conn
 			Reset(client)
 			return
 		}
-		finish(join(r.ctx, client, backend))
+		finish(join(r.ctx, client, backend, r.meter.Bytes(TCP)))
 	}, nil
 }
 
@@ -53,12 +54,12 @@ func (r *Relay) ServeTCP(client net.Conn, source, destination netip.AddrPort) {
 		Reset(client)
 		return
 	}
-	finish(join(r.ctx, client, backend))
+	finish(join(r.ctx, client, backend, r.meter.Bytes(TCP)))
 }
 
 // join copies both ways until both have ended. A failure on one side resets
 // the other, so that a cut-off stream never looks complete.
-func join(ctx context.Context, client, backend net.Conn) Result {
+func join(ctx context.Context, client, backend net.Conn, bytes *Bytes) Result {
 	var (
 		result Result
 		once   sync.Once
@@ -79,8 +80,8 @@ func join(ctx context.Context, client, backend net.Conn) Result {
 		upErr, downErr error
 		up             sync.WaitGroup
 	)
-	up.Go(func() { result.Sent, upErr = pipe(backend, client, settle) })
-	result.Received, downErr = pipe(client, backend, settle)
+	up.Go(func() { result.Sent, upErr = pipe(backend, client, &bytes.Sent, settle) })
+	result.Received, downErr = pipe(client, backend, &bytes.Received, settle)
 	up.Wait()
 	settle(cmp.Or(upErr, downErr))
 	return result
@@ -91,7 +92,7 @@ func join(ctx context.Context, client, backend net.Conn) Result {
 // A failed write only stops this direction: what dst sent before it went away
 // (an early HTTP error, say) must still be delivered, and the other direction
 // ends by itself once it has read that.
-func pipe(dst, src net.Conn, fail func(error)) (total int64, err error) {
+func pipe(dst, src net.Conn, count *atomic.Int64, fail func(error)) (total int64, err error) {
 	in := newReader(src)
 	defer in.release()
 	for {
@@ -99,6 +100,7 @@ func pipe(dst, src net.Conn, fail func(error)) (total int64, err error) {
 		if n > 0 {
 			n, err = dst.Write(buf[:n])
 			total += int64(n)
+			count.Add(int64(n))
 		}
 		recycle(buf)
 		switch {

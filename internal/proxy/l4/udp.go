@@ -28,6 +28,8 @@ type udpFlow struct {
 
 	active         atomic.Int64 // a time.Duration since started
 	sent, received atomic.Int64
+	// all counts for every UDP flow of the Relay.
+	all *Bytes
 
 	ending sync.Once
 	onEnd  func(error)
@@ -47,6 +49,7 @@ func (f *udpFlow) send(datagram []byte) {
 	f.touch()
 	n, err := f.backend.Write(datagram)
 	f.sent.Add(int64(n))
+	f.all.Sent.Add(int64(n))
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		f.end(err)
 	}
@@ -67,6 +70,7 @@ func (f *udpFlow) relayReplies(reply func([]byte) (int, error)) {
 		f.touch()
 		n, _ = reply(buf[:n])
 		f.received.Add(int64(n))
+		f.all.Received.Add(int64(n))
 		recycle(buf)
 	}
 }
@@ -77,7 +81,7 @@ func (r *Relay) openUDP(flow Flow, reply func([]byte) (int, error), ended func()
 	if err != nil {
 		return nil, err
 	}
-	f := &udpFlow{Flow: flow, backend: backend, address: AddrPort(backend.RemoteAddr())}
+	f := &udpFlow{Flow: flow, backend: backend, address: AddrPort(backend.RemoteAddr()), all: r.meter.Bytes(UDP)}
 	f.touch()
 	ctx, cancel := context.WithCancel(r.ctx)
 	f.onEnd = func(err error) {

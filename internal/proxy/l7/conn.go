@@ -37,6 +37,9 @@ func newConn(site *Site, raw net.Conn, arrival Arrival) *conn {
 		arrival.Source, _ = netip.ParseAddrPort(remote.String())
 	}
 	arrival.Source = netip.AddrPortFrom(arrival.Source.Addr().Unmap(), arrival.Source.Port())
+	if accepted := site.proxy.accepted; accepted != nil {
+		raw = accepted(site.name, raw, Caller{Origin: arrival.Origin, Source: arrival.Source})
+	}
 	return &conn{Conn: raw, site: site, arrival: arrival, closed: make(chan struct{})}
 }
 

@@ -40,6 +40,8 @@ type Options struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Observe is called after each request, on its goroutine.
 	Observe func(Record)
+	// Accepted may wrap each client connection, below TLS. Its result is closed once.
+	Accepted func(site string, raw net.Conn, caller Caller) net.Conn
 
 	// headerTimeout replaces HeaderTimeout in this package's tests.
 	headerTimeout time.Duration
@@ -71,6 +73,7 @@ const StatusClientClosed = 499
 type Proxy struct {
 	log        logr.Logger
 	observe    func(Record)
+	accepted   func(string, net.Conn, Caller) net.Conn
 	server     *http.Server
 	errorLog   *stdlog.Logger
 	listener   *listener
@@ -92,6 +95,7 @@ func New(opts Options) *Proxy {
 	p := &Proxy{
 		log:        opts.Log,
 		observe:    opts.Observe,
+		accepted:   opts.Accepted,
 		errorLog:   stdlog.New(logWriter{opts.Log}, "", 0),
 		listener:   newListener(),
 		transports: newTransports(opts.Dial),
