@@ -14,6 +14,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - services
   verbs:
   - get
@@ -70,6 +77,7 @@ rules:
   resources:
   - connectors
   - dnsconfigs
+  - peerrelays
   - proxyclasses
   - proxygroups
   - tailnets
@@ -83,6 +91,7 @@ rules:
   resources:
   - connectors/status
   - dnsconfigs/status
+  - peerrelays/status
   - proxyclasses/status
   - proxygroups/status
   - tailnets/status
@@ -98,7 +107,6 @@ rules:
 - apiGroups:
   - tailscale.com
   resources:
-  - peerrelays
   - recorders
   verbs:
   - get
@@ -186,6 +194,15 @@ rules:
   verbs:
   - create
   - delete
+  - patch
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - servicemonitors
+  verbs:
+  - create
+  - delete
+  - get
   - patch
 - apiGroups:
   - policy
