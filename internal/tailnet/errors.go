@@ -25,6 +25,10 @@ const (
 	// WrongTailnet means that the credential is for another tailnet than the
 	// one in which our devices are.
 	WrongTailnet Kind = "WrongTailnet"
+	// NoAddress means that the wanted address, or every address, is taken.
+	NoAddress Kind = "NoAddress"
+	// Unsupported means that the server is not one that we can work with.
+	Unsupported Kind = "Unsupported"
 	// Unavailable covers rate limits, server errors, time-outs and replies
 	// that make no sense. A write may or may not have taken effect.
 	Unavailable Kind = "Unavailable"

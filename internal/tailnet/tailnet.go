@@ -15,6 +15,9 @@ import (
 // Deleting or releasing something that does not exist succeeds. A listing is
 // whole or fails: an empty or malformed reply is an error.
 type ControlPlane interface {
+	// Capabilities makes no call.
+	Capabilities() Capabilities
+
 	// MintKey makes a single-use, preauthorized, tagged key for a device that is not ephemeral.
 	MintKey(ctx context.Context, req KeyRequest) (Key, error)
 	// Keys lists the auth keys that can still be used, without their secrets.
@@ -93,6 +96,8 @@ type Device struct {
 	Expired bool
 	// ApprovedRoutes are the routes it may serve, advertised or not.
 	ApprovedRoutes []netip.Prefix
+	// AdvertisedRoutes are the routes it offers, where shared addresses are routes.
+	AdvertisedRoutes []netip.Prefix
 }
 
 // Claim asks for a share in an address.
@@ -105,6 +110,12 @@ type Claim struct {
 	// checks no ports, which is what forwarding UDP needs.
 	Tags     []string
 	TCPPorts []uint16
+
+	// Address, if valid, is the address to have. Holder, if set, names what
+	// else in the cluster has an address, or gives "". Both count only where
+	// the control plane has no Services, and so remembers no claim.
+	Address netip.Addr
+	Holder  func(netip.Addr) string
 }
 
 // SharedAddress is a name with addresses that several devices can serve.

@@ -21,6 +21,8 @@ type Tailnet struct {
 	ControlPlane
 	// LoginServer is the control URL for devices. Empty means Tailscale's.
 	LoginServer string
+	// Hosting is set for a control plane that the user runs.
+	Hosting Hosting
 
 	// SeenDevices and SeenAddresses are recent listings by ID and by name, so
 	// that checking any number of objects costs one call. They can be out of

@@ -21,6 +21,7 @@ import (
 	"tailscale.com/types/logger"
 
 	"github.com/towline-k8s/towline/lab/control/fault"
+	"github.com/towline-k8s/towline/lab/control/headscaleapi"
 	"github.com/towline-k8s/towline/lab/control/model"
 	"github.com/towline-k8s/towline/lab/control/relay"
 	"github.com/towline-k8s/towline/lab/control/restapi"
@@ -44,6 +45,9 @@ type Options struct {
 	// EphemeralTimeout is how long an ephemeral device may stay offline.
 	// It defaults to 30 minutes.
 	EphemeralTimeout time.Duration
+
+	// Headscale, if set, models Headscale instead: its rules and its v1 API.
+	Headscale *model.Headscale
 
 	// SetTXT receives the ACME challenge records that devices may publish.
 	SetTXT func(name, value string)
@@ -72,6 +76,7 @@ func Start(opts Options) (*Server, error) {
 	s := &Server{
 		Tailnet: model.New(model.Config{
 			Domain: opts.Domain, FailoverDelay: opts.FailoverDelay, EphemeralTimeout: opts.EphemeralTimeout,
+			Headscale: opts.Headscale,
 		}),
 		Credentials: new(restapi.Credentials),
 		Injector:    new(fault.Injector),
@@ -96,8 +101,12 @@ func Start(opts Options) (*Server, error) {
 	})
 	mux := http.NewServeMux()
 	s.wire.Mount(mux)
-	mux.Handle("/api/", fault.API(s.Injector, restapi.Handler(s.Tailnet, s.Credentials),
-		func(r *http.Request) string { return restapi.Identify(s.Credentials, r) }))
+	if opts.Headscale != nil {
+		mux.Handle("/", fault.API(s.Injector, headscaleapi.Handler(s.Tailnet, *opts.Headscale), func(*http.Request) string { return "" }))
+	} else {
+		mux.Handle("/api/", fault.API(s.Injector, restapi.Handler(s.Tailnet, s.Credentials),
+			func(r *http.Request) string { return restapi.Identify(s.Credentials, r) }))
+	}
 	s.http = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(logger.FuncWriter(opts.Logf), "", 0)}
 	for _, ln := range listeners {
 		s.endpoints = append(s.endpoints, netip.MustParseAddrPort(ln.Addr().String()))

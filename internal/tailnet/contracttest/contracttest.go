@@ -30,8 +30,18 @@ type Tailnet interface {
 	ExpireDevice(t *testing.T, id string)
 	// ApproveRoute approves a route as an administrator would.
 	ApproveRoute(t *testing.T, id string, route netip.Prefix)
+}
+
+// ServiceTailnet is what a Tailnet whose control plane has Services must be.
+type ServiceTailnet interface {
 	// AddForeignAddress makes a shared address that no operator owns.
 	AddForeignAddress(t *testing.T, name string)
+}
+
+// RouteTailnet is what any other Tailnet must be. Its clients allocate from Range.
+type RouteTailnet interface {
+	// AddRouter is AddDevice for one that advertises routes.
+	AddRouter(t *testing.T, hostname string, routes ...netip.Prefix) string
 }
 
 // Run runs the suite. It calls start for a fresh tailnet in each test.
@@ -45,8 +55,8 @@ func Run(t *testing.T, start func(*testing.T) Tailnet) {
 		{"a device is found, changed and deleted", deviceLifecycle},
 		{"a device shows expiry and routes", deviceState},
 		{"a claim creates and follows edits", claimLifecycle},
-		{"the last owner deletes", sharedOwnership},
-		{"a foreign address is left alone", foreignAddress},
+		{"clusters share an address", either(sharedOwnership, sharedByPinning)},
+		{"a foreign address is left alone", either(foreignAddress, foreignRoute)},
 		{"a device's name cannot be claimed", nameOfDevice},
 		{"concurrent claims all hold", concurrentClaims},
 		{"a cancelled call fails with a typed error", cancelled},
@@ -55,6 +65,19 @@ func Run(t *testing.T, start func(*testing.T) Tailnet) {
 			net := start(t)
 			test.run(t, net, net.Connect(t))
 		})
+	}
+}
+
+type testFunc = func(*testing.T, Tailnet, tailnet.ControlPlane)
+
+// either picks the test for the control plane's kind of shared address.
+func either(services, routes testFunc) testFunc {
+	return func(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
+		if cp.Capabilities().Services {
+			services(t, net, cp)
+		} else {
+			routes(t, net, cp)
+		}
 	}
 }
 

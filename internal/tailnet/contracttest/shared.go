@@ -70,7 +70,7 @@ func sharedOwnership(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
 }
 
 func foreignAddress(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	net.AddForeignAddress(t, site)
+	net.(ServiceTailnet).AddForeignAddress(t, site)
 	before := sharedAddresses(t, cp)
 	if len(before) != 1 || len(before[0].Owners) != 0 {
 		t.Fatalf("got %+v, want one address without owners", before)

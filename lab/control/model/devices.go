@@ -52,6 +52,7 @@ type Device struct {
 // network maps may share them.
 type node struct {
 	id         tailcfg.NodeID
+	stable     string
 	label      string
 	namePinned bool // an administrator chose the label, so it ignores the hostname
 	addrs      addrPair
@@ -76,7 +77,7 @@ type node struct {
 	offersHash     string
 }
 
-func (n *node) stableID() string { return fmt.Sprintf("n%06dCNTRL", n.id) }
+func (n *node) stableID() string { return n.stable }
 func (n *node) connected() bool  { return n.streams > 0 }
 
 func (n *node) expired(now time.Time) bool {
@@ -254,6 +255,10 @@ func (t *Tailnet) addNode(machine key.MachinePublic, now time.Time) *node {
 		created: now, lastSeen: now, expires: now.Add(nodeKeyLifetime),
 		hostinfo: new(tailcfg.Hostinfo).View(),
 	}
+	n.stable = fmt.Sprintf("n%06dCNTRL", n.id)
+	if t.config.Headscale != nil {
+		n.stable = strconv.FormatInt(int64(n.id), 10)
+	}
 	t.nodes = append(t.nodes, n)
 	return n
 }
@@ -284,7 +289,7 @@ func (t *Tailnet) setHostinfo(n *node, info *tailcfg.Hostinfo) {
 	if t.modes.routeApproval.get("", n.tags) == AutoApproval {
 		known := slices.Concat(n.advertisedRoutes(), n.approvedRoutes)
 		for _, p := range info.RoutableIPs {
-			if !slices.Contains(known, p) {
+			if !slices.Contains(known, p) && t.config.Headscale.approves(n, p) {
 				n.approvedRoutes = append(slices.Clip(n.approvedRoutes), p)
 			}
 		}

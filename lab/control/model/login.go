@@ -74,6 +74,9 @@ func (t *Tailnet) acceptNewKey(machine key.MachinePublic, req tailcfg.RegisterRe
 
 	tags := authKey.Tags
 	if requested := req.Hostinfo.RequestTags; len(requested) > 0 {
+		if t.config.Headscale != nil {
+			return nil, refuse("requested tags %v are invalid or not permitted", requested)
+		}
 		if err := t.policy.checkTags(append(slices.Clip(tags), authKey.User), requested); err != nil {
 			return nil, err
 		}

@@ -64,7 +64,7 @@ func newModes(config Config) modes {
 		routeApproval:   scoped[Approval]{},
 		deviceApproval:  scoped[Approval]{},
 		cert:            scoped[CertMode]{},
-		https:           scoped[bool]{Everywhere: true},
+		https:           scoped[bool]{Everywhere: config.Headscale == nil},
 		failoverDelay:   scoped[time.Duration]{Everywhere: config.FailoverDelay},
 		spoiledKeys:     scoped[int]{},
 	}

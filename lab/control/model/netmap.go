@@ -139,6 +139,9 @@ func (t *Tailnet) peer(n *node, served []netip.Prefix) *tailcfg.Node {
 
 func (t *Tailnet) selfCaps(n *node) tailcfg.NodeCapMap {
 	caps := tailcfg.NodeCapMap{}
+	if t.config.Headscale != nil {
+		return caps
+	}
 	if t.modes.https.get("", n.tags) {
 		caps[tailcfg.CapabilityHTTPS] = nil
 	}
@@ -172,6 +175,9 @@ func capValue[T tailcfg.ServiceIPMappings | AppConnector](v T) tailcfg.RawMessag
 }
 
 func (t *Tailnet) dnsConfig(n *node) *tailcfg.DNSConfig {
+	if t.config.Headscale != nil {
+		return t.headscaleDNS()
+	}
 	return &tailcfg.DNSConfig{
 		Proxied:      true,
 		Domains:      []string{t.config.Domain},

@@ -28,6 +28,8 @@ type Config struct {
 	FailoverDelay time.Duration
 	// EphemeralTimeout is how long an ephemeral device may stay offline.
 	EphemeralTimeout time.Duration
+	// Headscale, if set, makes the tailnet follow Headscale's rules.
+	Headscale *Headscale
 }
 
 // Tailnet is one tailnet. It is safe for concurrent use.
@@ -45,6 +47,7 @@ type Tailnet struct {
 	lastID       int64
 	lastAddr     uint32
 	view         view
+	extraRecords []tailcfg.DNSRecord
 
 	timer  *time.Timer // fires at the next expiry or failover
 	closed bool

@@ -1,0 +1,112 @@
+// Package headscale gives tests a Headscale server: the real one when
+// HEADSCALE_BIN names its program, else the lab's control server in its
+// Headscale mode. Both sit behind TLS from a private authority, and are driven
+// through the v1 API alone, so a test cannot tell them apart.
+package headscale
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+
+	"tailscale.com/tailcfg"
+
+	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/control/model"
+	"github.com/towline-k8s/towline/lab/internal/cleanup"
+)
+
+const (
+	// BinVariable names the real program.
+	BinVariable = "HEADSCALE_BIN"
+	// Domain is the server's base_domain.
+	Domain = "nodes.example.com"
+)
+
+// Options configure a Server.
+type Options struct {
+	// Addr is where it serves. It must be loopback, or inside the lab.
+	Addr netip.Addr
+	// Log is the file for the real server's output.
+	Log string
+	// AutoApprove and SplitDNS are as in model.Headscale.
+	AutoApprove map[netip.Prefix][]string
+	SplitDNS    map[string]netip.Addr
+}
+
+// Server is a running Headscale. Its policy allows all traffic, and defines
+// the tags of model.DefaultPolicy.
+type Server struct {
+	// URL is its server_url, and CA in PEM the authority that vouches for it.
+	URL string
+	CA  []byte
+	// APIKey is the key that the Server's own methods use.
+	APIKey string
+	// WriteExtraRecords replaces the file at dns.extra_records_path.
+	WriteExtraRecords func(content []byte) error
+
+	// plain is the address behind the TLS front.
+	plain   string
+	userID  string
+	cleanup cleanup.Stack
+}
+
+// Start starts a server with no nodes.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	s := &Server{}
+	if err := s.start(ctx, opts); err != nil {
+		return nil, errors.Join(fmt.Errorf("start Headscale: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, opts Options) error {
+	front, err := s.openFront(opts.Addr)
+	if err != nil {
+		return err
+	}
+	if program := os.Getenv(BinVariable); program != "" {
+		err = s.startReal(ctx, program, opts)
+	} else {
+		err = s.startModel(opts)
+	}
+	if err != nil {
+		return err
+	}
+	go s.relay(front)
+	var reply struct{ User struct{ ID string } }
+	err = s.Call(ctx, "POST", "/user", map[string]string{"name": control.DefaultUser}, &reply)
+	s.userID = reply.User.ID
+	return err
+}
+
+func (s *Server) startModel(opts Options) error {
+	s.APIKey = rand.Text()
+	server, err := control.Start(control.Options{
+		Addrs: []netip.Addr{opts.Addr}, Domain: Domain, FailoverDelay: 10 * time.Second,
+		Headscale: &model.Headscale{Version: "v0.29.2", APIKey: s.APIKey, AutoApprove: opts.AutoApprove, SplitDNS: opts.SplitDNS},
+	})
+	if err != nil {
+		return err
+	}
+	s.cleanup.Add(server.Close)
+	s.plain = strings.TrimPrefix(server.URL(), "http://")
+	s.WriteExtraRecords = func(content []byte) error {
+		var records []tailcfg.DNSRecord
+		if err := json.Unmarshal(content, &records); err != nil {
+			return err
+		}
+		server.SetExtraRecords(records)
+		return nil
+	}
+	return nil
+}
+
+// Close stops the server.
+func (s *Server) Close() error { return s.cleanup.Run() }
