@@ -47,7 +47,7 @@ func (s *session) intercept(sys *tsd.System) bool {
 			s.relayPing(p, w)
 			return filter.DropSilently, g
 		}
-		return toStack(p, w, g)
+		return toStack(forReassembly(p), w, g)
 	}
 	return true
 }
