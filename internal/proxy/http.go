@@ -34,6 +34,12 @@ var problemNoFunnel = &towlinev1.Problem{
 	Message:  "the site is served on the tailnet only: turn on HTTPS for the tailnet, and give the device's tag the funnel attribute under nodeAttrs in the tailnet policy",
 }
 
+// A tailnet with HTTPS lets every device certify at least its own name.
+var problemNoHTTPS = &towlinev1.Problem{
+	Reason:  "HTTPSNotEnabled",
+	Message: "the tailnet issues no certificates: turn on HTTPS in its DNS settings, or name a certificate of your own in spec.tls[].secretName",
+}
+
 // httpJob serves a site.
 type httpJob struct {
 	*replica
@@ -82,6 +88,9 @@ func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	certificate := j.updateCertificates(e, device)
 	secure, plain := !certificate.Expiry.IsZero(), spec.Plain != ""
 	out.CertificateExpiry, out.NextOrder, out.Problem = certificate.Expiry, certificate.NextOrder, certificate.Problem
+	if p := out.Problem; p.Blocks() && p.Reason == certs.ReasonNotGranted && device.Running && len(device.CertDomains) == 0 {
+		out.Problem = problemNoHTTPS
+	}
 	out.tcpPorts = sitePorts(spec)
 	// A certificate that is only being read is worth the moment's wait.
 	if !j.loading(certificate) {
