@@ -94,6 +94,8 @@ type Device struct {
 	Authorized bool
 	// Expired is true once its node key has expired.
 	Expired bool
+	// AdvertisedRoutes are the routes that the control plane knows it to offer.
+	AdvertisedRoutes []netip.Prefix
 	// ApprovedRoutes are the routes it may serve, advertised or not.
 	ApprovedRoutes []netip.Prefix
 	// AdvertisedRoutes are the routes it offers, where shared addresses are routes.

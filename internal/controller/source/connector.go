@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -24,8 +25,13 @@ func (k connectorKind) report(ctx context.Context, cn *tsv1.Connector, o outcome
 	ready := o.deviceCondition(tsv1.ConditionConnectorReady, reasons{
 		tsv1.ReasonConnectorCreated, tsv1.ReasonConnectorCreating, tsv1.ReasonConnectorInvalid, tsv1.ReasonConnectorCreationFailed,
 	})
-	if o.Spec != nil && len(o.Spec.Device.Hostnames) == 0 {
+	switch {
+	case o.Spec != nil && len(o.Spec.Device.Hostnames) == 0:
 		ready.Message = "spec.replicas is 0, so nothing is routed"
+	case o.ready() && o.current.Status.Serving < o.current.Status.Replicas:
+		// As with a ProxyGroup, Ready covers every replica.
+		ready = kube.Condition(ready.Type, false, tsv1.ReasonConnectorCreating,
+			fmt.Sprintf("%d/%d replicas are routing", o.current.Status.Serving, o.current.Status.Replicas))
 	}
 	return kube.UpdateStatus(ctx, k.client, cn, func() {
 		kube.SetCondition(cn.Conditions(), cn.Generation, ready)

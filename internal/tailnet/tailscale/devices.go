@@ -28,21 +28,23 @@ type apiDevice struct {
 	External          bool           `json:"isExternal"`
 	KeyExpiryDisabled bool           `json:"keyExpiryDisabled"`
 	Expires           timestamp      `json:"expires"`
+	AdvertisedRoutes  []netip.Prefix `json:"advertisedRoutes"`
 	EnabledRoutes     []netip.Prefix `json:"enabledRoutes"`
 }
 
 func (d apiDevice) convert() tailnet.Device {
 	return tailnet.Device{
-		ID:             d.NodeID,
-		Name:           tailnet.FirstLabel(d.Name),
-		Domain:         domainOf(d.Name),
-		MachineKey:     d.MachineKey,
-		Addresses:      ipv4First(d.Addresses),
-		Tags:           d.Tags,
-		Online:         d.Connected,
-		Authorized:     d.Authorized,
-		Expired:        !d.KeyExpiryDisabled && d.Expires.passed(),
-		ApprovedRoutes: d.EnabledRoutes,
+		ID:               d.NodeID,
+		Name:             tailnet.FirstLabel(d.Name),
+		Domain:           domainOf(d.Name),
+		MachineKey:       d.MachineKey,
+		Addresses:        ipv4First(d.Addresses),
+		Tags:             d.Tags,
+		Online:           d.Connected,
+		Authorized:       d.Authorized,
+		Expired:          !d.KeyExpiryDisabled && d.Expires.passed(),
+		AdvertisedRoutes: d.AdvertisedRoutes,
+		ApprovedRoutes:   d.EnabledRoutes,
 	}
 }
 
