@@ -1,7 +1,9 @@
 package lab
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,8 +24,32 @@ func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	if err := c.InstallNoWait(ctx, values...); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go c.watchForCrashes(ctx, cancel)
 	_, err := c.Kubectl(ctx, "rollout", "status", "--namespace="+c.Namespace, "--timeout=2m", "deployment/operator")
-	return err
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// watchForCrashes gives up, with its log, on an operator that keeps exiting.
+func (c *Cluster) watchForCrashes(ctx context.Context, giveUp context.CancelCauseFunc) {
+	const maxRestarts = 3
+	_ = Wait(ctx, Patience, func(ctx context.Context) error {
+		var pods corev1.PodList
+		if err := c.Client.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingLabels{"app": "operator"}); err != nil {
+			return err
+		}
+		for _, pod := range pods.Items {
+			for _, status := range pod.Status.ContainerStatuses {
+				if status.RestartCount >= maxRestarts && !status.Ready {
+					logs, _ := c.Agent.Logs(pod.Namespace, pod.Name)
+					giveUp(fmt.Errorf("the operator keeps exiting:\n%s", logs))
+					return nil
+				}
+			}
+		}
+		return errors.New("no crash so far")
+	})
 }
 
 // InstallNoWait runs `helm upgrade --install` on the checkout's chart. Each of values is the YAML

@@ -156,6 +156,7 @@ func (s *session) applyConfig(config wire.Node) error {
 	if err != nil {
 		return fmt.Errorf("setting hostname and routing preferences: %w", err)
 	}
+	slog.Info("applied the device's config", "hostname", config.Hostname, "acceptRoutes", s.backend.Prefs().RouteAll())
 	return nil
 }
 
