@@ -72,7 +72,7 @@ func (c *Cluster) InstallNoWait(ctx context.Context, values ...string) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"upgrade", "--install", "--namespace=" + c.Namespace, c.opts.Release, filepath.Join(root, "charts", "towline")}
+	args := []string{"upgrade", "--install", "--disable-openapi-validation", "--namespace=" + c.Namespace, c.opts.Release, filepath.Join(root, "charts", "towline")}
 	for i, document := range documents {
 		path := filepath.Join(dir, fmt.Sprintf("%d.yaml", i))
 		if err := os.WriteFile(path, []byte(document), 0o600); err != nil {

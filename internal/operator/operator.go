@@ -41,11 +41,14 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	if err != nil {
 		return err
 	}
+	if err := awaitKinds(ctx, mgr); err != nil {
+		return err
+	}
 	if s.Fleets.OperatorID, err = loadID(ctx, direct, s); err != nil {
 		return err
 	}
 	if err := addControllers(ctx, mgr, s); err != nil {
-		return fmt.Errorf("starting the controllers (are the chart's CRDs installed?): %w", err)
+		return fmt.Errorf("starting the controllers: %w", err)
 	}
 	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace)
 	return mgr.Start(ctx)

@@ -63,7 +63,7 @@ func Local(name, pkg string) Program {
 			return "", err
 		}
 		announce("Building %s", pkg)
-		return path, run(goCommand(ctx, root, "build", "-o", path, pkg))
+		return path, run(goCommand(ctx, root, "build", "-ldflags=-w", "-o", path, pkg))
 	}}
 }
 

@@ -1,9 +1,12 @@
 package e2e_test
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,11 +20,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/lab"
-	"github.com/towline-k8s/towline/lab/programs"
 )
 
 var patience = flag.Duration("patience", 90*time.Second, "how long a condition may take; the default allows for a busy machine")
@@ -76,11 +79,25 @@ func (s *scene) clear() {
 	}
 }
 
-// apply applies YAML documents, by default in the scene's namespace.
+// apply applies YAML documents on the server side, by default in the scene's namespace.
 func (s *scene) apply(manifests ...string) {
 	s.t.Helper()
-	_, err := s.cluster.Run(s.t.Context(), programs.Kubectl, strings.Join(manifests, "\n---\n"), "apply", "-n", s.ns, "-f", "-")
-	check(s.t, err)
+	documents := yaml.NewYAMLReader(bufio.NewReader(strings.NewReader(strings.Join(manifests, "\n---\n"))))
+	for {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		check(s.t, err)
+		obj := &unstructured.Unstructured{}
+		if check(s.t, yaml.Unmarshal(document, &obj.Object)); obj.Object == nil {
+			continue
+		}
+		if obj.GetNamespace() == "" {
+			obj.SetNamespace(s.key(obj, obj.GetName()).Namespace)
+		}
+		check(s.t, s.cluster.Client.Apply(s.t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("test"), client.ForceOwnership))
+	}
 }
 
 // kubectl runs kubectl, by default in the scene's namespace.

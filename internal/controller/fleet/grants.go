@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/towline-k8s/towline/internal/kube"
@@ -28,6 +29,7 @@ func (m *Manager) SetupGrants(mgr ctrl.Manager) error {
 		return m.Of(obj)
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("grants").
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Watches(&corev1.Secret{}, kube.EnqueueNamed(m.Namespace, certificateFleet)).
 		Watches(&rbacv1.Role{}, kube.EnqueueNamed(m.Namespace, grantFleet)).
 		Watches(&rbacv1.RoleBinding{}, kube.EnqueueNamed(m.Namespace, grantFleet)).

@@ -20,6 +20,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -189,7 +190,9 @@ func (j *job) owns(obj client.Object) bool {
 // list lists the fleet's parts of one kind, from the cache or past it.
 func (j *job) list(ctx context.Context, from client.Reader, list client.ObjectList) error {
 	if from == j.live {
-		selector, err := labels.Parse(fmt.Sprintf("%s=%s,%s!=%s", names.LabelFleet, j.spec.Name, names.LabelSecretType, names.SecretTypeCerts))
+		// Certificates and their grants follow Exposures, which may outlast the fleet.
+		selector, err := labels.Parse(fmt.Sprintf("%s=%s,%s!=%s,%s!=%s",
+			names.LabelFleet, j.spec.Name, names.LabelSecretType, names.SecretTypeCerts, names.LabelPart, render.PartGrant))
 		if err != nil {
 			return err
 		}
