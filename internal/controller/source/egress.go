@@ -61,7 +61,8 @@ func (s *shared) steer(ctx context.Context, svc *corev1.Service, o *outcome) err
 	return err
 }
 
-// outgoingEgress gives the egress Exposure that is being replaced and still serves, or nil.
+// outgoingEgress gives the egress Exposure that is being replaced and may still
+// have clients, or nil.
 func (o outcome) outgoingEgress() *towlinev1.Exposure {
 	i := slices.IndexFunc(o.retired, func(e *towlinev1.Exposure) bool {
 		return e.Spec.Egress != nil && e.DeletionTimestamp == nil && e.Ready()

@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -81,7 +82,8 @@ func (s *Server) undrained(done map[string]verdict) map[string]int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pending := map[string]int{}
-	for _, e := range s.exposures {
+	// One that has just moved to another group may still send traffic here.
+	for _, e := range slices.AppendSeq(slices.Collect(maps.Values(s.exposures)), maps.Values(s.removed)) {
 		if _, ok := done[e.healthAddress]; !ok && e.healthAddress != "" && e.state().Serving {
 			// After a scale-down, the fleet's size no longer counts this Pod.
 			pending[e.healthAddress] = 3 * (e.replicas + 1)

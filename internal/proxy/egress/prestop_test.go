@@ -40,6 +40,7 @@ func TestDrainWaitsForARunOfOtherPods(t *testing.T) {
 		return "10.0.0.9"
 	})
 	early := service(t, s, "127.83.1.2", "100.64.0.1", 10001, func(int32) string { return "10.0.0.9" })
+	s.Remove("127.83.1.2")
 	failed := service(t, s, "127.83.1.3", "gone.ts.net", 10002, here)
 	if moved := s.awaitDrain(t.Context()); !moved || late.Load() != 19 || early.Load() != 9 || failed.Load() != 0 {
 		t.Errorf("moved %v after %d, %d and %d calls; want 19, 9 and 0", moved, late.Load(), early.Load(), failed.Load())
