@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -158,6 +159,7 @@ func (p *replica) run(ctx context.Context) {
 	p.drain()
 	p.finishRequests()
 
+	defer time.AfterFunc(stopLimit, abandonStop).Stop()
 	stopWatches()
 	stopReconciler()
 	p.egress.Close()
@@ -175,6 +177,16 @@ func (p *replica) run(ctx context.Context) {
 		slog.Warn("stopping with an unsent report", "error", err)
 	}
 	stopState()
+}
+
+// stopLimit is how long the parts get to stop, once no traffic is left.
+const stopLimit = 30 * time.Second
+
+// abandonStop ends a process that would otherwise hold up its successor for the
+// Pod's whole grace period, and shows where it was stuck.
+func abandonStop() {
+	debug.SetTraceback("all")
+	panic("the proxy did not stop within " + stopLimit.String())
 }
 
 // start runs a part in the background. What it returns stops the part and waits for it.

@@ -1,10 +1,13 @@
 package wire
 
 import (
+	"context"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
@@ -48,3 +51,21 @@ func EgressHealthAddress(e *towlinev1.Exposure) string {
 	}
 	return net.JoinHostPort(e.Status.ClusterName, strconv.Itoa(int(EgressHealthPort(e.Spec.Egress.Ports))))
 }
+
+// EgressHealthTransport asks such addresses. Each request has a connection of
+// its own, so that kube-proxy picks an endpoint anew. Names skip the search
+// list, which would cost six more DNS queries for each request.
+var EgressHealthTransport http.RoundTripper = &http.Transport{
+	DisableKeepAlives: true,
+	DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		if host, port, err := net.SplitHostPort(address); err == nil && net.ParseIP(host) == nil {
+			address = net.JoinHostPort(host+".", port)
+		}
+		// The transport lets a dial outlive its request.
+		dialer := net.Dialer{Timeout: EgressHealthTimeout}
+		return dialer.DialContext(ctx, network, address)
+	},
+}
+
+// EgressHealthTimeout bounds one such request.
+const EgressHealthTimeout = 3 * time.Second

@@ -17,13 +17,9 @@ import (
 const (
 	// parallelism is how many Services are checked at once for one Pod.
 	parallelism = 16
-	tryTimeout  = 3 * time.Second
 	// roundTimeout keeps Services that never answer from hiding news about the Pod.
 	roundTimeout = 30 * time.Second
 )
-
-// freshConnections lets kube-proxy pick an endpoint anew for each request.
-var freshConnections http.RoundTripper = &http.Transport{DisableKeepAlives: true}
 
 // checker asks Services' health ports until the answer comes from one Pod.
 type checker struct {
@@ -67,13 +63,13 @@ func (c checker) passes(ctx context.Context, address string) bool {
 }
 
 func (c checker) try(ctx context.Context, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, wire.EgressHealthTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+wire.PathHealth, nil)
 	if err != nil {
 		return false
 	}
-	resp, err := cmp.Or(c.transport, freshConnections).RoundTrip(req)
+	resp, err := cmp.Or(c.transport, wire.EgressHealthTransport).RoundTrip(req)
 	if err != nil {
 		return false
 	}

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -25,7 +23,6 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wait"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -85,9 +82,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	if reached {
-		if err = r.open(ctx, pod); !apierrors.IsConflict(err) {
-			return ctrl.Result{}, err
-		}
+		return ctrl.Result{}, r.open(ctx, pod)
 	}
 	return ctrl.Result{RequeueAfter: r.Scale.Of(retryPeriod)}, nil
 }
@@ -175,13 +170,15 @@ func (r *Reconciler) reported(ctx context.Context, pod *corev1.Pod) (map[string]
 	return report.Exposures, nil
 }
 
+// open merges in one condition, so it does not race the kubelet's own writes.
+// The UID keeps it from a successor of the same name.
 func (r *Reconciler) open(ctx context.Context, pod *corev1.Pod) error {
-	return kube.UpdateStatus(ctx, r.Client, pod, func() {
-		others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == names.EgressGate })
-		pod.Status.Conditions = slices.Concat(others, []corev1.PodCondition{
-			{Type: names.EgressGate, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()},
-		})
-	})
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":"True","lastTransitionTime":%q}]}}`,
+		pod.UID, names.EgressGate, time.Now().UTC().Format(time.RFC3339))
+	if err := r.Client.Status().Patch(ctx, pod, client.RawPatch(types.StrategicMergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("opening the gate: %w", err)
+	}
+	return nil
 }
 
 // passedBy gives the Pod's own set, which only its one reconcile uses.

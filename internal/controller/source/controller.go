@@ -116,7 +116,7 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 		o.keepServing(existing)
 	}
 	if svc, ok := any(obj).(*corev1.Service); ok {
-		if failure = cmp.Or(failure, r.steer(ctx, svc, &o)); kube.Outdated(failure) {
+		if failure = cmp.Or(failure, r.steer(ctx, svc, &o, existing)); kube.Outdated(failure) {
 			return o, failure
 		}
 	}

@@ -33,14 +33,14 @@ const (
 
 // steer points an egress Service at the Exposure that should get its traffic,
 // and holds back the retirement of one that still gets some.
-func (s *shared) steer(ctx context.Context, svc *corev1.Service, o *outcome) error {
+func (s *shared) steer(ctx context.Context, svc *corev1.Service, o *outcome, existing []*towlinev1.Exposure) error {
 	wantsEgress := o.Form == translate.FormEgress || o.Form == translate.FormGroupEgress
 	// An invalid Service is only led back to what still serves it.
 	if !wantsEgress || o.current == nil || o.current.Spec.Egress == nil || o.Spec == nil && svc.Spec.Type != corev1.ServiceTypeExternalName {
 		return nil
 	}
 	target := o.current
-	if old := o.outgoingEgress(); old != nil {
+	if old := o.outgoingEgress(existing); old != nil {
 		readyFor := o.readyFor(svc)
 		o.retired = slices.DeleteFunc(o.retired, func(e *towlinev1.Exposure) bool { return e == old })
 		if o.moving = readyFor < switchDelay+s.fleets.Scale.Of(dnsLinger); !o.moving {
@@ -63,14 +63,14 @@ func (s *shared) steer(ctx context.Context, svc *corev1.Service, o *outcome) err
 
 // outgoingEgress gives the egress Exposure that is being replaced and may still
 // have clients, or nil.
-func (o outcome) outgoingEgress() *towlinev1.Exposure {
-	i := slices.IndexFunc(o.retired, func(e *towlinev1.Exposure) bool {
-		return e.Spec.Egress != nil && e.DeletionTimestamp == nil && e.Ready()
+func (o outcome) outgoingEgress(existing []*towlinev1.Exposure) *towlinev1.Exposure {
+	i := slices.IndexFunc(existing, func(e *towlinev1.Exposure) bool {
+		return e.Name != o.current.Name && e.Spec.Egress != nil && e.DeletionTimestamp == nil && (e.Ready() || o.ready() && e.Status.Published)
 	})
 	if i < 0 {
 		return nil
 	}
-	return o.retired[i]
+	return existing[i]
 }
 
 // readyFor says how long the Service has shown its present form as ready.

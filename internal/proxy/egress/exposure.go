@@ -59,10 +59,13 @@ type exposure struct {
 	retry, expiry              timer
 }
 
-func newExposure(name string, o Options) *exposure {
+func newExposure(name string, o Options, arrivals *atomic.Uint64) *exposure {
 	e := &exposure{tailnet: o.Tailnet, open: map[socket]*listener{}}
 	e.targets.Store(new([]netip.Addr))
-	e.relay = o.Engine.Relay(name, e.dial)
+	e.relay = o.Engine.Relay(name, func(ctx context.Context, flow l4.Flow) (net.Conn, error) {
+		arrivals.Add(1)
+		return e.dial(ctx, flow)
+	})
 	return e
 }
 
@@ -80,7 +83,8 @@ func (e *exposure) read(obj *towlinev1.Exposure) {
 			e.ports[socket{network, uint16(port)}] = uint16(p.Port)
 		}
 	}
-	e.replicas = int(obj.Status.Replicas)
+	// After a scale-down, the fleet's size no longer counts the Pods that are leaving.
+	e.replicas = max(e.replicas, int(obj.Status.Replicas), 1)
 	e.healthAddress = wire.EgressHealthAddress(obj)
 }
 

@@ -20,12 +20,16 @@ import (
 
 const (
 	drainPoll = time.Second
-	// drainSettle gives other nodes' kube-proxies time to catch up with this one's.
+	// drainSettle is how long no flow may arrive. The probes ask only this
+	// node's kube-proxy, and others may be further behind.
 	drainSettle = 10 * time.Second
 	// drainLimit leaves room, in a grace period of 360 s, to settle and shut down.
 	drainLimit       = 5 * time.Minute
 	drainParallelism = 16
-	probeTimeout     = 3 * time.Second
+	// Each Service must miss this Pod so many times for each replica. The last
+	// few share a larger number: a run of 3 happens by chance in one try of 20,
+	// and the tries are repeated.
+	missesPerService, missesInAll = 3, 16
 )
 
 // verdict is where one Service's traffic goes.
@@ -43,9 +47,18 @@ func (s *Server) PreStop(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), s.options.Scale.Of(drainLimit))
 	defer cancel()
 	if s.awaitDrain(ctx) {
-		_ = wait.Sleep(r.Context(), s.options.Scale.Of(drainSettle))
+		s.awaitSilence(ctx)
 	}
 	w.WriteHeader(http.StatusOK)
+}
+
+func (s *Server) awaitSilence(ctx context.Context) {
+	for {
+		before := s.arrivals.Load()
+		if wait.Sleep(ctx, s.options.Scale.Of(drainSettle)) != nil || s.arrivals.Load() == before {
+			return
+		}
+	}
 }
 
 // awaitDrain reports whether any traffic may have moved to other Pods.
@@ -77,7 +90,7 @@ func (s *Server) awaitDrain(ctx context.Context) (moved bool) {
 }
 
 // undrained gives the health addresses left to check, each with the number of
-// answers in a row that must come from elsewhere.
+// Pods that may be behind it.
 func (s *Server) undrained(done map[string]verdict) map[string]int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,8 +98,7 @@ func (s *Server) undrained(done map[string]verdict) map[string]int {
 	// One that has just moved to another group may still send traffic here.
 	for _, e := range slices.AppendSeq(slices.Collect(maps.Values(s.exposures)), maps.Values(s.removed)) {
 		if _, ok := done[e.healthAddress]; !ok && e.healthAddress != "" && e.state().Serving {
-			// After a scale-down, the fleet's size no longer counts this Pod.
-			pending[e.healthAddress] = 3 * (e.replicas + 1)
+			pending[e.healthAddress] = e.replicas
 		}
 	}
 	return pending
@@ -99,9 +111,10 @@ func (s *Server) probeAll(ctx context.Context, pending map[string]int) map[strin
 		group    errgroup.Group
 	)
 	group.SetLimit(drainParallelism)
-	for address, tries := range pending {
+	misses := max(missesPerService, missesInAll/max(1, len(pending)))
+	for address, replicas := range pending {
 		group.Go(func() error {
-			v := s.probeService(ctx, address, tries)
+			v := s.probeService(ctx, address, misses*replicas)
 			mu.Lock()
 			defer mu.Unlock()
 			verdicts[address] = v
@@ -126,19 +139,14 @@ func (s *Server) probeService(ctx context.Context, address string, tries int) ve
 	return result
 }
 
-// probeClient makes a new connection each time, so that each is balanced anew.
-var probeClient = &http.Client{
-	Timeout:       probeTimeout,
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
 func (s *Server) probe(ctx context.Context, address string) verdict {
+	ctx, cancel := context.WithTimeout(ctx, wire.EgressHealthTimeout)
+	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+wire.PathHealth, nil)
 	if err != nil {
 		return nowhere
 	}
-	resp, err := probeClient.Do(req)
+	resp, err := wire.EgressHealthTransport.RoundTrip(req)
 	if err != nil {
 		// kube-proxy refuses a Service without endpoints. Any other failure,
 		// such as a time-out, may be a connection that looped back to this Pod.

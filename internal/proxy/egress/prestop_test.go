@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -34,7 +35,7 @@ func here(int32) string { return podAddr.String() }
 func TestDrainWaitsForARunOfOtherPods(t *testing.T) {
 	s, _ := newServer(t, Options{Scale: 0.05})
 	late := service(t, s, "127.83.1.1", "100.64.0.1", 10000, func(call int32) string {
-		if call == 1 || call == 10 {
+		if call == 1 || call == 33 {
 			return here(call)
 		}
 		return "10.0.0.9"
@@ -42,8 +43,8 @@ func TestDrainWaitsForARunOfOtherPods(t *testing.T) {
 	early := service(t, s, "127.83.1.2", "100.64.0.1", 10001, func(int32) string { return "10.0.0.9" })
 	s.Remove("127.83.1.2")
 	failed := service(t, s, "127.83.1.3", "gone.ts.net", 10002, here)
-	if moved := s.awaitDrain(t.Context()); !moved || late.Load() != 19 || early.Load() != 9 || failed.Load() != 0 {
-		t.Errorf("moved %v after %d, %d and %d calls; want 19, 9 and 0", moved, late.Load(), early.Load(), failed.Load())
+	if moved := s.awaitDrain(t.Context()); !moved || late.Load() != 65 || early.Load() != 16 || failed.Load() != 0 {
+		t.Errorf("moved %v after %d, %d and %d calls; want 65, 16 and 0", moved, late.Load(), early.Load(), failed.Load())
 	}
 }
 
@@ -66,4 +67,26 @@ func TestDrainGivesUpAndKeepsForwarding(t *testing.T) {
 	if response.Code != http.StatusOK || !works(10000) {
 		t.Errorf("status %d", response.Code)
 	}
+}
+
+func TestDrainLastsWhileFlowsStillArrive(t *testing.T) {
+	s, _ := newServer(t, Options{Scale: 0.05})
+	service(t, s, "127.83.1.1", "100.64.0.1", 10000, func(int32) string { return "10.0.0.9" })
+	done := make(chan struct{})
+	go func() {
+		s.PreStop(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, wire.PathPreStop, nil))
+		close(done)
+	}()
+	// Another node's kube-proxy is three settling times behind.
+	for behind := time.After(3 * s.options.Scale.Of(drainSettle)); behind != nil; {
+		select {
+		case <-done:
+			t.Fatal("the hook returned under traffic")
+		case <-behind:
+			behind = nil
+		case <-time.After(10 * time.Millisecond):
+			works(10000)
+		}
+	}
+	<-done
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -66,6 +67,8 @@ type Server struct {
 	options Options
 	// draining lets one pre-stop call probe at a time.
 	draining chan struct{}
+	// arrivals counts new flows.
+	arrivals atomic.Uint64
 
 	mu        sync.Mutex
 	closed    bool
@@ -112,7 +115,7 @@ func (s *Server) Set(obj *towlinev1.Exposure) State {
 func (s *Server) admit(name string) *exposure {
 	e := s.removed[name]
 	if e == nil {
-		e = newExposure(name, s.options)
+		e = newExposure(name, s.options, &s.arrivals)
 	}
 	e.expiry.stop()
 	delete(s.removed, name)

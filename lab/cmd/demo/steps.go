@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"path/filepath"
 
 	"github.com/towline-k8s/towline/lab"
@@ -10,7 +11,10 @@ import (
 	"github.com/towline-k8s/towline/lab/sandbox"
 )
 
-const appURL = "https://hello." + lab.Domain
+const (
+	appURL    = "https://hello." + lab.Domain
+	laptopURL = "http://laptop:8080"
+)
 
 type demo struct {
 	lab     *lab.Lab
@@ -32,6 +36,8 @@ func (d *demo) steps() []step {
 		{"Applying examples/quickstart", d.apply("quickstart")},
 		{"Waiting for the Ingress to get its address", d.awaitIngress},
 		{"Fetching " + appURL + " from the laptop, verifying its certificate", d.fetch},
+		{"Applying examples/egress", d.apply("egress")},
+		{"Fetching " + laptopURL + " from a Pod, through the egress group", d.fetchFromPod},
 	}
 }
 
@@ -71,6 +77,29 @@ func (d *demo) awaitIngress(ctx context.Context) (string, error) {
 func (d *demo) fetch(ctx context.Context) (body string, err error) {
 	err = lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
 		body, err = d.client.Get(ctx, appURL)
+		return err
+	})
+	return body, err
+}
+
+// fetchFromPod serves a page on the laptop, and runs curl in the app's Pod.
+func (d *demo) fetchFromPod(ctx context.Context) (body string, err error) {
+	listener, err := d.client.Listen("tcp", ":8080")
+	if err != nil {
+		return "", err
+	}
+	go func() {
+		// It serves for as long as the lab is up.
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = fmt.Fprintf(w, "Hello from %s. You came from %s on the tailnet.\n", d.client.FQDN, r.RemoteAddr)
+		}))
+	}()
+	pod, err := d.cluster.Kubectl(ctx, "get", "pods", "--selector=app=hello", "--output=jsonpath={.items[0].metadata.name}")
+	if err != nil {
+		return "", err
+	}
+	err = lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
+		body, err = d.cluster.Agent.Exec(ctx, "default", pod, "", "curl", "--fail", "--silent", "--show-error", "--max-time", "5", laptopURL)
 		return err
 	})
 	return body, err
