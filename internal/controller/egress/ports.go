@@ -91,10 +91,19 @@ func (p *Ports) assign(ctx context.Context, spec *towlinev1.ExposureSpec, earlie
 		if port.PodPort != 0 {
 			err = p.pin(ctx, spec, *port)
 		} else {
-			port.PodPort, err = p.choose(ctx, spec, kept[declared{string(port.Protocol), port.Port}])
+			port.PodPort, err = p.keep(ctx, spec, kept[declared{string(port.Protocol), port.Port}])
 		}
 		if err != nil {
 			return err
+		}
+	}
+	// New ports come last, so that none takes the number of one that is kept.
+	for i := range spec.Egress.Ports {
+		if port := &spec.Egress.Ports[i]; port.PodPort == 0 {
+			var err error
+			if port.PodPort, err = p.choose(ctx, spec); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -102,34 +111,38 @@ func (p *Ports) assign(ctx context.Context, spec *towlinev1.ExposureSpec, earlie
 
 func (p *Ports) pin(ctx context.Context, spec *towlinev1.ExposureSpec, port towlinev1.EgressPort) error {
 	s := slot{spec.Fleet, port.PodPort}
-	holder, err := p.holder(ctx, s)
-	switch {
-	case err != nil:
+	holder, err := p.claim(ctx, s, sourceKey(spec))
+	if err != nil || holder == sourceKey(spec) {
 		return err
-	case holder == client.ObjectKey{}:
-		p.hold(s, sourceKey(spec))
-	case holder != sourceKey(spec):
-		return &towlinev1.Problem{Reason: ReasonPodPortTaken, Message: fmt.Sprintf(
-			"Pod port %d of ProxyGroup %s belongs to Service %s, or did until a moment ago: choose another in annotation %s",
-			s.port, s.fleet, holder, names.AnnotationPodPorts)}
 	}
-	return nil
+	return &towlinev1.Problem{Reason: ReasonPodPortTaken, Message: fmt.Sprintf(
+		"Pod port %d of ProxyGroup %s belongs to Service %s, or did until a moment ago: choose another in annotation %s",
+		s.port, s.fleet, holder, names.AnnotationPodPorts)}
 }
 
-// choose keeps the earlier port, unless it was a pinned one: a NetworkPolicy
-// treats those differently.
-func (p *Ports) choose(ctx context.Context, spec *towlinev1.ExposureSpec, earlier int32) (int32, error) {
-	if earlier > translate.LastPinnedPort {
-		s := slot{spec.Fleet, earlier}
-		holder, err := p.holder(ctx, s)
-		if holder == (client.ObjectKey{}) {
-			holder = sourceKey(spec)
-			p.hold(s, holder)
-		}
-		if err != nil || holder == sourceKey(spec) {
-			return earlier, err
-		}
+// keep gives the earlier port, or 0 if another Service has it or it was a
+// pinned one, which a NetworkPolicy treats differently.
+func (p *Ports) keep(ctx context.Context, spec *towlinev1.ExposureSpec, earlier int32) (int32, error) {
+	if earlier <= translate.LastPinnedPort {
+		return 0, nil
 	}
+	if holder, err := p.claim(ctx, slot{spec.Fleet, earlier}, sourceKey(spec)); err != nil || holder != sourceKey(spec) {
+		return 0, err
+	}
+	return earlier, nil
+}
+
+// claim holds a slot for source if it is free, and names whose it is then.
+func (p *Ports) claim(ctx context.Context, s slot, source client.ObjectKey) (client.ObjectKey, error) {
+	holder, err := p.holder(ctx, s)
+	if err != nil || holder != (client.ObjectKey{}) {
+		return holder, err
+	}
+	p.hold(s, source)
+	return source, nil
+}
+
+func (p *Ports) choose(ctx context.Context, spec *towlinev1.ExposureSpec) (int32, error) {
 	for range podPortCount {
 		p.next = (p.next + 1) % podPortCount
 		s := slot{spec.Fleet, firstPodPort + p.next}
