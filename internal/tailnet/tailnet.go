@@ -98,8 +98,6 @@ type Device struct {
 	AdvertisedRoutes []netip.Prefix
 	// ApprovedRoutes are the routes it may serve, advertised or not.
 	ApprovedRoutes []netip.Prefix
-	// AdvertisedRoutes are the routes it offers, where shared addresses are routes.
-	AdvertisedRoutes []netip.Prefix
 }
 
 // Claim asks for a share in an address.
