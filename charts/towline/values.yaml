@@ -32,9 +32,20 @@ sweepInterval: ""
 # Send the proxies' logs to Tailscale's log service.
 logUpload: false
 
-# Let the operator read Secrets in every namespace, which an Ingress's
+# Let the operator read Secrets in every watched namespace, which an Ingress's
 # tls[].secretName needs. With false it reads only those in its own namespace.
 readTLSSecrets: true
+
+# The namespaces whose Services, Ingresses and Secrets the operator may read,
+# besides its own. Each must exist. Empty means all.
+watchNamespaces: []
+
+# The tags and egress targets that each namespace may use; "*" stands for the
+# others. What already runs with anything else is taken off the tailnet.
+#   shop:
+#     allowedTags: [tag:shop, "tag:shop-*"]
+#     allowedEgressTargets: [10.1.0.0/16, "db-*.example-net.ts.net"]
+tenants: {}
 
 # Install and upgrade the CRDs. Uninstalling the chart leaves them in place,
 # because deleting a CRD deletes every object of its kind.

@@ -10,13 +10,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 )
 
 // cacheOptions confines the kinds that fleets are made of to the operator's
-// namespace, and drops what is large and never read.
-func cacheOptions(namespace string) cache.Options {
+// namespace and users' kinds to the watched ones, and drops what is large and never read.
+func cacheOptions(namespace string, watched []string) cache.Options {
 	byObject := map[client.Object]cache.ByObject{}
 	for _, obj := range []client.Object{
 		&towlinev1.Exposure{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &corev1.Pod{}, &corev1.Secret{}, &corev1.ConfigMap{},
@@ -24,7 +25,9 @@ func cacheOptions(namespace string) cache.Options {
 	} {
 		byObject[obj] = cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}}
 	}
-	return cache.Options{ByObject: byObject, DefaultTransform: trim}
+	// Policies hold everywhere: ceasing to watch a namespace lifts no restriction.
+	byObject[&tsv1.ProxyGroupPolicy{}] = cache.ByObject{Namespaces: map[string]cache.Config{cache.AllNamespaces: {}}}
+	return cache.Options{ByObject: byObject, DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: trim}
 }
 
 func trim(in any) (any, error) {
@@ -45,10 +48,13 @@ func trim(in any) (any, error) {
 	return in, nil
 }
 
-// userSecretCache watches the names and versions of Secrets in all namespaces,
+// userSecretCache watches the names and versions of Secrets in the watched namespaces,
 // so that a renewed certificate is noticed without holding anyone's Secrets.
-func userSecretCache(mgr ctrl.Manager) (cache.Cache, error) {
-	c, err := cache.New(mgr.GetConfig(), cache.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), DefaultTransform: trim})
+func userSecretCache(mgr ctrl.Manager, watched []string) (cache.Cache, error) {
+	c, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
+		DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: trim,
+	})
 	if err != nil {
 		return nil, err
 	}

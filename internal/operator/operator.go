@@ -21,6 +21,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/exposure"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/controller/grouppolicy"
 	"github.com/towline-k8s/towline/internal/controller/peerrelay"
 	"github.com/towline-k8s/towline/internal/controller/proxyclass"
 	"github.com/towline-k8s/towline/internal/controller/proxygroup"
@@ -33,6 +34,10 @@ import (
 
 // Run runs the operator until ctx ends or it loses the lead.
 func Run(ctx context.Context, config *rest.Config, s Settings) error {
+	unreadable, err := setAsideUnreadable(ctx, config, &s)
+	if err != nil {
+		return fmt.Errorf("connecting to the cluster: %w", err)
+	}
 	mgr, err := newManager(config, s)
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
@@ -47,7 +52,7 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	if s.Fleets.OperatorID, err = loadID(ctx, direct, s); err != nil {
 		return err
 	}
-	if err := addControllers(ctx, mgr, s); err != nil {
+	if err := errors.Join(addControllers(ctx, mgr, s), mgr.Add(unreadable)); err != nil {
 		return fmt.Errorf("starting the controllers: %w", err)
 	}
 	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace)
@@ -61,7 +66,7 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                        scheme,
-		Cache:                         cacheOptions(s.Fleets.Namespace),
+		Cache:                         cacheOptions(s.Fleets.Namespace, s.Fleets.Watched),
 		LeaderElection:                true,
 		LeaderElectionID:              "towline",
 		LeaderElectionNamespace:       s.Fleets.Namespace,
@@ -89,7 +94,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 	}
 	var userSecrets cache.Cache
 	if s.ReadTLSSecrets {
-		if userSecrets, err = userSecretCache(mgr); err != nil {
+		if userSecrets, err = userSecretCache(mgr, s.Fleets.Watched); err != nil {
 			return err
 		}
 	}
@@ -103,6 +108,10 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		proxyclass.Setup(mgr, s.Fleets.Namespace),
 		peerrelay.Setup(ctx, mgr, fleets, s.Defaults.Tags),
 		metrics.Registry.Register(exposure.NewCollector(mgr.GetClient())),
+		grouppolicy.Setup(mgr, grouppolicy.Config{
+			Operator:            "system:serviceaccount:" + s.Fleets.Namespace + ":" + s.ServiceAccount,
+			DefaultLoadBalancer: s.Defaults.DefaultLoadBalancer,
+		}),
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
 		exposure.Setup(ctx, mgr, fleets, egresses, userSecrets),
 		source.Setup(ctx, mgr, fleets, egresses, s.Defaults),

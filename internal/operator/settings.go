@@ -93,6 +93,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 		env.fail("no credential: set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or CLIENT_ID for workload identity")
 	}
 	env.install(&s.Fleets)
+	env.tenancy(&s)
 	return s, errors.Join(env.faults...)
 }
 

@@ -52,6 +52,7 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 	}
 	r.checkTLSHosts(ing, s)
 	spec.HTTP.Routes = r.routes(ing, s, c)
+	r.checkLimits(spec, d.Tenants)
 	r.checkMetadata(ing)
 	return r.result(spec)
 }

@@ -45,6 +45,7 @@ func Service(svc *corev1.Service, c Cluster, d Defaults) Result {
 	} else {
 		spec.Forward = r.forward(svc, c)
 	}
+	r.checkLimits(spec, d.Tenants)
 	r.checkMetadata(svc)
 	return r.result(spec)
 }

@@ -26,6 +26,8 @@ type Defaults struct {
 	ProxyClass string
 	// DefaultLoadBalancer also serves LoadBalancer Services without a class.
 	DefaultLoadBalancer bool
+	// Tenants limits the tags and egress targets of each namespace.
+	Tenants Tenants
 }
 
 // Cluster looks up the objects that a translated object refers to. Each

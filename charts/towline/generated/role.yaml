@@ -34,6 +34,18 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -107,6 +119,7 @@ rules:
 - apiGroups:
   - tailscale.com
   resources:
+  - proxygrouppolicies
   - recorders
   verbs:
   - get

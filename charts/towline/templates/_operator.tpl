@@ -16,6 +16,8 @@
   "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
   "OPERATOR_LOG_UPLOAD" (include "towline.on" .Values.logUpload | default "false")
   "OPERATOR_READ_TLS_SECRETS" (include "towline.on" .Values.readTLSSecrets | default "false")
+  "OPERATOR_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
+  "OPERATOR_TENANTS" (.Values.tenants | default "")
   "PROXY_IMAGE" (include "towline.proxyImage" .)
   "PROXY_TAGS" (join "," $proxy.defaultTags)
   "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass

@@ -43,13 +43,7 @@ metadata:
   labels:
     {{- include "towline.labels" . | nindent 4 }}
 rules:
-  {{- include "towline.generatedRules" (list . "ClusterRole") | nindent 2 }}
-  {{- /* This right is optional, so it is granted here and by no RBAC marker. */}}
-  {{- if include "towline.on" .Values.readTLSSecrets }}
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch]
-  {{- end }}
+  {{- include "towline.clusterRules" (list . "cluster") | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

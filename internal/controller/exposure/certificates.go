@@ -112,6 +112,9 @@ func (p *pass) readUserSecret(ctx context.Context, name, knownVersion string) (s
 		return nil, "is not used, as this install may not read Secrets: set the Helm value readTLSSecrets, or remove secretName", nil
 	}
 	key := client.ObjectKey{Namespace: p.exposure.Spec.Source.Namespace, Name: name}
+	if !p.fleets.Watches(key.Namespace) {
+		return nil, "is no longer followed, as its namespace is not watched: add that to the Helm value watchNamespaces", nil
+	}
 	meta, secret := secretMetadata(), &corev1.Secret{}
 	if err = p.userSecrets.Get(ctx, key, meta); err == nil {
 		if meta.ResourceVersion == knownVersion {

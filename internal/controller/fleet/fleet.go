@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -45,6 +46,13 @@ type Config struct {
 	AccessLog            bool
 	ACMEDirectory        string
 	ACMEStagingDirectory string
+	// Watched lists the namespaces whose objects the operator may read. Nil means all.
+	Watched []string
+}
+
+// Watches reports whether the operator may read a namespace; "" is the cluster's scope.
+func (c *Config) Watches(namespace string) bool {
+	return c.Watched == nil || namespace == "" || slices.Contains(c.Watched, namespace)
 }
 
 // Tailnets finds a tailnet by the name of its Tailnet resource; "" is the

@@ -70,6 +70,9 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	if !r.fleets.Watches(req.Namespace) {
+		return kube.Result(ctx, 0, r.freeze(ctx, req.NamespacedName, existing))
+	}
 	obj := r.empty.DeepCopyObject().(T)
 	err = r.client.Get(ctx, req.NamespacedName, obj)
 	if apierrors.IsNotFound(err) {
@@ -120,12 +123,15 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 			return o, failure
 		}
 	}
+	r.revoke(&o, existing)
 
 	r.tell(obj, o)
-	if err := r.kind.report(ctx, obj, o); err != nil {
-		return o, err
+	// A namespace in deletion can take the operator's rights away first, and its proxies must still go.
+	reported := r.kind.report(ctx, obj, o)
+	if reported != nil && !apierrors.IsForbidden(reported) {
+		return o, reported
 	}
-	return o, cmp.Or(failure, r.retire(ctx, o.retired, keepsDevice(obj, o)), r.release(ctx, obj, o))
+	return o, cmp.Or(reported, failure, r.retire(ctx, o.retired, keepsDevice(obj, o)), r.release(ctx, obj, o))
 }
 
 // keepServing leaves things as they are, for an object that cannot have what it asks for.

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -40,7 +41,8 @@ const (
 // Setup adds the controllers for Ingresses, Services and Connectors, and their gauges, to mgr.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) error {
 	s := &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults}
-	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), addGauges(ctx, mgr)); err != nil {
+	unwatched := kube.NewGauge("towline_unwatched_exposures", "Exposures whose object is in a namespace that is no longer watched.", s.countUnwatched)
+	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), metrics.Registry.Register(unwatched), addGauges(ctx, mgr)); err != nil {
 		return err
 	}
 	ingresses, services := &networkingv1.IngressList{}, &corev1.ServiceList{}

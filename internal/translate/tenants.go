@@ -1,0 +1,159 @@
+package translate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+// anything, as a namespace, stands for those without a list of their own, and
+// as an entry of a list it allows everything.
+const anything = "*"
+
+// Tenants limits what the Services and Ingresses of each namespace may ask
+// for. It has the form of the Helm value of that name. Nil limits nothing.
+type Tenants map[string]Limits
+
+// Limits are one namespace's allow-lists. A nil list is unset, and an empty one allows nothing.
+type Limits struct {
+	// AllowedTags are ACL tags, in which * stands for any text.
+	AllowedTags []string `json:"allowedTags"`
+	// AllowedEgressTargets are addresses, ranges, and MagicDNS names in which *
+	// stands for any text within one label.
+	AllowedEgressTargets []string `json:"allowedEgressTargets"`
+}
+
+// ParseTenants reads and checks the YAML or JSON of Tenants.
+func ParseTenants(text string) (Tenants, error) {
+	var tenants Tenants
+	if err := yaml.UnmarshalStrict([]byte(text), &tenants); err != nil {
+		return nil, fmt.Errorf("give allowedTags and allowedEgressTargets as lists under each namespace: %w", err)
+	}
+	var faults []error
+	for _, namespace := range slices.Sorted(maps.Keys(tenants)) {
+		if namespace != anything && !isLabel(namespace) {
+			faults = append(faults, fmt.Errorf(`%q is not a namespace: give one name, or "*" for all others`, namespace))
+		}
+		for _, tag := range tenants[namespace].AllowedTags {
+			if tag != anything && !tagPattern.MatchString(strings.ReplaceAll(tag, anything, "x")) {
+				faults = append(faults, fmt.Errorf(`%s.allowedTags has %q: write a tag such as "tag:shop" or "tag:shop-*"`, namespace, tag))
+			}
+		}
+		for _, target := range tenants[namespace].AllowedEgressTargets {
+			if _, ok := targetRange(target); !ok && target != anything && !isFullName(strings.ReplaceAll(canonicalName(target), anything, "x")) {
+				faults = append(faults, fmt.Errorf(`%s.allowedEgressTargets has %q: write an address, a range such as "10.1.0.0/16" `+
+					`that starts at its first address, or a full name such as "db-*.example-net.ts.net"`, namespace, target))
+			}
+		}
+	}
+	return tenants, errors.Join(faults...)
+}
+
+// Allow reports whether spec stays within the limits of its source's namespace.
+func (t Tenants) Allow(spec *towlinev1.ExposureSpec) bool {
+	r := &report{}
+	r.checkLimits(spec, t)
+	return len(r.findings) == 0
+}
+
+// of gives a namespace's limits. Objects without a namespace are an administrator's, and have none.
+func (t Tenants) of(namespace string) Limits {
+	if namespace == "" {
+		return Limits{}
+	}
+	limits := t[namespace]
+	if limits.AllowedTags == nil {
+		limits.AllowedTags = t[anything].AllowedTags
+	}
+	if limits.AllowedEgressTargets == nil {
+		limits.AllowedEgressTargets = t[anything].AllowedEgressTargets
+	}
+	return limits
+}
+
+// checkLimits looks at the outcome of a translation, not at annotations, so
+// that default tags and old spellings count too.
+func (r *report) checkLimits(spec *towlinev1.ExposureSpec, tenants Tenants) {
+	namespace := spec.Source.Namespace
+	limits := tenants.of(namespace)
+	for _, tag := range tagsOf(spec) {
+		if !permits(limits.AllowedTags, tag, matchesTag) {
+			r.invalidf(annotationField(names.AnnotationTags), "namespace %s may not use tag %q, and %s: set annotation %s, without which the operator's default tags apply, "+
+				"or have the tag added to the Helm value tenants", namespace, clip(tag), allowance(limits.AllowedTags), names.AnnotationTags)
+		}
+	}
+	if spec.Egress == nil {
+		return
+	}
+	target, key, matches := spec.Egress.IP, names.AnnotationTailnetIP, matchesAddress
+	if target == "" {
+		target, key, matches = spec.Egress.FQDN, names.AnnotationTailnetFQDN, matchesName
+	}
+	if target != "" && !permits(limits.AllowedEgressTargets, target, matches) {
+		r.invalidf(annotationField(key), "namespace %s may not use egress target %q, and %s: name a listed address in annotation %s or a listed name in %s, "+
+			"or have the target added to the Helm value tenants", namespace, target, allowance(limits.AllowedEgressTargets), names.AnnotationTailnetIP, names.AnnotationTailnetFQDN)
+	}
+}
+
+func tagsOf(spec *towlinev1.ExposureSpec) []string {
+	switch {
+	case spec.Device != nil:
+		return spec.Device.Tags
+	case spec.Shared != nil:
+		return spec.Shared.Tags
+	}
+	return nil
+}
+
+func permits(list []string, value string, matches func(entry, value string) bool) bool {
+	return list == nil || slices.ContainsFunc(list, func(entry string) bool { return entry == anything || matches(entry, value) })
+}
+
+func allowance(list []string) string {
+	if len(list) == 0 {
+		return "is allowed none"
+	}
+	return "is allowed only " + clip(strings.Join(list, ", "))
+}
+
+func matchesTag(entry, tag string) bool {
+	matches, err := path.Match(entry, tag)
+	return matches && err == nil
+}
+
+func matchesAddress(entry, address string) bool {
+	allowed, ok := targetRange(entry)
+	addr, err := netip.ParseAddr(address)
+	return ok && err == nil && allowed.Contains(addr.Unmap())
+}
+
+// matchesName lets no wildcard stand for "-via-": such a name spells out an
+// address behind a subnet router, whatever domain follows it.
+func matchesName(entry, name string) bool {
+	const via = "-via-"
+	entry = canonicalName(entry)
+	if strings.Contains(firstLabel(name), via) && !strings.Contains(firstLabel(entry), via) {
+		return false
+	}
+	asPath := strings.NewReplacer(".", "/").Replace
+	matches, err := path.Match(asPath(entry), asPath(name))
+	return matches && err == nil
+}
+
+// targetRange reads an address or a range. It refuses 10.1.2.3/8, which may mean either.
+func targetRange(entry string) (netip.Prefix, bool) {
+	if addr, err := netip.ParseAddr(entry); err == nil {
+		return netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen()), addr.Zone() == ""
+	}
+	prefix, err := netip.ParsePrefix(entry)
+	return prefix, err == nil && prefix == prefix.Masked() && !prefix.Addr().Is4In6()
+}
