@@ -120,15 +120,12 @@ func (j *job) provideNodePorts(ctx context.Context, config tsv1.NodePortConfig) 
 		return err
 	}
 	static := &staticEndpoints{addresses: externalIPs(nodes.Items), ports: map[int]int32{}}
-	var shortage error
 	for ordinal := range j.spec.Replicas {
 		port, err := j.ensureNodePort(ctx, ordinal, target, config.Ports, static.ports)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case port == 0:
-			shortage = j.staticProblem("its ranges have a free NodePort for only %d of %d replicas: add ports to spec.staticEndpoints.nodePort.ports", len(static.ports), j.spec.Replicas)
-		default:
+		}
+		if port != 0 {
 			static.ports[ordinal] = port
 		}
 	}
@@ -138,8 +135,10 @@ func (j *job) provideNodePorts(ctx context.Context, config tsv1.NodePortConfig) 
 		return j.staticProblem("no Node has the labels %q: label a Node, or change spec.staticEndpoints.nodePort.selector", labels.Set(config.Selector).String())
 	case len(static.addresses) == 0:
 		return j.staticProblem("no selected Node has an ExternalIP: select Nodes that have a public address")
+	case len(static.ports) < j.spec.Replicas:
+		return j.staticProblem("its ranges have a free NodePort for only %d of %d replicas: add ports to spec.staticEndpoints.nodePort.ports", len(static.ports), j.spec.Replicas)
 	}
-	return shortage
+	return nil
 }
 
 func (j *job) staticProblem(format string, args ...any) error {

@@ -18,8 +18,8 @@ import (
 
 // cluster is what the cluster asks for and what it holds, at one moment.
 type cluster struct {
-	exposures map[string]*towlinev1.Exposure
-	groups    sets.Set[string]
+	exposures      map[string]*towlinev1.Exposure
+	groups, relays sets.Set[string]
 	// unplaced are the users' objects that have no Exposure, with whether each
 	// asks for a shared address. Such an object may be invalid for now, or wait
 	// for its group after a restore, so what is stored for it stays.
@@ -41,12 +41,12 @@ type storedFleet struct {
 	unknown bool
 }
 
-var knownParents = sets.New(names.ParentService, names.ParentIngress, names.ParentConnector, names.ParentProxyGroup)
+var knownParents = sets.New(names.ParentService, names.ParentIngress, names.ParentConnector, names.ParentProxyGroup, names.ParentPeerRelay)
 
 // newCluster sorts objects. It fails on a ledger that it cannot read, as that may hold any device.
 func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 	c := &cluster{
-		exposures: map[string]*towlinev1.Exposure{}, groups: sets.New[string](), unplaced: map[render.Parent]bool{},
+		exposures: map[string]*towlinev1.Exposure{}, groups: sets.New[string](), relays: sets.New[string](), unplaced: map[render.Parent]bool{},
 		fleets: map[string]*storedFleet{}, devices: sets.New[string](), replicas: map[string]bool{},
 	}
 	for _, obj := range objects {
@@ -56,6 +56,8 @@ func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 			continue
 		case *tsv1.ProxyGroup:
 			c.groups.Insert(obj.Name)
+		case *tsv1.PeerRelay:
+			c.relays.Insert(obj.Name)
 		case *corev1.Service:
 			c.addSource(names.ParentService, obj, obj.Spec.Type != corev1.ServiceTypeExternalName)
 		case *networkingv1.Ingress:
@@ -103,6 +105,10 @@ func (c *cluster) addPart(obj client.Object) error {
 	name := labels[names.LabelFleet]
 	// Grants follow their certificates, and name no parent.
 	if name == "" || isCertificate(obj) || labels[names.LabelPart] == render.PartGrant {
+		return nil
+	}
+	// Nor do the Services for metrics and NodePorts, which go before the ledger.
+	if _, service := obj.(*corev1.Service); service && labels[names.LabelParentType] == "" {
 		return nil
 	}
 	stored := c.fleets[name]

@@ -94,10 +94,13 @@ func (c *cluster) checkListing(listed listing) (missing []string, err error) {
 	return sets.List(lacking), nil
 }
 
-// runs reports whether a ProxyGroup or an Exposure asks for the fleet.
+// runs reports whether a ProxyGroup, a PeerRelay or an Exposure asks for the fleet.
 func (c *cluster) runs(fleet string) bool {
-	if c.fleets[fleet].parent.Type == names.ParentProxyGroup {
+	switch parent := c.fleets[fleet].parent; parent.Type {
+	case names.ParentProxyGroup:
 		return c.groups.Has(fleet)
+	case names.ParentPeerRelay:
+		return c.relays.Has(parent.Name)
 	}
 	return c.exposures[fleet] != nil
 }

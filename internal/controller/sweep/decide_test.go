@@ -104,6 +104,9 @@ func TestWhatIsDebris(t *testing.T) {
 	}{
 		{"a private fleet in use", objects{ledger(private("a"), none), exposure("a", "a")}, listing{}, ""},
 		{"a group in use", objects{ledger(grouped("a"), none), proxyGroup("a")}, listing{}, ""},
+		{"a relay in use", objects{ledger(fleetOf(names.ParentPeerRelay, "a"), none), &tsv1.PeerRelay{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}, listing{}, ""},
+		{"a relay that is gone", objects{ledger(fleetOf(names.ParentPeerRelay, "a"), none)}, listing{}, "fleet a"},
+		{"a fleet with metrics", objects{private("a").MetricsService(), ledger(private("a"), none)}, listing{}, "fleet a"},
 		{"a ledger alone", objects{ledger(grouped("a"), none)}, listing{}, "fleet a"},
 		{"a part alone", objects{private("a").ServiceAccount()}, listing{}, "fleet a"},
 		{"a kept fleet", objects{ledger(private("a"), fleet.Ledger{Kept: "web"}), private("a").StateSecret(0)}, listing{}, ""},

@@ -41,7 +41,7 @@ func readCluster(ctx context.Context, from client.Reader, namespace string) (*cl
 		}
 	}
 	errs = append(errs, read(&corev1.ServiceList{}), read(&networkingv1.IngressList{}), read(&tsv1.ConnectorList{}),
-		read(&towlinev1.ExposureList{}, ours), read(&tsv1.ProxyGroupList{}))
+		read(&towlinev1.ExposureList{}, ours), read(&tsv1.ProxyGroupList{}), read(&tsv1.PeerRelayList{}))
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
