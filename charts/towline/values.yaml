@@ -17,6 +17,33 @@ oauthSecretVolume: {}
 # The control plane's URL. Empty means Tailscale's hosted service.
 loginServer: ""
 
+# tailscale, or headscale with its server_url in loginServer.
+controlPlane: tailscale
+
+# For Headscale 0.28 and later. See docs/headscale.md.
+headscale:
+  # From `headscale apikeys create`. Leave it empty to supply the Secret
+  # operator-headscale yourself, with the key api_key.
+  apiKey: ""
+  # In PEM, the private authority of the server's certificate, if it has one.
+  ca: ""
+  # Where shared addresses come from, such as 100.100.0.0/24. Keep it outside
+  # Headscale's prefixes.v4, and give each cluster its own.
+  addressRange: ""
+  # Approve the routes of shared addresses and Connectors through the API.
+  # Without this, list them under autoApprovers in Headscale's policy.
+  approveRoutes: false
+  dns:
+    # The zone that names shared addresses, for Headscale's split DNS. It must
+    # not be under base_domain. Empty names them beside the nodes, through the
+    # extra records in the ConfigMap headscale-records.
+    zone: ""
+    # Where the zone is served. Defaults to the range's first usable address.
+    address: ""
+  # A TLS Secret in the operator's namespace, for Ingresses that name none.
+  # Names that it does not cover get certificates from the operator's own CA.
+  wildcardSecret: ""
+
 # How this cluster signs the Tailscale Services that it owns. It counts only on
 # the first start. Empty means the ID of the Tailscale operator that ran in this
 # namespace, or else a random one.

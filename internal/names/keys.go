@@ -19,6 +19,7 @@ const (
 	AnnotationProxyProtocol  = "towline.dev/proxy-protocol"
 	AnnotationPodPorts       = "towline.dev/pod-ports"
 	AnnotationAccessLog      = "towline.dev/access-log"
+	AnnotationAddress        = "towline.dev/address"
 	AnnotationKeepDevice     = "towline.dev/keep-device"
 )
 

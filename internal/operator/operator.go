@@ -25,6 +25,7 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/peerrelay"
 	"github.com/towline-k8s/towline/internal/controller/proxyclass"
 	"github.com/towline-k8s/towline/internal/controller/proxygroup"
+	"github.com/towline-k8s/towline/internal/controller/records"
 	"github.com/towline-k8s/towline/internal/controller/source"
 	"github.com/towline-k8s/towline/internal/controller/sweep"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -106,6 +107,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		fleets.SetupGrants(mgr),
 		sweep.Setup(mgr, fleets, s.SweepInterval),
 		proxyclass.Setup(mgr, s.Fleets.Namespace),
+		records.Setup(ctx, mgr, fleets),
 		peerrelay.Setup(ctx, mgr, fleets, s.Defaults.Tags),
 		metrics.Registry.Register(exposure.NewCollector(mgr.GetClient())),
 		grouppolicy.Setup(mgr, grouppolicy.Config{

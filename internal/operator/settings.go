@@ -14,6 +14,7 @@ import (
 
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet/headscale"
 	"github.com/towline-k8s/towline/internal/translate"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -39,6 +40,9 @@ type Settings struct {
 	ClientID, ClientIDFile, ClientSecretFile string
 	// ServiceAccount is the operator's own, for which Tailnets' identity tokens are requested.
 	ServiceAccount string
+	// Headscale is set when LoginServer is one. Its key is read from APIKeyFile.
+	Headscale  *headscale.Config
+	APIKeyFile string
 	// UpstreamSecret is where Tailscale's operator kept its own device.
 	UpstreamSecret string
 	ReadTLSSecrets bool
@@ -89,7 +93,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 	if slices.Contains(s.Defaults.Tags, s.Fleets.OwnerTag) {
 		env.fail("OPERATOR_OWNER_TAG %q is also in PROXY_TAGS: it proves that a device is this install's, so give it a tag of its own", s.Fleets.OwnerTag)
 	}
-	if s.ClientID == "" && (s.ClientIDFile == "" || s.ClientSecretFile == "") {
+	if env.controlPlane(&s); s.Headscale == nil && s.ClientID == "" && (s.ClientIDFile == "" || s.ClientSecretFile == "") {
 		env.fail("no credential: set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or CLIENT_ID for workload identity")
 	}
 	env.install(&s.Fleets)

@@ -13,6 +13,7 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/controller/tailnets"
 	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/tailnet/headscale"
 	"github.com/towline-k8s/towline/internal/tailnet/tailscale"
 )
 
@@ -35,6 +36,9 @@ func addTailnets(ctx context.Context, mgr ctrl.Manager, s Settings) (fleet.Tailn
 // connectOwn prepares the operator's own tailnet. It makes no call: a credential
 // that does not work shows on the objects that need it.
 func connectOwn(s Settings) (*tailnet.Tailnet, error) {
+	if s.Headscale != nil {
+		return connectHeadscale(s, *s.Headscale, s.LoginServer, headscale.KeyFile(s.APIKeyFile))
+	}
 	credentials := tailscale.FileCredentials(s.ClientIDFile, s.ClientSecretFile)
 	if s.ClientID != "" {
 		credentials = tailscale.WorkloadIdentity(s.ClientID, identityToken)
@@ -44,11 +48,22 @@ func connectOwn(s Settings) (*tailnet.Tailnet, error) {
 
 // connectFurther prepares the tailnet that a Tailnet and its Secret describe.
 func connectFurther(c client.Client, s Settings, resource *tsv1.Tailnet, secret *corev1.Secret) (*tailnet.Tailnet, error) {
+	if key, ok := tailnets.HeadscaleKey(secret); ok {
+		config, err := tailnets.HeadscaleConfig(resource, secret)
+		if err != nil {
+			return nil, err
+		}
+		return connectHeadscale(s, config, resource.Spec.LoginURL, key)
+	}
 	credentials, err := tailnets.Credentials(c, client.ObjectKey{Namespace: s.Fleets.Namespace, Name: s.ServiceAccount}, secret)
 	if err != nil {
 		return nil, err
 	}
 	return connectTailscale(s, strings.TrimRight(resource.Spec.LoginURL, "/"), credentials)
+}
+
+func connectHeadscale(s Settings, config headscale.Config, url string, key headscale.APIKey) (*tailnet.Tailnet, error) {
+	return config.Connect(headscale.Options{URL: url, APIKey: key, Scale: s.Fleets.Scale, Registerer: metrics.Registry})
 }
 
 func connectTailscale(s Settings, loginServer string, credentials func(context.Context) (tailscale.Credential, error)) (*tailnet.Tailnet, error) {

@@ -64,10 +64,11 @@ type shape struct {
 	uid    types.UID
 	job    jobKind
 	shared string // the hostname
+	routed bool
 }
 
 func shapeOf(e *towlinev1.Exposure) shape {
-	s := shape{uid: e.UID}
+	s := shape{uid: e.UID, routed: e.Status.Routed}
 	if e.Spec.Shared != nil {
 		s.shared = e.Spec.Shared.Hostname
 	}
@@ -157,6 +158,9 @@ func (r *reconciler) build(e *towlinev1.Exposure) *served {
 	}
 	if e.Spec.Shared != nil {
 		s.place = newServicePlace(r.replica, e, s.job, later)
+		if s.shape.routed {
+			s.place = &routePlace{replica: r.replica, job: s.job}
+		}
 		r.startup.shared = r.startup.shared || !r.startup.listed
 	} else {
 		s.place = &devicePlace{table: r.table, job: s.job}

@@ -95,7 +95,7 @@ func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	// A certificate that is only being read is worth the moment's wait.
 	if !j.loading(certificate) {
 		out.Serving = secure || plain
-		out.attract = out.Serving || j.nameOverdue(device)
+		out.attract = out.Serving || !e.Status.Routed && j.nameOverdue(device)
 	}
 	if secure {
 		j.advertiseFirst = false

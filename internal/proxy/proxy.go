@@ -59,6 +59,7 @@ type replica struct {
 	web    *l7.Proxy
 	certs  *certs.Manager
 	egress *egress.Server
+	names  *nameService
 
 	reconciler *reconciler
 	replicas   atomic.Int32
@@ -86,6 +87,7 @@ func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *c
 	p.state = state.NewSecret(cluster.core.Secrets(opts.Namespace), secret)
 	p.report = report.NewWriter(cluster.core.ConfigMaps(opts.Namespace), names.Report(opts.Pod), opts.PodUID)
 	p.metrics = newMetrics(p)
+	p.names = &nameService{replica: p}
 	p.reconciler = newReconciler(p)
 
 	p.web = l7.New(l7.Options{Log: log, Observe: p.metrics.request, Accepted: p.metrics.exposures.Accepted})
@@ -161,6 +163,7 @@ func (p *replica) run(ctx context.Context) {
 
 	defer time.AfterFunc(stopLimit, abandonStop).Stop()
 	stopWatches()
+	p.names.configure(wire.Names{})
 	stopReconciler()
 	p.egress.Close()
 	p.certs.Close()
@@ -240,7 +243,9 @@ func (p *replica) configure(secret *corev1.Secret) {
 	}
 	p.replicas.Store(config.Settings.Replicas)
 	p.certs.Configure(config.Settings)
+	trustAuthority(p.opts.Dir, config.Settings.ControlCA)
 	p.node.Configure(config)
+	p.names.configure(config.Settings.Names)
 	p.metrics.log.SetEnabled(config.Settings.AccessLog)
 	if config.Settings.Metrics {
 		p.health.SetMetrics(p.metrics)

@@ -16,6 +16,9 @@ type Capabilities struct {
 	Certificates  bool
 	Funnel        bool
 	AppConnectors bool
+	// ReusesIDs is true when another server, or this one after a restore, may
+	// give a device's ID to a stranger.
+	ReusesIDs bool
 }
 
 // RouteApprover is a control plane that can approve routes for the operator.

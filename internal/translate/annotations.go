@@ -70,6 +70,10 @@ var annotations = map[string]annotation{
 		forms: []Form{FormService, FormEgress, FormIngress, FormConnector}, on: "true",
 		elsewhere: "an object on a ProxyGroup has no device of its own, so remove it",
 	},
+	names.AnnotationAddress: {
+		forms:     []Form{FormGroupService, FormGroupIngress},
+		elsewhere: "it is for a Service or Ingress on an ingress ProxyGroup, so remove it here",
+	},
 	names.AnnotationPodPorts: {
 		forms:     []Form{FormGroupEgress},
 		elsewhere: "it is for an egress Service on a ProxyGroup, so remove it here",

@@ -44,7 +44,7 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 
 	spec.HTTP = &towlinev1.HTTP{TLSSecrets: r.tlsSecrets(ing), Plain: r.plainMode(ing)}
 	if r.form == FormGroupIngress {
-		spec.Shared = &towlinev1.Shared{Hostname: s.hostname, Tags: r.tags(ing, d)}
+		spec.Shared = &towlinev1.Shared{Hostname: s.hostname, Tags: r.tags(ing, d), Address: r.pinnedAddress(ing)}
 	} else {
 		r.useDevice(spec, ing, names.ParentIngress, s.hostname, d)
 		spec.HTTP.Funnel = isOn(ing, names.AnnotationFunnel)

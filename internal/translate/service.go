@@ -34,7 +34,7 @@ func Service(svc *corev1.Service, c Cluster, d Defaults) Result {
 	switch r.form {
 	case FormGroupService:
 		r.useGroup(spec, svc, c, tsv1.ProxyGroupTypeIngress)
-		spec.Shared = &towlinev1.Shared{Hostname: r.serviceHostname(svc), Tags: r.tags(svc, d)}
+		spec.Shared = &towlinev1.Shared{Hostname: r.serviceHostname(svc), Tags: r.tags(svc, d), Address: r.pinnedAddress(svc)}
 	case FormGroupEgress:
 		r.useGroup(spec, svc, c, tsv1.ProxyGroupTypeEgress)
 	default:

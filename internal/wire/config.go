@@ -84,6 +84,10 @@ type Settings struct {
 	// ACMEStaging says that ACMEDirectory is a staging authority. Once it is
 	// false, certificates that came from one are replaced at once.
 	ACMEStaging bool `json:"acmeStaging,omitempty"`
+	// ControlCA is, in PEM, a private authority of the control plane and its relays.
+	ControlCA string `json:"controlCA,omitempty"`
+	// Names, if set, has the replica answer DNS for the tailnet's shared addresses.
+	Names Names `json:"names,omitzero"`
 	// Metrics serves /metrics on HealthPort.
 	Metrics bool `json:"metrics,omitempty"`
 	// AccessLog logs each request, connection and UDP flow.
@@ -92,6 +96,15 @@ type Settings struct {
 	Debug bool `json:"debug,omitempty"`
 	// LogUpload lets the device send its logs to Tailscale's log service.
 	LogUpload bool `json:"logUpload,omitempty"`
+}
+
+// Names is a DNS zone of shared addresses, for a control plane that names none.
+type Names struct {
+	Zone string `json:"zone"`
+	// Address is the shared address on which the zone is served.
+	Address netip.Addr `json:"address"`
+	// Tailnet picks the Exposures, as their spec spells it.
+	Tailnet string `json:"tailnet,omitempty"`
 }
 
 // The keys under which Node is written.

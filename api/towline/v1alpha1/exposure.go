@@ -100,6 +100,8 @@ type Shared struct {
 	// Hostname is the first label of the address's DNS name.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a new hostname is a new Exposure"
 	Hostname string `json:"hostname"`
+	// Address pins the IPv4 address, on a control plane without Services.
+	Address string `json:"address,omitempty"`
 	// Tags are the address's ACL tags, in the user's order.
 	Tags []string `json:"tags,omitempty"`
 }
@@ -116,6 +118,9 @@ type ExposureStatus struct {
 	// Addresses are the identity's tailnet addresses, IPv4 first. Proxies
 	// serve a shared address only while they are set.
 	Addresses []string `json:"addresses,omitempty"`
+	// Routed says that a shared address is served as a route to it, because
+	// the control plane has no Services. This status is then its only record.
+	Routed bool `json:"routed,omitempty"`
 	// Devices lists the logged-in devices of a private fleet, by ordinal.
 	Devices []DeviceStatus `json:"devices,omitempty"`
 
@@ -195,4 +200,12 @@ func (p *Problem) Blocks() bool { return p != nil && p.Severity != Notice }
 func (e *Exposure) Ready() bool {
 	s := e.Status
 	return s.ObservedGeneration == e.Generation && s.Serving > 0 && !s.Problem.Blocks()
+}
+
+// RoutedName gives the DNS record of a shared address that Towline must name itself.
+func (e *Exposure) RoutedName() (fqdn, address string, ok bool) {
+	if s := e.Status; s.Routed && s.FQDN != "" && len(s.Addresses) > 0 && e.DeletionTimestamp == nil {
+		return s.FQDN, s.Addresses[0], true
+	}
+	return "", "", false
 }

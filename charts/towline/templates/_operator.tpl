@@ -24,7 +24,20 @@
   "PROXY_FIREWALL_MODE" $proxy.firewallMode
   "APISERVER_PROXY" (.Values.apiServerProxyConfig | default dict).mode
 }}
-{{- if eq (include "towline.credentials" .) "identity" }}
+{{- if eq (include "towline.credentials" .) "headscale" }}
+  {{- $headscale := .Values.headscale | default dict }}
+  {{- $dns := $headscale.dns | default dict }}
+  {{- $settings = merge $settings (dict
+    "OPERATOR_CONTROL_PLANE" "headscale"
+    "HEADSCALE_API_KEY_FILE" "/headscale/api_key"
+    "HEADSCALE_CA" $headscale.ca
+    "HEADSCALE_ADDRESS_RANGE" $headscale.addressRange
+    "HEADSCALE_APPROVE_ROUTES" (include "towline.on" $headscale.approveRoutes)
+    "HEADSCALE_DNS_ZONE" $dns.zone
+    "HEADSCALE_DNS_ADDRESS" $dns.address
+    "HEADSCALE_WILDCARD_SECRET" $headscale.wildcardSecret
+  ) }}
+{{- else if eq (include "towline.credentials" .) "identity" }}
   {{- $_ := set $settings "CLIENT_ID" .Values.oauth.clientId }}
 {{- else }}
   {{- $_ := set $settings "CLIENT_ID_FILE" "/oauth/client_id" }}

@@ -19,10 +19,12 @@
 {{- toYaml $strings }}
 {{- end }}
 
-{{/* How the operator authenticates: "volume", "identity" or "secret". */}}
+{{/* How the operator authenticates: "headscale", "volume", "identity" or "secret". */}}
 {{- define "towline.credentials" -}}
 {{- $oauth := .Values.oauth | default dict }}
-{{- if .Values.oauthSecretVolume }}volume
+{{- if eq (toString .Values.controlPlane) "headscale" }}headscale
+  {{- if not .Values.loginServer }}{{ fail "controlPlane is headscale: set loginServer to Headscale's server_url" }}{{ end }}
+{{- else if .Values.oauthSecretVolume }}volume
 {{- else if not $oauth.audience }}secret
 {{- else if $oauth.clientId }}identity
 {{- else }}{{ fail "oauth.audience asks for workload identity, which needs a client: set oauth.clientId too" }}

@@ -68,6 +68,9 @@ spec:
             {{- if eq $credentials "identity" }}
             - name: identity-token
               mountPath: /var/run/secrets/tailscale/serviceaccount
+            {{- else if eq $credentials "headscale" }}
+            - name: headscale
+              mountPath: /headscale
             {{- else }}
             - name: oauth
               mountPath: /oauth
@@ -82,6 +85,10 @@ spec:
                   audience: {{ include "towline.text" .Values.oauth.audience | quote }}
                   expirationSeconds: 3600
                   path: token
+        {{- else if eq $credentials "headscale" }}
+        - name: headscale
+          secret:
+            secretName: operator-headscale
         {{- else if eq $credentials "volume" }}
         - name: oauth
           {{- toYaml (omit .Values.oauthSecretVolume "name") | nindent 10 }}

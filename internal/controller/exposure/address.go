@@ -30,6 +30,9 @@ type lastClaim struct {
 // provideAddress claims the shared address, and keeps the claim in place: the
 // listing shows within a poll when it was deleted or our entry was overwritten.
 func (p *pass) provideAddress(ctx context.Context) error {
+	if handled, err := p.provideRoute(ctx); handled {
+		return err
+	}
 	running := p.replicas.Running()
 	if len(running) > 0 {
 		p.status.FQDN = p.exposure.Spec.Shared.Hostname + "." + running[0].Domain()
@@ -129,6 +132,7 @@ func (p *pass) releaseAddress(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.revokeRoute(ctx, net)
 	return p.fleets.Pacer.Do("release/"+e.Name, func() error {
 		defer net.SeenAddresses.Drop(e.Spec.Shared.Hostname)
 		return net.Release(ctx, e.Spec.Shared.Hostname, p.fleets.OperatorID)

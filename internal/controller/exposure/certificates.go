@@ -25,8 +25,7 @@ import (
 const annotationCopiedFrom = "towline.dev/copied-from"
 
 // provideCertificates lists the Exposure's certificate Secrets in its status:
-// copies of the user's, and for a shared address that none of those covers,
-// one that a replica issues.
+// copies of the user's, and a default for a name that none of those covers.
 func (p *pass) provideCertificates(ctx context.Context) error {
 	var certificates []towlinev1.Certificate
 	if site := p.exposure.Spec.HTTP; site != nil {
@@ -41,12 +40,12 @@ func (p *pass) provideCertificates(ctx context.Context) error {
 				covered = covered || covers(copied, p.status.FQDN)
 			}
 		}
-		if p.exposure.Spec.Shared != nil && len(p.status.Addresses) > 0 && !covered {
-			issued, err := p.issuedCertificate(ctx)
+		if !covered {
+			provided, err := p.defaultCertificates(ctx)
 			if err != nil {
 				return err
 			}
-			certificates = slices.Insert(certificates, 0, issued)
+			certificates = append(provided, certificates...)
 		}
 	}
 	p.status.Certificates = certificates

@@ -16,6 +16,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -34,6 +35,7 @@ type reconciler struct {
 	userSecrets client.Reader
 	fleets      *fleet.Manager
 	egress      *egress.Manager
+	authority   *authority.Keeper
 	claims      sync.Map // Exposure name to lastClaim
 }
 
@@ -91,7 +93,7 @@ func (p *pass) provide(ctx context.Context) error {
 	if err := p.provideAddress(ctx); err != nil {
 		return err
 	}
-	return p.provideCertificates(ctx)
+	return cmp.Or(p.provideCertificates(ctx), p.confirmRoute(ctx))
 }
 
 // withdraw undoes provide. It returns an error until everything is gone.

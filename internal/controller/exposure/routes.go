@@ -31,7 +31,10 @@ func (p *pass) checkRoutes(ctx context.Context) error {
 			p.note(kube.Soften(kube.Explain(err)))
 			return nil
 		}
-		problems = append(problems, routeProblem(device, wanted))
+		if device, err = p.approveExactly(ctx, replica, device, wanted); err != nil {
+			return err
+		}
+		problems = append(problems, routeProblem(device, wanted, p.approvalAdvice(ctx, device, wanted)))
 	}
 	switch worst := kube.Worst(problems...); {
 	case worst == nil:
@@ -58,15 +61,14 @@ func (p *pass) routerDevice(ctx context.Context, id string, wanted []netip.Prefi
 	return p.fleets.Device(ctx, p.exposure.Spec.Tailnet, id)
 }
 
-func routeProblem(device tailnet.Device, wanted []netip.Prefix) *towlinev1.Problem {
+func routeProblem(device tailnet.Device, wanted []netip.Prefix, advice string) *towlinev1.Problem {
 	if unheard := missing(wanted, device.AdvertisedRoutes); unheard != "" {
 		return &towlinev1.Problem{Reason: "AdvertisingRoutes", Severity: towlinev1.Waiting, Message: fmt.Sprintf(
 			"waiting for the control plane to learn that device %q advertises %s", device.Name, unheard)}
 	}
 	if unapproved := missing(wanted, device.ApprovedRoutes); unapproved != "" {
 		return &towlinev1.Problem{Reason: "RoutesNotApproved", Message: fmt.Sprintf(
-			"device %q advertises %s, which the tailnet has not approved: approve the routes in the control plane, or add them to autoApprovers in its policy",
-			device.Name, unapproved)}
+			"device %q advertises %s, which the tailnet has not approved: %s", device.Name, unapproved, advice)}
 	}
 	return nil
 }

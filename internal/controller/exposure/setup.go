@@ -14,6 +14,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -33,6 +34,7 @@ const (
 // of Secrets in all namespaces; it is nil if the install may not read them.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, userSecrets cache.Cache) error {
 	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses}
+	r.authority = authority.NewKeeper(r.client, r.live, fleets.Namespace)
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
@@ -72,6 +74,7 @@ func certificateExposure(secret client.Object) string {
 
 func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
+		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexRoute, routedAddresses),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexExposure, func(s *corev1.Secret) []string { return []string{certificateExposure(s)} }),
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexClass, func(e *towlinev1.Exposure) []string {
 			if e.Spec.Device == nil {

@@ -43,12 +43,12 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 		if observed.Report.Device.ID == old {
 			return nil, nil
 		}
-		if err := j.remove(ctx, j.net, old); err != nil {
+		if err := j.removeRecorded(ctx, j.net, j.ledger.Devices[ordinal]); err != nil {
 			return nil, err
 		}
 	}
 	err = j.record(ctx, func(l *Ledger) {
-		l.Devices[ordinal] = Record{ID: id, Dead: device.Expired}
+		l.Devices[ordinal] = Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired}
 		if observed.Report.Device.ID == id && observed.Domain() != "" {
 			l.Domain = observed.Domain()
 		}
@@ -79,7 +79,7 @@ func (m *Manager) lookUp(ctx context.Context, net *tailnet.Tailnet, id string) (
 	if found && !device.Expired {
 		return device, err
 	}
-	err = m.Pacer.Do("device/"+id, func() (err error) {
+	err = m.Pacer.Do("device/"+net.LoginServer+"/"+id, func() (err error) {
 		device, err = net.Device(ctx, id)
 		return err
 	})
@@ -99,7 +99,7 @@ func (j *job) deviceMissing(ctx context.Context, ordinal int, state *corev1.Secr
 	if known.Domain == "" { // The Secret was restored without its ledger.
 		_, known.Domain, _ = strings.Cut(strings.TrimSuffix(string(state.Data[wire.KeyDeviceFQDN]), "."), ".")
 	}
-	if err := j.Pacer.Do("missing/"+id, func() error { return known.confirmTailnet(ctx, j.net) }); err != nil {
+	if err := j.Pacer.Do("missing/"+j.net.LoginServer+"/"+id, func() error { return known.confirmTailnet(ctx, j.net) }); err != nil {
 		return kube.Soften(kube.Explain(err)), nil
 	}
 	return nil, j.record(ctx, func(l *Ledger) {
@@ -216,7 +216,7 @@ func (m *Manager) RemoveAbandoned(ctx context.Context, net *tailnet.Tailnet, id 
 func (j *job) deleteDevice(ctx context.Context, ordinal int, state *corev1.Secret) error {
 	recorded := j.ledger.Devices[ordinal].ID
 	if recorded != "" {
-		if err := j.remove(ctx, j.net, recorded); err != nil {
+		if err := j.removeRecorded(ctx, j.net, j.ledger.Devices[ordinal]); err != nil {
 			return err
 		}
 	}
@@ -235,6 +235,21 @@ func (j *job) deleteDevice(ctx context.Context, ordinal int, state *corev1.Secre
 		}
 	}
 	return nil
+}
+
+// removeRecorded deletes a ledger's device, unless its ID is now a stranger's.
+func (m *Manager) removeRecorded(ctx context.Context, net *tailnet.Tailnet, record Record) error {
+	if net.Capabilities().ReusesIDs {
+		device, err := net.Device(ctx, record.ID)
+		if tailnet.Is(err, tailnet.NotFound) {
+			net.SeenDevices.Drop(record.ID)
+			return nil
+		}
+		if err != nil || device.MachineKey != record.MachineKey {
+			return err
+		}
+	}
+	return m.remove(ctx, net, record.ID)
 }
 
 func (m *Manager) remove(ctx context.Context, net *tailnet.Tailnet, id string) error {

@@ -36,6 +36,8 @@ type Ledger struct {
 // Record is one device in a Ledger.
 type Record struct {
 	ID string `json:"id"`
+	// MachineKey tells the device from a later one with its ID.
+	MachineKey string `json:"machineKey,omitempty"`
 	// Dead is true once the control plane has deleted or expired it.
 	Dead bool `json:"dead,omitempty"`
 }

@@ -134,6 +134,7 @@ func (j *job) config(ordinal int, s stored) wire.Config {
 		},
 	}
 	j.spec.Relay.configure(&config.Node, ordinal)
+	j.host(&config.Settings)
 	if _, asking := s.state.Data[wire.KeyReissue]; s.nodeID() != "" && !asking {
 		config.Node.AuthKey = ""
 	}

@@ -34,9 +34,13 @@ func (r *reconciler) report(ctx context.Context, group *tsv1.ProxyGroup, problem
 	} else {
 		r.events.Set(group, kube.Event{Reason: problem.Reason, Message: problem.Message})
 	}
+	naming := r.namesCondition(ctx, group, running)
 	return kube.UpdateStatus(ctx, r.client, group, func() {
 		group.Status.Devices = devices(running)
 		kube.SetCondition(group.Conditions(), group.Generation, ready)
+		if naming != nil {
+			kube.SetCondition(group.Conditions(), group.Generation, *naming)
+		}
 		kube.SetCondition(group.Conditions(), 0, availableCondition(len(running), desired))
 	})
 }

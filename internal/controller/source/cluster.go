@@ -55,6 +55,9 @@ func (c *cachedCluster) EndpointSlices(namespace, service string) []discoveryv1.
 }
 
 func (c *cachedCluster) DNSSuffix(tailnet string) string {
+	if net, err := c.fleets.Tailnets(c.ctx, tailnet); err == nil && net.Hosting.Zone != "" {
+		return "" // There are two: the zone, and the devices' domain.
+	}
 	domain, err := c.fleets.Domain(c.ctx, tailnet)
 	c.err = cmp.Or(c.err, err)
 	return domain

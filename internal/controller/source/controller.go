@@ -96,7 +96,7 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 	cluster := &cachedCluster{ctx: ctx, shared: r.shared}
 	o := outcome{retired: existing}
 	if obj.GetDeletionTimestamp() == nil {
-		o.Result = r.kind.translate(obj, cluster)
+		o.Result = r.limit(ctx, r.kind.translate(obj, cluster))
 	}
 	if o.Form == translate.FormNone && len(existing) == 0 && (!holdsFinalizer(obj) || r.kind.foreign(obj, cluster)) {
 		r.tell(obj, o)

@@ -16,8 +16,9 @@ import (
 // connection is the client for one version of a Tailnet and its Secret, with
 // the outcome of its latest check.
 type connection struct {
-	spec   tsv1.TailnetSpec
-	secret map[string][]byte
+	spec     tsv1.TailnetSpec
+	settings map[string]string
+	secret   map[string][]byte
 	// Exactly one of net and fault is set.
 	net   *tailnet.Tailnet
 	fault *towlinev1.Problem
@@ -31,7 +32,7 @@ type connection struct {
 }
 
 func newConnection(resource *tsv1.Tailnet, secret *corev1.Secret, connect Connect) *connection {
-	conn := &connection{spec: resource.Spec, secret: secret.Data}
+	conn := &connection{spec: resource.Spec, settings: settingsOf(resource), secret: secret.Data}
 	var err error
 	if conn.net, err = connect(resource, secret); err != nil && !errors.As(err, &conn.fault) {
 		conn.fault = &towlinev1.Problem{Reason: tsv1.ReasonInvalidOAuth, Message: err.Error()}

@@ -98,7 +98,8 @@ func (r *Registry) connection(ctx context.Context, resource *tsv1.Tailnet) (*con
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	conn := r.connections[resource.Name]
-	if conn == nil || conn.spec != resource.Spec || !maps.EqualFunc(conn.secret, secret.Data, slices.Equal) {
+	if conn == nil || conn.spec != resource.Spec || !maps.Equal(conn.settings, settingsOf(resource)) ||
+		!maps.EqualFunc(conn.secret, secret.Data, slices.Equal) {
 		conn = newConnection(resource, secret, r.connect)
 		r.connections[resource.Name] = conn
 	}

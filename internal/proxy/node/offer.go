@@ -41,13 +41,17 @@ func (r Routing) Equal(other Routing) bool {
 type offer struct {
 	version  uint64
 	services map[tailcfg.ServiceName]Service
-	routing  Routing
-	funnel   bool
+	// addresses are shared addresses that are advertised as routes.
+	addresses map[netip.Addr]bool
+	routing   Routing
+	funnel    bool
 	// withdrawn advertises none of it any more.
 	withdrawn bool
 }
 
-func newOffer() offer { return offer{services: map[tailcfg.ServiceName]Service{}} }
+func newOffer() offer {
+	return offer{services: map[tailcfg.ServiceName]Service{}, addresses: map[netip.Addr]bool{}}
+}
 
 // applied is the offer that a session has put into effect.
 type applied struct {
@@ -76,6 +80,17 @@ func (n *Node) Unhost(name tailcfg.ServiceName) {
 	})
 }
 
+// Advertise starts or stops offering a route to one shared address.
+func (n *Node) Advertise(addr netip.Addr, on bool) {
+	n.editOffer(func(o *offer) bool {
+		was := o.addresses[addr]
+		if delete(o.addresses, addr); on {
+			o.addresses[addr] = true
+		}
+		return was != on
+	})
+}
+
 // SetRouting replaces the advertised routes, keeping those that an app connector has learned.
 func (n *Node) SetRouting(routing Routing) {
 	n.editOffer(func(o *offer) bool {
@@ -95,10 +110,10 @@ func (n *Node) SetFunnel(open bool) {
 }
 
 // Withdraw stops advertising for good, and keeps serving what still arrives.
-// It reports whether there were Services or routes to withdraw.
+// It reports whether there were shared addresses or other routes to withdraw.
 func (n *Node) Withdraw() (services, routes bool) {
 	n.editOffer(func(o *offer) bool {
-		services = len(o.services) > 0
+		services = len(o.services)+len(o.addresses) > 0
 		routes = len(o.routing.Routes) > 0 || o.routing.AppConnector
 		o.withdrawn = true
 		return true
@@ -130,7 +145,7 @@ func (n *Node) applyOffer(s *session) (bool, error) {
 	}
 	unchanged := want.version == s.applied.version && want.funnelTarget == s.applied.funnelTarget
 	if !unchanged {
-		want.services = maps.Clone(want.services)
+		want.services, want.addresses = maps.Clone(want.services), maps.Clone(want.addresses)
 	}
 	n.mu.Unlock()
 	if unchanged {
@@ -157,7 +172,7 @@ func (a *applied) withdraw(s *session) {
 		service.Advertised = false
 		a.services[name] = service
 	}
-	a.routing = Routing{}
+	a.routing, a.addresses = Routing{}, nil
 	if a.lastFilter == nil && s.backend.Prefs().AdvertiseRoutes().Len() > 0 {
 		a.lastFilter = s.server.Sys().Tun.Get().GetFilter()
 	}
@@ -203,9 +218,12 @@ func (s *session) applyAdvertisements(want offer) error {
 	}
 	slices.Sort(edit.AdvertiseServices)
 
-	if !want.routing.Equal(s.applied.routing) {
+	if !want.routing.Equal(s.applied.routing) || !maps.Equal(want.addresses, s.applied.addresses) {
 		edit.AdvertiseRoutesSet, edit.AppConnectorSet = true, true
 		edit.AdvertiseRoutes = slices.Clone(want.routing.Routes)
+		for _, addr := range slices.SortedFunc(maps.Keys(want.addresses), netip.Addr.Compare) {
+			edit.AdvertiseRoutes = append(edit.AdvertiseRoutes, netip.PrefixFrom(addr, addr.BitLen()))
+		}
 		edit.AppConnector.Advertise = want.routing.AppConnector
 		for _, route := range s.backend.Prefs().AdvertiseRoutes().All() {
 			learned := !slices.Contains(s.applied.routing.Routes, route) && !slices.Contains(want.routing.Routes, route)

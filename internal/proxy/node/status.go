@@ -27,6 +27,8 @@ type Status struct {
 	// CertDomains are the names that it may get certificates for.
 	CertDomains map[string]bool
 	Services    map[tailcfg.ServiceName]ServiceStatus
+	// Advertised is what Advertise has put into effect.
+	Advertised map[netip.Addr]bool
 	// Routing is what SetRouting has put into effect.
 	Routing Routing
 	// Routes are all that are advertised, learned ones included.
@@ -130,6 +132,7 @@ func (s *session) observe(status *Status) {
 		status.Addresses = append(status.Addresses, addr.String())
 	}
 	status.StaticEndpoints, status.RelayEndpoints = s.endpoints.static, s.endpoints.relay
+	status.Advertised = s.applied.addresses
 	status.FunnelOpen, status.FunnelAllowed = s.applied.funnel, s.self.funnelAllowed
 	status.Routing, status.Routes = s.applied.routing, s.backend.Prefs().AdvertiseRoutes().AsSlice()
 

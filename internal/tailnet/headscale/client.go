@@ -90,7 +90,9 @@ func New(o Options) (*Client, error) {
 }
 
 // Capabilities implements tailnet.ControlPlane.
-func (*Client) Capabilities() tailnet.Capabilities { return tailnet.Capabilities{Product: "Headscale"} }
+func (*Client) Capabilities() tailnet.Capabilities {
+	return tailnet.Capabilities{Product: "Headscale", ReusesIDs: true}
+}
 
 // call is one request to the API.
 type call struct {

@@ -272,6 +272,10 @@ spec:
                   Shared asks for one address that every replica of a ProxyGroup serves, and
                   that other clusters may serve too.
                 properties:
+                  address:
+                    description: Address pins the IPv4 address, on a control plane
+                      without Services.
+                    type: string
                   hostname:
                     description: Hostname is the first label of the address's DNS
                       name.
@@ -428,6 +432,11 @@ spec:
                 description: Replicas is how many replicas the fleet should have.
                 format: int32
                 type: integer
+              routed:
+                description: |-
+                  Routed says that a shared address is served as a route to it, because
+                  the control plane has no Services. This status is then its only record.
+                type: boolean
               serving:
                 description: Serving is how many of them confirm that they serve this
                   generation.

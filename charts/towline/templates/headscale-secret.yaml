@@ -1,0 +1,12 @@
+{{- $headscale := .Values.headscale | default dict }}
+{{- if and (eq (include "towline.credentials" .) "headscale") $headscale.apiKey -}}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: operator-headscale
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "towline.labels" . | nindent 4 }}
+data:
+  api_key: {{ include "towline.text" $headscale.apiKey | b64enc | quote }}
+{{- end }}

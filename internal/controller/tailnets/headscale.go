@@ -1,0 +1,52 @@
+package tailnets
+
+import (
+	"context"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/tailnet/headscale"
+)
+
+// settingPrefix begins the annotations that stand in for fields which a Tailnet's schema lacks.
+const settingPrefix = "towline.dev/"
+
+func settingsOf(resource *tsv1.Tailnet) map[string]string {
+	settings := maps.Clone(resource.Annotations)
+	maps.DeleteFunc(settings, func(key, _ string) bool { return !strings.HasPrefix(key, settingPrefix) })
+	return settings
+}
+
+// HeadscaleKey gives the API key in a Tailnet's Secret. With one, the server is Headscale.
+func HeadscaleKey(secret *corev1.Secret) (headscale.APIKey, bool) {
+	key, ok := secret.Data["api_key"]
+	return func(context.Context) (tailnet.Secret, error) { return tailnet.Secret(key), nil }, ok
+}
+
+// HeadscaleConfig reads the settings of a Tailnet that names a Headscale server.
+func HeadscaleConfig(resource *tsv1.Tailnet, secret *corev1.Secret) (headscale.Config, error) {
+	const reason = "InvalidHeadscaleSettings"
+	if url := resource.Spec.LoginURL; !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "http://") {
+		return headscale.Config{}, &towlinev1.Problem{Reason: reason, Message: "the Secret has an api_key, which is Headscale's: set spec.loginUrl to its server_url, as https://host[:port]"}
+	}
+	annotation := func(name string) headscale.Setting {
+		return headscale.Setting{Name: "annotation " + settingPrefix + name, Value: strings.TrimSpace(resource.Annotations[settingPrefix+name])}
+	}
+	config, err := headscale.Settings{
+		CA:             headscale.Setting{Name: "ca.crt in Secret " + secret.Name, Value: string(secret.Data["ca.crt"])},
+		AddressRange:   annotation("address-range"),
+		ApproveRoutes:  annotation("approve-routes"),
+		Zone:           annotation("dns-zone"),
+		DNSAddress:     annotation("dns-address"),
+		WildcardSecret: annotation("wildcard-secret"),
+	}.Parse()
+	if err != nil {
+		return config, &towlinev1.Problem{Reason: reason, Message: strings.ReplaceAll(err.Error(), "\n", "; ")}
+	}
+	return config, nil
+}

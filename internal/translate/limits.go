@@ -1,0 +1,50 @@
+package translate
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"tailscale.com/net/tsaddr"
+
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+// ReasonNotSupported is the reason of a finding about what the control plane lacks.
+const ReasonNotSupported = "NotSupportedByControlPlane"
+
+// Limit says what a translated object asks for that its control plane cannot
+// do. It takes that out where the rest is still of use.
+func Limit(result Result, can tailnet.Capabilities) Result {
+	if result.Spec == nil {
+		return result
+	}
+	r, spec := &report{form: result.Form, findings: slices.Clip(result.Findings)}, result.Spec.DeepCopy()
+	if spec.HTTP != nil && spec.HTTP.Funnel && !can.Funnel {
+		spec.HTTP.Funnel = false
+		r.warnf(ReasonNotSupported, annotationField(names.AnnotationFunnel),
+			"%s has no Funnel, so the site is served on the tailnet only: remove annotation %s, and use another ingress controller for the internet",
+			can.Product, names.AnnotationFunnel)
+	}
+	if spec.Router != nil && spec.Router.AppConnector && !can.AppConnectors {
+		r.invalidf("spec.appConnector", "%s has no app connectors: list the app's addresses in spec.subnetRouter.advertiseRoutes instead", can.Product)
+	}
+	if spec.Shared != nil && spec.Shared.Address != "" && can.Services {
+		spec.Shared.Address = ""
+		r.warnf(ReasonIgnoredAnnotation, annotationField(names.AnnotationAddress),
+			"annotation %s has no effect on %s, which picks the address itself and shares it between clusters by hostname", names.AnnotationAddress, can.Product)
+	}
+	return r.result(spec)
+}
+
+// pinnedAddress is the shared address that an object asks for, or "".
+func (r *report) pinnedAddress(obj metav1.Object) string {
+	text := strings.TrimSpace(obj.GetAnnotations()[names.AnnotationAddress])
+	if addr, _ := netip.ParseAddr(text); text != "" && (!addr.Is4() || !tsaddr.IsTailscaleIP(addr)) {
+		r.invalidf(annotationField(names.AnnotationAddress),
+			"annotation %s is %q: write one IPv4 address inside 100.64.0.0/10, such as 100.101.0.10", names.AnnotationAddress, clip(text))
+	}
+	return text
+}
