@@ -79,6 +79,21 @@ func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 	return c, nil
 }
 
+// spareUnwatched takes an object that the operator may not read to exist.
+func (c *cluster) spareUnwatched(install *fleet.Config) {
+	spare := func(parent render.Parent) {
+		if !install.Watches(parent.Namespace) {
+			c.unplaced[parent] = false
+		}
+	}
+	for _, stored := range c.fleets {
+		spare(stored.parent)
+	}
+	for _, secret := range c.certificates {
+		spare(parentIn(secret.Labels))
+	}
+}
+
 func (c *cluster) addSource(parentType string, obj client.Object, inbound bool) {
 	parent := render.Parent{Type: parentType, Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	c.unplaced[parentIn(parent.Labels())] = inbound && obj.GetAnnotations()[names.AnnotationProxyGroup] != ""

@@ -19,7 +19,7 @@ import (
 )
 
 // readCluster lists everything that a decision rests on, or fails.
-func readCluster(ctx context.Context, from client.Reader, namespace string) (*cluster, error) {
+func readCluster(ctx context.Context, from client.Reader, install *fleet.Config) (*cluster, error) {
 	var objects []client.Object
 	read := func(list client.ObjectList, options ...client.ListOption) error {
 		if err := from.List(ctx, list, options...); err != nil {
@@ -30,7 +30,7 @@ func readCluster(ctx context.Context, from client.Reader, namespace string) (*cl
 			return nil
 		})
 	}
-	ours := client.InNamespace(namespace)
+	ours := client.InNamespace(install.Namespace)
 	// Owners are made before their parts, so they are listed after them.
 	errs := []error{read(&corev1.SecretList{}, ours)}
 	for _, list := range fleet.PartLists() {
@@ -40,12 +40,22 @@ func readCluster(ctx context.Context, from client.Reader, namespace string) (*cl
 			errs = append(errs, read(list, ours, client.HasLabels{names.LabelFleet}))
 		}
 	}
-	errs = append(errs, read(&corev1.ServiceList{}), read(&networkingv1.IngressList{}), read(&tsv1.ConnectorList{}),
-		read(&towlinev1.ExposureList{}, ours), read(&tsv1.ProxyGroupList{}), read(&tsv1.PeerRelayList{}))
+	watched := install.Watched
+	if watched == nil {
+		watched = []string{corev1.NamespaceAll}
+	}
+	for _, namespace := range watched {
+		errs = append(errs, read(&corev1.ServiceList{}, client.InNamespace(namespace)), read(&networkingv1.IngressList{}, client.InNamespace(namespace)))
+	}
+	errs = append(errs, read(&tsv1.ConnectorList{}), read(&towlinev1.ExposureList{}, ours), read(&tsv1.ProxyGroupList{}), read(&tsv1.PeerRelayList{}))
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	return newCluster(namespace, objects)
+	c, err := newCluster(install.Namespace, objects)
+	if err == nil {
+		c.spareUnwatched(install)
+	}
+	return c, err
 }
 
 // readTailnet lists a tailnet, and fails unless the listing can be trusted.

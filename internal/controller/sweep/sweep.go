@@ -79,7 +79,7 @@ func (s *sweeper) sweep(ctx context.Context) error {
 // One tailnet's failure leaves the others' debris in the result.
 func (s *sweeper) survey(ctx context.Context, from client.Reader) (sets.Set[debris], error) {
 	found := sets.New[debris]()
-	c, err := readCluster(ctx, from, s.fleets.Namespace)
+	c, err := readCluster(ctx, from, &s.fleets.Config)
 	if err != nil || c.empty() {
 		return found, err
 	}
