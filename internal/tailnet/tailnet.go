@@ -73,8 +73,10 @@ type Key struct {
 	ID          string
 	Secret      Secret
 	Description string
-	Created     time.Time
-	Expires     time.Time
+	// Prefix is the public start of the secret, on a control plane that stores no Description.
+	Prefix  string
+	Created time.Time
+	Expires time.Time
 }
 
 // Device is a machine in the tailnet.

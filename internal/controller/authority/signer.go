@@ -37,7 +37,7 @@ type signer struct {
 }
 
 func parse(data map[string][]byte) (signer, error) {
-	pair, err := tls.X509KeyPair(data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey])
+	pair, err := keyPair(data)
 	if err != nil {
 		return signer{}, err
 	}
@@ -74,7 +74,7 @@ func (s signer) dueForRenewal(now time.Time) bool {
 
 // vouchesFor reports whether data is our certificate for fqdn, and a new one would be no better.
 func (s signer) vouchesFor(data map[string][]byte, fqdn string, now time.Time) bool {
-	pair, err := tls.X509KeyPair(data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey])
+	pair, err := keyPair(data)
 	if err != nil || !slices.Contains(pair.Leaf.DNSNames, fqdn) || pair.Leaf.CheckSignatureFrom(s.Leaf) != nil {
 		return false
 	}
@@ -121,4 +121,8 @@ func (s signer) chain() []byte {
 
 func encodeCertificate(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+func keyPair(data map[string][]byte) (tls.Certificate, error) {
+	return tls.X509KeyPair(data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey])
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -107,8 +109,14 @@ func (j *job) deleteKeys(ctx context.Context, replica string) error {
 	if err != nil {
 		return err
 	}
+	ordinal, _ := names.Ordinal(j.spec.Name, replica)
+	offered := &corev1.Secret{}
+	if err := j.client.Get(ctx, j.key(j.spec.ConfigSecretName(ordinal)), offered); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	config, _, _ := wire.ReadConfig(offered) // An unreadable one offers no key.
 	for _, key := range keys {
-		if key.Description == j.KeyDescription(replica) {
+		if key.Description == j.KeyDescription(replica) || (key.Prefix != "" && strings.HasPrefix(config.Node.AuthKey, key.Prefix)) {
 			if err := j.net.DeleteKey(ctx, key.ID); err != nil {
 				return err
 			}

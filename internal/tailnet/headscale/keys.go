@@ -10,6 +10,9 @@ import (
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
+// publicPart is how much of a key Headscale shows in listings.
+const publicPart = len("hskey-auth-") + 12
+
 type preAuthKey struct {
 	ID         string    `json:"id"`
 	Key        string    `json:"key"`
@@ -21,14 +24,17 @@ type preAuthKey struct {
 
 func (c *Client) key(k preAuthKey) tailnet.Key {
 	key := tailnet.Key{ID: k.ID, Created: k.CreatedAt.Truncate(time.Second), Expires: k.Expiration}
+	if len(k.Key) > publicPart {
+		key.Prefix = k.Key[:publicPart]
+	}
 	if description, ok := c.descriptions.Load(k.ID); ok {
 		key.Description = description.(string)
 	}
 	return key
 }
 
-// MintKey implements tailnet.ControlPlane. The description lasts as long as
-// this process, so a key that an earlier one left unused is left to expire.
+// MintKey implements tailnet.ControlPlane. The description lasts only as long
+// as this process; after that a key is known by its prefix.
 func (c *Client) MintKey(ctx context.Context, req tailnet.KeyRequest) (tailnet.Key, error) {
 	const action = "create an auth key"
 	if err := checkTags(action, req.Tags); err != nil {

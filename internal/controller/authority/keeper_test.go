@@ -1,0 +1,96 @@
+package authority
+
+import (
+	"crypto/x509"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+)
+
+const site = "web.k8s.example.com"
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newKeeper() *Keeper {
+	c := fake.NewClientBuilder().Build()
+	return NewKeeper(c, c, "tailscale")
+}
+
+func published(t *testing.T, k *Keeper) string {
+	t.Helper()
+	cm := &corev1.ConfigMap{}
+	succeed(t, k.client.Get(t.Context(), k.key, cm))
+	return cm.Data[PublishedKey]
+}
+
+func verify(t *testing.T, data map[string][]byte, root string) {
+	t.Helper()
+	pair, err := keyPair(data)
+	succeed(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(root))
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{DNSName: site, Roots: roots})
+	succeed(t, err)
+}
+
+func TestACertificateIsReplacedOnlyWhenItMustBe(t *testing.T) {
+	k, now := newKeeper(), time.Now()
+	ca, err := k.load(t.Context(), now.Add(-100*day))
+	succeed(t, err)
+	other, err := newKeeper().load(t.Context(), now)
+	succeed(t, err)
+	for name, test := range map[string]struct {
+		by   signer
+		fqdn string
+		age  time.Duration
+		kept bool
+	}{
+		"fresh":               {ca, site, 59 * day, true},
+		"near its end":        {ca, site, 61 * day, false},
+		"for another name":    {ca, "old.k8s.example.com", 0, false},
+		"from another signer": {other, site, 0, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			held, err := test.by.issue(test.fqdn, now.Add(-test.age))
+			succeed(t, err)
+			got, err := k.Certify(t.Context(), site, held)
+			succeed(t, err)
+			if kept := maps.EqualFunc(got, held, slices.Equal); kept != test.kept {
+				t.Errorf("kept is %t", kept)
+			}
+			verify(t, got, published(t, k))
+		})
+	}
+}
+
+func TestTheRootIsRenewedWithoutBreakingTrust(t *testing.T) {
+	k := newKeeper()
+	_, err := k.load(t.Context(), time.Now().Add(-rootLifetime+rootRenewal/2))
+	succeed(t, err)
+	old := published(t, k)
+	data, err := k.Certify(t.Context(), site, nil)
+	succeed(t, err)
+	if renewed := published(t, k); renewed == old || strings.Contains(renewed, "KEY") {
+		t.Errorf("published %s", renewed)
+	}
+	verify(t, data, old)
+	verify(t, data, published(t, k))
+}
+
+func TestADamagedAuthorityIsReportedAndNotReplaced(t *testing.T) {
+	k := newKeeper()
+	succeed(t, k.client.Create(t.Context(), &corev1.Secret{ObjectMeta: k.meta(), Data: map[string][]byte{corev1.TLSCertKey: []byte("oops")}}))
+	if _, err := k.Certify(t.Context(), site, nil); err == nil || !strings.Contains(err.Error(), "restore it") {
+		t.Errorf("got %v", err)
+	}
+}
