@@ -32,7 +32,7 @@ func resolveBackend(namespace string, backend networkingv1.IngressBackend, c Clu
 		return towlinev1.Backend{}, err
 	}
 	addresses, down := dest.addresses(port)
-	return towlinev1.Backend{Service: ref.Name, Addresses: addresses, Protocol: backendProtocol(port, ref.Port), Down: down}, nil
+	return towlinev1.Backend{Service: ref.Name, Port: port.Port, Addresses: addresses, Protocol: backendProtocol(port, ref.Port), Down: down}, nil
 }
 
 func findPort(svc *corev1.Service, ref networkingv1.ServiceBackendPort) (corev1.ServicePort, error) {

@@ -180,7 +180,7 @@ func TestBackendWithoutEndpointsIsDownButValid(t *testing.T) {
 		c.services["web"].Spec.ClusterIP = clusterIP
 		c.slices["web"][0].Endpoints[0].Conditions.Ready = new(false)
 		got := translate.Ingress(newIngress("a"), c, defaults).Spec.HTTP.Routes[0].Backend
-		if diff := cmp.Diff(towlinev1.Backend{Service: "web", Addresses: addresses, Down: true}, got); diff != "" {
+		if diff := cmp.Diff(towlinev1.Backend{Service: "web", Port: 80, Addresses: addresses, Down: true}, got); diff != "" {
 			t.Errorf("cluster IP %s: %s", clusterIP, diff)
 		}
 	}

@@ -95,6 +95,12 @@ func headlessBackend(s *scene) {
 	if second := s.awaitApp(s.url("cases-headless", "/"), "headless"); second.Pod == first.Pod {
 		s.t.Errorf("the deleted Pod %s still answers", first.Pod)
 	}
+
+	// The last valid form of an invalid Ingress follows its Pods too.
+	s.apply(ingress("cases-headless", toService("headless"), on("cases"), "tailscale.com/tags: wrong"))
+	s.awaitEvent(&networkingv1.Ingress{}, "cases-headless", "Warning", `"wrong"`)
+	s.remove(&corev1.Pod{}, s.awaitApp(s.url("cases-headless", "/"), "headless").Pod)
+	s.awaitApp(s.url("cases-headless", "/"), "headless")
 }
 
 func tlsBackend(s *scene) {

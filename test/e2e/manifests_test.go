@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -51,6 +52,8 @@ func group(name, groupType string, replicas int, more ...string) string {
 
 // proxyClass is a ProxyClass whose spec has the given fields.
 func proxyClass(name, spec string) string {
+	// Server-side apply turns a spec that loses its last field into null.
+	spec = cmp.Or(spec, "useLetsEncryptStagingEnvironment: false")
 	return fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s}, spec: {%s}}", name, spec)
 }
 

@@ -57,6 +57,8 @@ const (
 type Backend struct {
 	// Service is the Service's name, for messages and logs.
 	Service string `json:"service"`
+	// Port is the Service's port. It is 0 for a backend that was not found.
+	Port int32 `json:"port,omitempty"`
 	// Addresses are ip:port pairs: the ClusterIP, or a headless Service's
 	// ready endpoints. With none, requests get 503.
 	Addresses []string        `json:"addresses,omitempty"`

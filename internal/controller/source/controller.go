@@ -85,10 +85,11 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 
 	o, err := r.sync(ctx, obj, existing)
-	if o.blocked == nil && !o.moving {
+	if o.blocked == nil && !o.moving && !o.stalled() {
 		return kube.Result(ctx, 0, err)
 	}
-	// Nothing announces that another object has let go of a name.
+	// Nothing announces that another object has let go of a name, or that a
+	// backend which this one no longer names has changed.
 	return kube.Result(ctx, r.fleets.Poll()/3, err)
 }
 
@@ -118,6 +119,11 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 	} else if o.Form != translate.FormNone {
 		o.keepServing(existing)
 	}
+	if o.stalled() {
+		if failure = cmp.Or(failure, r.follow(ctx, o.current, cluster)); kube.Outdated(failure) {
+			return o, failure
+		}
+	}
 	if svc, ok := any(obj).(*corev1.Service); ok {
 		if failure = cmp.Or(failure, r.steer(ctx, svc, &o, existing)); kube.Outdated(failure) {
 			return o, failure
@@ -144,6 +150,18 @@ func (o *outcome) keepServing(existing []*towlinev1.Exposure) {
 			o.current = e
 		}
 	}
+}
+
+// stalled reports whether an earlier form of the object serves in place of what it asks for.
+func (o *outcome) stalled() bool { return o.current != nil && (o.Spec == nil || o.blocked != nil) }
+
+// follow keeps the backend addresses of a stalled Exposure current.
+func (s *shared) follow(ctx context.Context, e *towlinev1.Exposure, cluster *cachedCluster) error {
+	spec := e.Spec.DeepCopy()
+	if translate.Follow(spec, cluster); cluster.err != nil {
+		return cluster.err
+	}
+	return kube.Update(ctx, s.client, e, func() { e.Spec = *spec })
 }
 
 // release removes the finalizers that the object no longer needs.

@@ -11,22 +11,26 @@ spec:
     - backend:
         addresses:
         - 10.96.0.2:80
+        port: 80
         service: api
       exact: true
       path: /
     - backend:
         addresses:
         - 10.96.0.1:80
+        port: 80
         service: web
       path: /
     - backend:
         addresses:
         - 10.96.0.2:80
+        port: 80
         service: api
       path: /api
     - backend:
         addresses:
         - 10.96.0.2:80
+        port: 80
         service: api
       exact: true
       path: /status

@@ -12,6 +12,7 @@ spec:
         addresses:
         - 10.244.0.3:8080
         - 10.244.0.20:9090
+        port: 80
         service: cells
       path: /
   source:

@@ -11,6 +11,7 @@ spec:
     - backend:
         addresses:
         - 10.96.0.3:8888
+        port: 8888
         service: notes
       path: /
   source:

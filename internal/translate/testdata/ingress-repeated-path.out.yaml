@@ -18,16 +18,19 @@ spec:
     - backend:
         addresses:
         - 10.96.0.1:80
+        port: 80
         service: web
       path: /
     - backend:
         addresses:
         - 10.96.0.2:80
+        port: 80
         service: api
       path: /v(1|2)/*
     - backend:
         addresses:
         - 10.96.0.2:80
+        port: 80
         service: api
       path: /x
   source:

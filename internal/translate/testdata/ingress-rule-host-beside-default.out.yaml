@@ -16,6 +16,7 @@ spec:
     - backend:
         addresses:
         - 10.96.0.1:80
+        port: 80
         service: web
       path: /
   source:

@@ -211,6 +211,11 @@ spec:
                               description: Down is true while the Service has no ready
                                 endpoint.
                               type: boolean
+                            port:
+                              description: Port is the Service's port. It is 0 for
+                                a backend that was not found.
+                              format: int32
+                              type: integer
                             protocol:
                               description: BackendProtocol is how a backend is spoken
                                 to.
