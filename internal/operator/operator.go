@@ -31,8 +31,6 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 )
 
-// +kubebuilder:rbac:namespace=tailscale,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
-
 // Run runs the operator until ctx ends or it loses the lead.
 func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	unreadable, err := setAsideUnreadable(ctx, config, &s)
@@ -65,15 +63,19 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
+	lease, err := newLease(config, s.Fleets.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
-		Scheme:                        scheme,
-		Cache:                         cacheOptions(s.Fleets.Namespace, s.Fleets.Watched),
-		LeaderElection:                true,
-		LeaderElectionID:              "towline",
-		LeaderElectionNamespace:       s.Fleets.Namespace,
-		LeaderElectionReleaseOnCancel: true,
-		HealthProbeBindAddress:        ":8081",
-		Metrics:                       metricsserver.Options{BindAddress: ":8080"},
+		Scheme:                              scheme,
+		Cache:                               cacheOptions(s.Fleets.Namespace, s.Fleets.Watched),
+		LeaderElection:                      true,
+		LeaderElectionID:                    leaseName,
+		LeaderElectionResourceLockInterface: lease,
+		LeaderElectionReleaseOnCancel:       true,
+		HealthProbeBindAddress:              ":8081",
+		Metrics:                             metricsserver.Options{BindAddress: ":8080"},
 	})
 	if err != nil {
 		return nil, err
