@@ -27,6 +27,8 @@ require (
 	tailscale.com/client/tailscale/v2 v2.12.0
 )
 
+require github.com/creack/pty v1.1.24 // indirect
+
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/akutz/memconn v0.1.0 // indirect

@@ -1,0 +1,243 @@
+---
+metadata:
+  annotations:
+    note: set
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    team: net
+    towline.dev/fleet: ts-site-0123456789ab
+  name: ts-site-0123456789ab
+  namespace: tailscale
+spec:
+  podManagementPolicy: OrderedReady
+  replicas: 1
+  selector:
+    matchLabels:
+      app: "2222"
+  serviceName: ts-site-0123456789ab
+  template:
+    metadata:
+      annotations:
+        note: pod
+      labels:
+        app: "2222"
+        tailscale.com/managed: "true"
+        tailscale.com/parent-resource: site
+        tailscale.com/parent-resource-ns: ""
+        tailscale.com/parent-resource-type: connector
+        tier: edge
+        towline.dev/fleet: ts-site-0123456789ab
+    spec:
+      containers:
+      - args:
+        - proxy
+        - --fleet
+        - ts-site-0123456789ab
+        - --private
+        env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: A
+          value: last
+        - name: TS_LOCAL_ADDR_PORT
+          value: '[::]:9100'
+        image: example.com/towline:1
+        imagePullPolicy: Never
+        name: tailscale
+        ports:
+        - containerPort: 9100
+          name: metrics
+          protocol: TCP
+        readinessProbe:
+          failureThreshold: 3
+          httpGet:
+            path: /readyz
+            port: 9100
+          periodSeconds: 1
+          timeoutSeconds: 3
+        resources:
+          limits:
+            memory: 16Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /tmp
+          name: tmp
+      enableServiceLinks: false
+      imagePullSecrets:
+      - name: pull
+      nodeSelector:
+        pool: edge
+      priorityClassName: high
+      securityContext:
+        runAsUser: 1000
+        sysctls:
+        - name: net.ipv4.ip_unprivileged_port_start
+          value: "0"
+        - name: net.ipv4.ping_group_range
+          value: 0 1000
+      serviceAccountName: ts-site-0123456789ab
+      terminationGracePeriodSeconds: 45
+      tolerations:
+      - key: edge
+        operator: Exists
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app: "2222"
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+      volumes:
+      - emptyDir: {}
+        name: tmp
+  updateStrategy:
+    type: RollingUpdate
+status:
+  availableReplicas: 0
+  replicas: 0
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+  name: ts-site-0123456789ab
+  namespace: tailscale
+rules:
+- apiGroups:
+  - towline.dev
+  resources:
+  - exposures
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - ts-site-0123456789ab-0
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - update
+- apiGroups:
+  - ""
+  resourceNames:
+  - ts-site-0123456789ab-0-report
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - update
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+  name: ts-site-0123456789ab
+  namespace: tailscale
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ts-site-0123456789ab
+subjects:
+- kind: ServiceAccount
+  name: ts-site-0123456789ab
+  namespace: tailscale
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+  name: ts-site-0123456789ab
+  namespace: tailscale
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app: "2222"
+  unhealthyPodEvictionPolicy: AlwaysAllow
+status:
+  currentHealthy: 0
+  desiredHealthy: 0
+  disruptionsAllowed: 0
+  expectedPods: 0
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+  name: ts-site-0123456789ab-0
+  namespace: tailscale
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+  name: ts-site-0123456789ab-0
+  namespace: tailscale
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+    towline.dev/part: report
+  name: ts-site-0123456789ab-0-report
+  namespace: tailscale
+---
+metadata:
+  labels:
+    tailscale.com/managed: "true"
+    tailscale.com/parent-resource: site
+    tailscale.com/parent-resource-ns: ""
+    tailscale.com/parent-resource-type: connector
+    towline.dev/fleet: ts-site-0123456789ab
+    towline.dev/part: ledger
+  name: ts-site-0123456789ab-devices
+  namespace: tailscale
