@@ -155,8 +155,9 @@ proxyConfig:
   # Accepted and ignored: proxies forward in user space.
   firewallMode: auto
 
-# Accepted, but this version has no proxy for the Kubernetes API server.
 apiServerProxyConfig:
-  # "true", "noauth" or "false".
+  # Serves the Kubernetes API at operatorConfig.hostname. "true" impersonates the
+  # caller's tailnet identity, "noauth" passes on the caller's own credentials.
   mode: "false"
+  # Lets ProxyGroups of type kube-apiserver impersonate. The mode "true" does too.
   allowImpersonation: "false"

@@ -63,20 +63,29 @@ func Apply(ctx context.Context, c client.Client, want client.Object) error {
 	return nil
 }
 
+// ReasonNameInUse is the reason of the Problem that CheckOwner returns.
+const ReasonNameInUse = "NameInUse"
+
 // CheckOwner returns a Problem unless live was made for the same fleet or
 // parent as want, by this operator or the one it replaced.
 func CheckOwner(kind string, live, want metav1.Object) error {
 	have, need := live.GetLabels(), want.GetLabels()
 	same := func(key string) bool { return have[key] == need[key] }
-	isGroup := func(labels map[string]string) bool { return labels[names.LabelParentType] == names.ParentProxyGroup }
+	// Users name these fleets, so an equal name does not make them the same.
+	userNamed := func(labels map[string]string) bool {
+		return labels[names.LabelParentType] == names.ParentProxyGroup || labels[names.LabelParentType] == names.ParentRecorder
+	}
+	if owner := metav1.GetControllerOfNoCopy(want); owner != nil && have[names.LabelManaged] == "" && metav1.IsControlledBy(live, &metav1.ObjectMeta{UID: owner.UID}) {
+		return nil // Tailscale's operator marks a Recorder's parts by their owner alone.
+	}
 
 	sameParent := same(names.LabelParentType) && same(names.LabelParent) && same(names.LabelParentNamespace)
-	sameFleet := have[names.LabelFleet] != "" && same(names.LabelFleet) && isGroup(have) == isGroup(need)
+	sameFleet := have[names.LabelFleet] != "" && same(names.LabelFleet) && (same(names.LabelParentType) || !userNamed(have) && !userNamed(need))
 	if have[names.LabelManaged] == "true" && (sameParent || sameFleet) {
 		return nil
 	}
 	return &towlinev1.Problem{
-		Reason:  "NameInUse",
+		Reason:  ReasonNameInUse,
 		Message: fmt.Sprintf("%s %s/%s exists and belongs to something else: remove it, or choose another name", kind, live.GetNamespace(), live.GetName()),
 	}
 }

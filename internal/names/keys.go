@@ -56,6 +56,8 @@ const (
 	ParentNameserver = "nameserver"
 	ParentProxyGroup = "proxygroup"
 	ParentPeerRelay  = "peerrelay"
+	ParentRecorder   = "recorder"
+	ParentOperator   = "operator"
 )
 
 // Finalizers.
@@ -63,6 +65,7 @@ const (
 	Finalizer             = "tailscale.com/finalizer"
 	FinalizerGroupIngress = "tailscale.com/ingress-pg-finalizer"
 	FinalizerGroupService = "tailscale.com/service-pg-finalizer"
+	FinalizerAPIServer    = "tailscale.com/kube-apiserver-finalizer"
 	FinalizerExposure     = "towline.dev/cleanup"
 	// FinalizerTailnetSecret is on each Secret that a Tailnet names.
 	FinalizerTailnetSecret = "towline.dev/tailnet-credentials"
@@ -73,6 +76,9 @@ const (
 	LoadBalancerClass = "tailscale"
 	// IngressController is the controller that the IngressClass must name.
 	IngressController = "tailscale.com/ts-ingress"
+	// ImpersonatingAccount is the ServiceAccount that the chart allows to
+	// impersonate, and that all API server proxies in auth mode share.
+	ImpersonatingAccount = "kube-apiserver-auth-proxy"
 	// EventSource is the source of the operator's events.
 	EventSource = "tailscale-operator"
 	// EgressGate is the readiness gate on the Pods of an egress group.

@@ -19,12 +19,14 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/apiproxy"
 	"github.com/towline-k8s/towline/internal/controller/exposure"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/controller/grouppolicy"
 	"github.com/towline-k8s/towline/internal/controller/peerrelay"
 	"github.com/towline-k8s/towline/internal/controller/proxyclass"
 	"github.com/towline-k8s/towline/internal/controller/proxygroup"
+	"github.com/towline-k8s/towline/internal/controller/recorder"
 	"github.com/towline-k8s/towline/internal/controller/records"
 	"github.com/towline-k8s/towline/internal/controller/source"
 	"github.com/towline-k8s/towline/internal/controller/sweep"
@@ -117,6 +119,8 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 			DefaultLoadBalancer: s.Defaults.DefaultLoadBalancer,
 		}),
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
+		recorder.Setup(mgr, fleets),
+		apiproxy.Setup(mgr, fleets, s.APIProxy),
 		exposure.Setup(ctx, mgr, fleets, egresses, userSecrets),
 		source.Setup(ctx, mgr, fleets, egresses, s.Defaults),
 	)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/towline-k8s/towline/internal/controller/apiproxy"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/tailnet/headscale"
@@ -29,6 +30,7 @@ const (
 type Settings struct {
 	Fleets   fleet.Config
 	Defaults translate.Defaults
+	APIProxy apiproxy.Settings
 
 	// SweepInterval is 0 when nothing is to be swept.
 	SweepInterval time.Duration
@@ -98,6 +100,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 	}
 	env.install(&s.Fleets)
 	env.tenancy(&s)
+	s.APIProxy = env.apiProxy(s)
 	return s, errors.Join(env.faults...)
 }
 

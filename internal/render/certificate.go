@@ -23,6 +23,10 @@ func ParentOf(source towlinev1.Source) Parent {
 		parentType = names.ParentIngress
 	case towlinev1.SourceConnector:
 		parentType = names.ParentConnector
+	case towlinev1.SourceProxyGroup:
+		parentType = names.ParentProxyGroup
+	case towlinev1.SourceOperator:
+		parentType = names.ParentOperator
 	}
 	return Parent{Type: parentType, Namespace: source.Namespace, Name: source.Name, UID: source.UID}
 }

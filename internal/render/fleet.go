@@ -43,6 +43,10 @@ type Fleet struct {
 	Egress EgressMode
 	// Class is laid over the workload. It may be nil.
 	Class *tsv1.ProxyClass
+	// Impersonates runs the Pods as names.ImpersonatingAccount.
+	Impersonates bool
+	// Recorder, if set, runs Tailscale's recorder in place of the proxy.
+	Recorder *Recorder
 }
 
 // Parent is the user's object that a fleet or certificate exists for.
@@ -69,10 +73,13 @@ func (p Parent) Labels() map[string]string {
 }
 
 // Private reports whether the fleet serves one object, as devices of its own.
-func (f Fleet) Private() bool { return f.GroupType == "" && !f.IsRelay() }
+func (f Fleet) Private() bool { return f.GroupType == "" && !f.IsRelay() && f.Recorder == nil }
 
 // ConfigSecretName names the Secret that holds a replica's config.
 func (f Fleet) ConfigSecretName(ordinal int) string {
+	if f.Recorder != nil {
+		return names.Replica(f.Name+"-auth", ordinal)
+	}
 	if f.Private() {
 		return names.Replica(f.Name, ordinal)
 	}
@@ -127,7 +134,11 @@ func (f Fleet) Meta(name string) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{Name: name, Namespace: f.Namespace, Labels: f.labels()}
 	if !f.Private() && !f.IsRelay() {
 		owner := &metav1.ObjectMeta{Name: f.Parent.Name, UID: f.Parent.UID}
-		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, tsv1.GroupVersion.WithKind("ProxyGroup"))}
+		kind := "ProxyGroup"
+		if f.Recorder != nil {
+			kind, meta.Labels = "Recorder", merge(meta.Labels, f.recorderLabels())
+		}
+		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, tsv1.GroupVersion.WithKind(kind))}
 	}
 	return meta
 }
@@ -138,6 +149,9 @@ func (f Fleet) labels() map[string]string {
 
 // Selector selects the fleet's Pods. It is immutable in a StatefulSet.
 func (f Fleet) Selector() map[string]string {
+	if f.Recorder != nil {
+		return merge(f.Recorder.StatefulSet.Pod.Labels, f.recorderLabels())
+	}
 	if f.Private() {
 		return map[string]string{"app": string(f.Parent.UID)}
 	}

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"cmp"
+	"maps"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,9 +21,22 @@ var (
 	writeVerbs = []string{"get", "list", "watch", "patch", "update"}
 )
 
-// ServiceAccount is the fleet's own account.
+// Account names the ServiceAccount that the fleet's Pods run as.
+func (f Fleet) Account() string {
+	if f.Impersonates {
+		return names.ImpersonatingAccount
+	}
+	return f.ServiceAccount().Name
+}
+
+// ServiceAccount is the fleet's own account. One that impersonates does without it.
 func (f Fleet) ServiceAccount() *corev1.ServiceAccount {
-	return &corev1.ServiceAccount{ObjectMeta: f.Meta(f.Name)}
+	account := &corev1.ServiceAccount{ObjectMeta: f.Meta(f.Name)}
+	if f.Recorder != nil {
+		custom := f.Recorder.StatefulSet.Pod.ServiceAccount
+		account.Name, account.Annotations = cmp.Or(custom.Name, f.Name), maps.Clone(custom.Annotations)
+	}
+	return account
 }
 
 // Role lets the given replicas read Exposures, and use their own Secrets and
@@ -35,6 +50,9 @@ func (f Fleet) Role(ordinals []int) *rbacv1.Role {
 		if !f.Private() {
 			config = append(config, f.ConfigSecretName(ordinal))
 		}
+	}
+	if f.Recorder != nil {
+		return f.recorderRole(state)
 	}
 	role := &rbacv1.Role{
 		ObjectMeta: f.Meta(f.Name),
@@ -63,13 +81,16 @@ func Grant(namespace, fleet string, index int, issued, copied []string) *rbacv1.
 // has a colon, so none of them is another fleet's own Role.
 func GrantPrefix(fleet string) string { return fleet + ":certificates" }
 
-// Binding binds a Role to a fleet's ServiceAccount.
-func Binding(role *rbacv1.Role, fleet string) *rbacv1.RoleBinding {
-	return &rbacv1.RoleBinding{
+// Binding binds a Role to the ServiceAccounts of a fleet's Pods.
+func Binding(role *rbacv1.Role, accounts ...string) *rbacv1.RoleBinding {
+	binding := &rbacv1.RoleBinding{
 		ObjectMeta: *role.ObjectMeta.DeepCopy(),
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: role.Namespace, Name: fleet}},
 	}
+	for _, account := range accounts {
+		binding.Subjects = append(binding.Subjects, rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: role.Namespace, Name: account})
+	}
+	return binding
 }
 
 // allow adds a rule, unless there are no names: that would allow every object.

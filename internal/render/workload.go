@@ -37,6 +37,10 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 			},
 		},
 	}
+	if f.Recorder != nil {
+		f.runRecorder(set)
+		return set
+	}
 	if f.Private() {
 		set.Spec.ServiceName = f.Name
 		set.Spec.Template.Spec.PriorityClassName = f.PriorityClass
@@ -49,7 +53,7 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 
 func (f Fleet) pod() corev1.PodSpec {
 	return corev1.PodSpec{
-		ServiceAccountName:            f.Name,
+		ServiceAccountName:            f.Account(),
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(gracePeriod)),
 		Containers:                    []corev1.Container{f.container()},

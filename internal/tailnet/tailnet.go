@@ -36,10 +36,11 @@ type ControlPlane interface {
 	// Claim makes the claimant an owner of a shared address, creating it if
 	// need be. It writes only when owners, tags or ports differ. An address
 	// that no operator made, or that one holds exclusively, is left alone and
-	// gives a Foreign error.
+	// gives a Foreign error. Where the control plane has Services, so does
+	// any other's address for an exclusive claim.
 	Claim(ctx context.Context, claim Claim) (SharedAddress, error)
-	// Release removes one owner. The last owner deletes the address, and one
-	// that is no owner changes nothing.
+	// Release removes one owner, named as by Claim.OwnerKey. The last owner
+	// deletes the address, and one that is no owner changes nothing.
 	Release(ctx context.Context, name, owner string) error
 }
 
@@ -108,6 +109,8 @@ type Claim struct {
 	Name string
 	// Owner is the operator's ID.
 	Owner string
+	// Exclusive, unless it is zero, claims the whole address for one object.
+	Exclusive Holder
 	// Tags and TCPPorts are kept in order. With no TCPPorts the control plane
 	// checks no ports, which is what forwarding UDP needs.
 	Tags     []string
@@ -127,8 +130,8 @@ type SharedAddress struct {
 	Addresses []netip.Addr
 	Tags      []string
 	TCPPorts  []uint16
-	// Owners are the IDs of the operators that share it, in order of joining.
-	// It is empty for an address that cannot be shared.
+	// Owners has the OwnerKey of each claim on it, in order of joining. It is
+	// empty for an address that no operator made.
 	Owners []string
 }
 

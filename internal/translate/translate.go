@@ -55,6 +55,8 @@ const (
 	FormEgress       Form = "Egress"
 	FormGroupEgress  Form = "GroupEgress"
 	FormConnector    Form = "Connector"
+	// FormAPIServer is a ProxyGroup that serves the Kubernetes API itself.
+	FormAPIServer Form = "APIServer"
 )
 
 // Level grades a Finding.

@@ -114,7 +114,6 @@ func TestNotes(t *testing.T) {
 		"oauth: {clientId: id}": "create secret generic operator-oauth",
 		"operatorConfig: {image: {repository: tailscale/k8s-operator}}": "WARNING: operatorConfig.image.repository is ignored",
 		"proxyConfig: {image: {repo: tailscale/tailscale}}":             "WARNING: proxyConfig.image.repo is ignored",
-		"apiServerProxyConfig: {mode: true}":                            "WARNING: apiServerProxyConfig",
 	} {
 		if got := notes(t, values); !strings.Contains(got, want) {
 			t.Errorf("%s: the notes lack %q:\n%s", values, want, got)

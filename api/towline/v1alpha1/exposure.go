@@ -55,7 +55,7 @@ type ExposureSpec struct {
 }
 
 // SourceKind is the kind of a user's object.
-// +kubebuilder:validation:Enum=Service;Ingress;Connector
+// +kubebuilder:validation:Enum=Service;Ingress;Connector;ProxyGroup;Operator
 type SourceKind string
 
 // The kinds that are translated into Exposures.
@@ -63,6 +63,10 @@ const (
 	SourceService   SourceKind = "Service"
 	SourceIngress   SourceKind = "Ingress"
 	SourceConnector SourceKind = "Connector"
+	// SourceProxyGroup is a group of type kube-apiserver.
+	SourceProxyGroup SourceKind = "ProxyGroup"
+	// SourceOperator is no object: the operator's settings ask for the Exposure.
+	SourceOperator SourceKind = "Operator"
 )
 
 // Source identifies a user's object.
@@ -104,6 +108,8 @@ type Shared struct {
 	Address string `json:"address,omitempty"`
 	// Tags are the address's ACL tags, in the user's order.
 	Tags []string `json:"tags,omitempty"`
+	// Exclusive keeps every other cluster and source from sharing the address.
+	Exclusive bool `json:"exclusive,omitempty"`
 }
 
 // ExposureStatus is written by the operator, from the control plane and from

@@ -5,7 +5,9 @@ import corev1 "k8s.io/api/core/v1"
 // HTTP serves routes over HTTPS on port 443.
 type HTTP struct {
 	// Routes are matched by host, then by longest path, Exact before Prefix.
-	Routes []Route `json:"routes"`
+	Routes []Route `json:"routes,omitempty"`
+	// APIServer serves the cluster's own API in place of Routes.
+	APIServer APIServerMode `json:"apiServer,omitempty"`
 	// Plain says what port 80 does. Empty means that it is closed.
 	Plain PlainMode `json:"plain,omitempty"`
 	// Funnel also opens the site to the internet.
@@ -16,6 +18,17 @@ type HTTP struct {
 	// copies them in and lists the copies in the status.
 	TLSSecrets []string `json:"tlsSecrets,omitempty"`
 }
+
+// APIServerMode says whose credentials reach the Kubernetes API server.
+// +kubebuilder:validation:Enum=Impersonate;PassThrough
+type APIServerMode string
+
+const (
+	// APIServerImpersonate acts as the caller's tailnet identity.
+	APIServerImpersonate APIServerMode = "Impersonate"
+	// APIServerPassThrough sends the caller's own credentials and no others.
+	APIServerPassThrough APIServerMode = "PassThrough"
+)
 
 // PlainMode is what an HTTP site does on port 80.
 // +kubebuilder:validation:Enum=Serve;Redirect

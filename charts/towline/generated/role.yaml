@@ -92,6 +92,7 @@ rules:
   - peerrelays
   - proxyclasses
   - proxygroups
+  - recorders
   - tailnets
   verbs:
   - get
@@ -106,6 +107,7 @@ rules:
   - peerrelays/status
   - proxyclasses/status
   - proxygroups/status
+  - recorders/status
   - tailnets/status
   verbs:
   - patch
@@ -114,6 +116,7 @@ rules:
   resources:
   - dnsconfigs/finalizers
   - proxygroups/finalizers
+  - recorders/finalizers
   verbs:
   - update
 - apiGroups:
@@ -147,6 +150,12 @@ rules:
   - patch
   - update
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:

@@ -63,7 +63,7 @@ func claims(exposures []towlinev1.Exposure) []claim {
 		case e.DeletionTimestamp != nil:
 		case e.Spec.Egress != nil:
 			all = append(all, claim{cmp.Or(e.Spec.Egress.FQDN, siteAt[tailnetAddress{e.Spec.Tailnet, e.Spec.Egress.IP}]), egressPath, e})
-		case e.Spec.HTTP == nil || e.Spec.Device == nil:
+		case e.Spec.HTTP == nil || e.Spec.HTTP.APIServer != "" || e.Spec.Device == nil:
 		case e.Spec.HTTP.OnPodIP:
 			all = append(all, claim{e.Status.FQDN, answeringIngress, e})
 		default:

@@ -75,7 +75,7 @@ func (p *pass) claim(ctx context.Context, net *tailnet.Tailnet) (tailnet.SharedA
 	claim := p.wantedClaim()
 	key := fmt.Sprint(claim)
 	seen, found, _ := net.SeenAddresses.Get(ctx, claim.Name)
-	if found && slices.Contains(seen.Owners, claim.Owner) {
+	if found && slices.Contains(seen.Owners, claim.OwnerKey()) {
 		if slices.Equal(seen.Tags, claim.Tags) && slices.Equal(seen.TCPPorts, claim.TCPPorts) {
 			return seen, nil
 		}
@@ -108,6 +108,9 @@ func (p *pass) claim(ctx context.Context, net *tailnet.Tailnet) (tailnet.SharedA
 func (p *pass) wantedClaim() tailnet.Claim {
 	spec := p.exposure.Spec
 	claim := tailnet.Claim{Name: spec.Shared.Hostname, Owner: p.fleets.OperatorID, Tags: spec.Shared.Tags}
+	if spec.Shared.Exclusive {
+		claim.Exclusive = tailnet.Holder{Name: spec.Source.Name, UID: string(spec.Source.UID)}
+	}
 	if spec.HTTP != nil {
 		claim.TCPPorts = []uint16{443}
 		if spec.HTTP.Plain != "" {
@@ -135,6 +138,6 @@ func (p *pass) releaseAddress(ctx context.Context) error {
 	p.revokeRoute(ctx, net)
 	return p.fleets.Pacer.Do("release/"+e.Name, func() error {
 		defer net.SeenAddresses.Drop(e.Spec.Shared.Hostname)
-		return net.Release(ctx, e.Spec.Shared.Hostname, p.fleets.OperatorID)
+		return net.Release(ctx, e.Spec.Shared.Hostname, p.wantedClaim().OwnerKey())
 	})
 }

@@ -136,12 +136,16 @@ func (p *pass) note(problem *towlinev1.Problem) { p.problems = append(p.problems
 
 func privateFleet(e *towlinev1.Exposure) fleet.Spec {
 	return fleet.Spec{
-		Fleet:     render.Fleet{Name: e.Spec.Fleet, Parent: render.ParentOf(e.Spec.Source), Egress: egressMode(e)},
+		Fleet:     render.Fleet{Name: e.Spec.Fleet, Parent: render.ParentOf(e.Spec.Source), Egress: egressMode(e), Impersonates: impersonates(e)},
 		Hostnames: e.Spec.Device.Hostnames,
 		Tags:      e.Spec.Device.Tags,
 		Tailnet:   e.Spec.Tailnet,
 		ClassName: e.Spec.Device.ProxyClass,
 	}
+}
+
+func impersonates(e *towlinev1.Exposure) bool {
+	return e.Spec.HTTP != nil && e.Spec.HTTP.APIServer == towlinev1.APIServerImpersonate
 }
 
 func keptName(device *towlinev1.Device) string {

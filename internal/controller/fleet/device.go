@@ -51,6 +51,8 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 		l.Devices[ordinal] = Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired}
 		if observed.Report.Device.ID == id && observed.Domain() != "" {
 			l.Domain = observed.Domain()
+		} else if j.spec.Recorder != nil && device.Domain != "" {
+			l.Domain = device.Domain // A recorder writes no report.
 		}
 	})
 	switch {

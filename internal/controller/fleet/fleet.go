@@ -150,6 +150,9 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 	failures := []error{j.ensureRelayServices(ctx)}
 	for ordinal := range j.spec.Replicas {
 		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))
+		if j.spec.Recorder != nil && err == nil {
+			err = j.tendRecorder(ctx, ordinal, observed.At(ordinal))
+		}
 		problems, failures = append(problems, problem), append(failures, err)
 	}
 	failures = append(failures, j.ensureWorkload(ctx, observed), j.removeSurplus(ctx))

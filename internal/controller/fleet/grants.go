@@ -32,7 +32,7 @@ func (m *Manager) SetupGrants(mgr ctrl.Manager) error {
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Watches(&corev1.Secret{}, kube.EnqueueNamed(m.Namespace, certificateFleet)).
 		Watches(&rbacv1.Role{}, kube.EnqueueNamed(m.Namespace, grantFleet)).
-		Watches(&rbacv1.RoleBinding{}, kube.EnqueueNamed(m.Namespace, grantFleet)).
+		Watches(&rbacv1.RoleBinding{}, kube.EnqueueNamed(m.Namespace, m.Of)).
 		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 			return kube.Result(ctx, 0, m.grant(ctx, req.Name))
 		}))
@@ -47,6 +47,10 @@ func (m *Manager) grant(ctx context.Context, fleet string) error {
 	if err := m.client.List(ctx, &roles, client.MatchingFields{IndexFleet: fleet}, client.MatchingLabels{names.LabelPart: render.PartGrant}); err != nil {
 		return err
 	}
+	accounts, err := m.boundAccounts(ctx, fleet)
+	if err != nil {
+		return err
+	}
 	wanted, copies := sets.New[string](), sets.New[string]()
 	for i := range secrets.Items {
 		secret := &secrets.Items[i]
@@ -58,7 +62,7 @@ func (m *Manager) grant(ctx context.Context, fleet string) error {
 
 	for index, batch := range distribute(wanted, grantedByIndex(fleet, roles.Items)) {
 		role := render.Grant(m.Namespace, fleet, index, sets.List(batch.Difference(copies)), sets.List(batch.Intersection(copies)))
-		for _, part := range inOrder(role, render.Binding(role, fleet), batch.Len() > 0) {
+		for _, part := range inOrder(role, render.Binding(role, accounts...), batch.Len() > 0) {
 			var err error
 			if batch.Len() > 0 {
 				err = kube.Apply(ctx, m.client, part)

@@ -83,7 +83,13 @@ func (m *Manager) loadLedger(ctx context.Context, from client.Reader, fleet stri
 
 // open checks that the fleet's name is free, and starts its ledger.
 func (j *job) open(ctx context.Context) error {
-	for _, want := range []client.Object{j.spec.ServiceAccount(), j.spec.StatefulSet(), j.spec.Ledger()} {
+	parts := []client.Object{j.spec.StatefulSet(), j.spec.Ledger()}
+	if !j.spec.Impersonates {
+		parts = append(parts, j.spec.ServiceAccount())
+	} else if err := j.checkImpersonation(ctx); err != nil {
+		return err
+	}
+	for _, want := range parts {
 		live := want.DeepCopyObject().(client.Object)
 		if err := j.client.Get(ctx, client.ObjectKeyFromObject(want), live); client.IgnoreNotFound(err) != nil {
 			return err

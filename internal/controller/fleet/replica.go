@@ -33,8 +33,10 @@ func (s stored) nodeID() string {
 // ensureReplica makes a replica's Secrets and report, checks its device, and
 // gives it its config with a key if it needs one.
 func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) (*towlinev1.Problem, error) {
-	if err := j.ensureExists(ctx, "ConfigMap", j.spec.Report(ordinal), &corev1.ConfigMap{}); err != nil {
-		return nil, err
+	if j.spec.Recorder == nil {
+		if err := j.ensureExists(ctx, "ConfigMap", j.spec.Report(ordinal), &corev1.ConfigMap{}); err != nil {
+			return nil, err
+		}
 	}
 	s, err := j.ensureSecrets(ctx, ordinal)
 	if err != nil {
@@ -160,6 +162,9 @@ func (j *job) writeConfig(ctx context.Context, s stored, config wire.Config) err
 	after := s.configSecret.DeepCopy()
 	if err := config.WriteTo(after, j.spec.ConfigKeys()); err != nil {
 		return err
+	}
+	if j.spec.Recorder != nil {
+		offerToRecorder(after, config.Node.AuthKey)
 	}
 	if equality.Semantic.DeepEqual(s.configSecret, after) {
 		return nil

@@ -30,7 +30,11 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 		ordinals.Insert(replica.Ordinal)
 	}
 	role := j.spec.Role(sets.List(ordinals))
-	parts := []client.Object{j.spec.ServiceAccount(), role, render.Binding(role, j.spec.Name)}
+	accounts, err := j.ensureAccounts(ctx, observed)
+	if err != nil {
+		return err
+	}
+	parts := []client.Object{role, render.Binding(role, accounts...)}
 	if j.spec.Private() {
 		parts = append(parts, j.spec.HeadlessService())
 	}

@@ -53,7 +53,7 @@ func (r *reconciler) sync(ctx context.Context, group *tsv1.ProxyGroup) (*towline
 	if group.DeletionTimestamp != nil {
 		return nil, r.fleets.Teardown(ctx, r.spec(group), "")
 	}
-	if err := validate(group); err != nil {
+	if err := cmp.Or(validate(group), r.validateClass(ctx, group)); err != nil {
 		return nil, err
 	}
 	if err := kube.AddFinalizer(ctx, r.client, group, names.Finalizer); err != nil {
@@ -65,9 +65,10 @@ func (r *reconciler) sync(ctx context.Context, group *tsv1.ProxyGroup) (*towline
 func (r *reconciler) spec(group *tsv1.ProxyGroup) fleet.Spec {
 	spec := fleet.Spec{
 		Fleet: render.Fleet{
-			Name:      group.Name,
-			Parent:    render.Parent{Type: names.ParentProxyGroup, Name: group.Name, UID: group.UID},
-			GroupType: group.Spec.Type,
+			Name:         group.Name,
+			Parent:       render.Parent{Type: names.ParentProxyGroup, Name: group.Name, UID: group.UID},
+			GroupType:    group.Spec.Type,
+			Impersonates: impersonates(group),
 		},
 		Tags:      group.Spec.Tags,
 		Tailnet:   group.Spec.Tailnet,
@@ -95,8 +96,8 @@ func validate(group *tsv1.ProxyGroup) error {
 	var fault string
 	last := hostname(group, max(fleet.GroupSize(group)-1, 0))
 	switch {
-	case group.Spec.Type == tsv1.ProxyGroupTypeKubeAPIServer:
-		fault = "this release has no API server proxy: use a group of type ingress or egress"
+	case group.Name == names.ImpersonatingAccount && !impersonates(group):
+		fault = "this name is kept for the ServiceAccount that may impersonate: re-create the group under another name"
 	case len(group.Name) > names.MaxFleet || strings.Contains(group.Name, "."):
 		fault = fmt.Sprintf("the name must have at most %d characters and no dot, as it names a StatefulSet: re-create the group under such a name", names.MaxFleet)
 	case fleet.GroupSize(group) > maxReplicas:

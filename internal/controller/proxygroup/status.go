@@ -26,6 +26,9 @@ func (r *reconciler) report(ctx context.Context, group *tsv1.ProxyGroup, problem
 	}
 	running := observed.Running()
 	ready := readyCondition(len(running), desired, problem)
+	if ready.Status == metav1.ConditionTrue && group.Spec.Type == tsv1.ProxyGroupTypeKubeAPIServer {
+		ready = awaitAPIServer(group, ready)
+	}
 
 	if problem == nil || problem.Severity == towlinev1.Waiting {
 		r.events.Set(group)
@@ -78,7 +81,7 @@ func readyCondition(running, desired int, problem *towlinev1.Problem) metav1.Con
 	}
 	switch {
 	case problem == nil, problem.Severity == towlinev1.Notice:
-	case problem.Reason == tsv1.ReasonProxyGroupInvalid:
+	case problem.Reason == tsv1.ReasonProxyGroupInvalid, problem.Reason == fleet.ReasonCannotImpersonate:
 		return notReady(tsv1.ReasonProxyGroupInvalid, problem.Message)
 	case problem.Reason == fleet.ReasonTailnetUnavailable:
 		return notReady(tsv1.ReasonProxyGroupTailnetUnavailable, problem.Message)

@@ -1,7 +1,7 @@
-// Package source follows users' Services, Ingresses and Connectors. It keeps
-// one Exposure for each, and shows that Exposure's status on the object. The
-// kinds differ only in how they translate and report: moves, renames and
-// cleanup are the same for all.
+// Package source follows users' Services, Ingresses, Connectors and
+// kube-apiserver ProxyGroups. It keeps one Exposure for each, and shows that
+// Exposure's status on the object. The kinds differ only in how they translate
+// and report: moves, renames and cleanup are the same for all.
 package source
 
 import (
@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/egress"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
@@ -22,8 +23,14 @@ import (
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
-// finalizers are all that Towline, or Tailscale's operator before it, puts on a source.
-var finalizers = []string{names.Finalizer, names.FinalizerGroupIngress, names.FinalizerGroupService}
+// finalizersOf gives all that Towline, or Tailscale's operator before it, puts
+// on a source for its Exposures. A ProxyGroup's other finalizer is its fleet's.
+func finalizersOf(obj client.Object) []string {
+	if _, isGroup := obj.(*tsv1.ProxyGroup); isGroup {
+		return []string{names.FinalizerAPIServer}
+	}
+	return []string{names.Finalizer, names.FinalizerGroupIngress, names.FinalizerGroupService}
+}
 
 // shared is what the reconcilers of all kinds have in common.
 type shared struct {
@@ -166,12 +173,12 @@ func (s *shared) follow(ctx context.Context, e *towlinev1.Exposure, cluster *cac
 
 // release removes the finalizers that the object no longer needs.
 func (r *reconciler[T]) release(ctx context.Context, obj T, o outcome) error {
-	unneeded := finalizers
+	unneeded := finalizersOf(obj)
 	switch {
 	case len(o.retired) > 0, o.Form != translate.FormNone && o.Spec == nil:
 		return nil
 	case o.Spec != nil:
-		unneeded = slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == finalizerFor(o.Form) })
+		unneeded = slices.DeleteFunc(unneeded, func(f string) bool { return f == finalizerFor(o.Form) })
 	}
 	// An Exposure that the cache does not show yet is retired when it appears.
 	return kube.RemoveFinalizers(ctx, r.client, obj, unneeded...)
@@ -183,12 +190,14 @@ func finalizerFor(form translate.Form) string {
 		return names.FinalizerGroupIngress
 	case translate.FormGroupService:
 		return names.FinalizerGroupService
+	case translate.FormAPIServer:
+		return names.FinalizerAPIServer
 	}
 	return names.Finalizer
 }
 
 func holdsFinalizer(obj client.Object) bool {
-	return slices.ContainsFunc(obj.GetFinalizers(), func(f string) bool { return slices.Contains(finalizers, f) })
+	return slices.ContainsFunc(obj.GetFinalizers(), func(f string) bool { return slices.Contains(finalizersOf(obj), f) })
 }
 
 // keepsDevice reports whether a retired device stays. One that makes way for

@@ -76,9 +76,12 @@ func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *
 		return s.awaitHandover(ctx, want.Spec)
 	case live == nil:
 	case !sameObject(live.Spec.Source, want.Spec.Source):
-		reason := "InvalidIngressConfiguration"
-		if form != translate.FormGroupIngress {
-			reason = tsv1.ReasonIngressSvcInvalid
+		reason := tsv1.ReasonIngressSvcInvalid
+		switch form {
+		case translate.FormGroupIngress:
+			reason = translate.ReasonInvalidIngress
+		case translate.FormAPIServer:
+			reason = tsv1.ReasonKubeAPIServerProxyInvalid
 		}
 		return &towlinev1.Problem{Reason: reason, Message: fmt.Sprintf(
 			"the name %q is in use by %s, which had it first: choose another hostname, or remove that one", strings.Join(hostnames(want.Spec), ","), live.Spec.Source)}, nil

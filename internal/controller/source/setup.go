@@ -61,6 +61,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 			b.Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(s.client, services, indexGroup, client.Object.GetName))
 		}),
 		start(mgr, s, towlinev1.SourceConnector, &tsv1.Connector{}, connectorKind{s}, func(*builder.Builder) {}),
+		start(mgr, s, towlinev1.SourceProxyGroup, &tsv1.ProxyGroup{}, apiServerKind{s}, func(b *builder.Builder) { b.Named("kube-apiserver") }),
 	)
 }
 

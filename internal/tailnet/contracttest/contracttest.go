@@ -57,6 +57,7 @@ func Run(t *testing.T, start func(*testing.T) Tailnet) {
 		{"a claim creates and follows edits", claimLifecycle},
 		{"clusters share an address", either(sharedOwnership, sharedByPinning)},
 		{"a foreign address is left alone", either(foreignAddress, foreignRoute)},
+		{"an exclusive claim has one holder", either(exclusiveClaim, exclusiveLifecycle)},
 		{"a device's name cannot be claimed", nameOfDevice},
 		{"concurrent claims all hold", concurrentClaims},
 		{"a cancelled call fails with a typed error", cancelled},

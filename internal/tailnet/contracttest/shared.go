@@ -81,6 +81,40 @@ func foreignAddress(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
 	wantEqual(t, "foreign address", sharedAddresses(t, cp), before)
 }
 
+// exclusiveLifecycle is all that holds where the control plane stores no owners.
+func exclusiveLifecycle(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
+	claim := claimBy("a")
+	claim.Exclusive = tailnet.Holder{Name: "api", UID: "1"}
+	got, err := cp.Claim(t.Context(), claim)
+	succeed(t, err)
+	wantEqual(t, "owners", got.Owners, []string{claim.OwnerKey()})
+	succeed(t, cp.Release(t.Context(), site, claim.OwnerKey()))
+	wantEqual(t, "listing after release", sharedAddresses(t, cp), nil)
+}
+
+func exclusiveClaim(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
+	shared, claim, namesake := claimBy("a"), claimBy("a"), claimBy("a")
+	claim.Exclusive, namesake.Exclusive = tailnet.Holder{Name: "api", UID: "1"}, tailnet.Holder{Name: "api", UID: "2"}
+	want, err := cp.Claim(t.Context(), claim)
+	succeed(t, err)
+	wantEqual(t, "owners", want.Owners, []string{claim.OwnerKey()})
+	claimAndExpect(t, net.Connect(t), claim, want)
+
+	for _, other := range []tailnet.Claim{shared, claimBy("b"), namesake} {
+		_, err := cp.Claim(t.Context(), other)
+		wantKind(t, err, tailnet.Foreign)
+		succeed(t, cp.Release(t.Context(), site, other.OwnerKey()))
+	}
+	wantEqual(t, "after the others' tries", sharedAddresses(t, cp), []tailnet.SharedAddress{want})
+	succeed(t, cp.Release(t.Context(), site, claim.OwnerKey()))
+	wantEqual(t, "listing after release", sharedAddresses(t, cp), nil)
+
+	_, err = cp.Claim(t.Context(), shared)
+	succeed(t, err)
+	_, err = cp.Claim(t.Context(), claim)
+	wantKind(t, err, tailnet.Foreign)
+}
+
 func nameOfDevice(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
 	id := net.AddDevice(t, site)
 	_, err := cp.Claim(t.Context(), claimBy("a"))

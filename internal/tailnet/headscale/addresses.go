@@ -61,8 +61,8 @@ func (c *Client) Claim(ctx context.Context, claim tailnet.Claim) (tailnet.Shared
 		address.Addresses = []netip.Addr{addr}
 	}
 	address.Name, address.Tags, address.TCPPorts = claim.Name, claim.Tags, claim.TCPPorts
-	if !slices.Contains(address.Owners, claim.Owner) {
-		address.Owners = append(slices.Clip(address.Owners), claim.Owner)
+	if !slices.Contains(address.Owners, claim.OwnerKey()) {
+		address.Owners = append(slices.Clip(address.Owners), claim.OwnerKey())
 	}
 	if c.claims.byName == nil {
 		c.claims.byName = map[string]tailnet.SharedAddress{}

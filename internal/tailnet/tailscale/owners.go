@@ -1,6 +1,7 @@
 package tailscale
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -26,6 +27,7 @@ var (
 	errNoOwners   = errors.New("it exists and no Kubernetes operator made it")
 	errUnreadable = errors.New("its annotation " + ownerAnnotation + " is unreadable")
 	errExclusive  = errors.New("a kube-apiserver ProxyGroup holds it exclusively")
+	errShared     = errors.New("it has other owners, and a kube-apiserver ProxyGroup must be the only one")
 )
 
 // service is a Tailscale Service.
@@ -63,17 +65,44 @@ func (s *service) MarshalJSON() ([]byte, error) {
 
 // owner is one entry of the owner annotation.
 type owner struct {
-	id string
+	// id is the OwnerKey of its claim.
+	id        string
+	exclusive bool
 	// entry is its JSON, kept as its writer left it.
 	entry string
 }
 
-func newOwner(id string) owner {
-	quoted, _ := json.Marshal(id) // A string always encodes.
-	return owner{id: id, entry: `{"operatorID":` + string(quoted) + `}`}
+// ownerRef is the JSON of an owner.
+type ownerRef struct {
+	OperatorID string       `json:"operatorID"`
+	Resource   *resourceRef `json:"resource,omitempty"`
 }
 
-// owners lists who shares the Service, or says why nobody may.
+type resourceRef struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+func newOwner(claim tailnet.Claim) owner {
+	ref := ownerRef{OperatorID: claim.Owner}
+	if claim.IsExclusive() {
+		ref.Resource = &resourceRef{Kind: "ProxyGroup", Name: claim.Exclusive.Name, UID: claim.Exclusive.UID}
+	}
+	entry, _ := json.Marshal(ref) // Strings always encode.
+	return ref.owner(entry)
+}
+
+func (ref ownerRef) owner(entry []byte) owner {
+	claim := tailnet.Claim{Owner: ref.OperatorID}
+	if ref.Resource != nil {
+		// An entry without a UID is still exclusive, and no claim of ours matches it.
+		claim.Exclusive.UID = cmp.Or(ref.Resource.UID, "unknown")
+	}
+	return owner{id: claim.OwnerKey(), exclusive: claim.IsExclusive(), entry: string(entry)}
+}
+
+// owners lists who holds the Service, or says why no operator may.
 func (s *service) owners() ([]owner, error) {
 	text := strings.TrimSpace(s.Annotations[ownerAnnotation])
 	if text == "" {
@@ -91,17 +120,11 @@ func (s *service) owners() ([]owner, error) {
 	}
 	owners := make([]owner, len(value.OwnerRefs))
 	for i, entry := range value.OwnerRefs {
-		var ref struct {
-			OperatorID string    `json:"operatorID"`
-			Resource   *struct{} `json:"resource"`
-		}
+		var ref ownerRef
 		if json.Unmarshal(entry, &ref) != nil || ref.OperatorID == "" {
 			return nil, errUnreadable
 		}
-		if ref.Resource != nil {
-			return nil, errExclusive
-		}
-		owners[i] = owner{id: ref.OperatorID, entry: string(entry)}
+		owners[i] = ref.owner(entry)
 	}
 	return owners, nil
 }
@@ -133,9 +156,18 @@ func planClaim(current *service, claim tailnet.Claim) (*service, error) {
 			return nil, err
 		}
 	}
+	for _, other := range owners {
+		switch {
+		case other.id == claim.OwnerKey():
+		case other.exclusive:
+			return nil, errExclusive
+		case claim.IsExclusive():
+			return nil, errShared
+		}
+	}
 	ports := portList(claim.TCPPorts)
-	if !slices.ContainsFunc(owners, hasID(claim.Owner)) {
-		owners = append(owners, newOwner(claim.Owner))
+	if !slices.ContainsFunc(owners, hasID(claim.OwnerKey())) {
+		owners = append(owners, newOwner(claim))
 	} else if slices.Equal(current.Tags, claim.Tags) && slices.Equal(current.Ports, ports) {
 		return nil, nil
 	}
@@ -175,7 +207,7 @@ func (s *service) convert() tailnet.SharedAddress {
 			address.TCPPorts = append(address.TCPPorts, uint16(port))
 		}
 	}
-	owners, _ := s.owners() // A Service that cannot be shared has none.
+	owners, _ := s.owners() // A Service that no operator made has none.
 	for _, o := range owners {
 		address.Owners = append(address.Owners, o.id)
 	}

@@ -70,13 +70,26 @@ func TestOwnerAnnotation(t *testing.T) {
 			if annotationOf(released) != tt.released || deleted != tt.deleted {
 				t.Errorf("release gives %q, %v; want %q, %v", annotationOf(released), deleted, tt.released, tt.deleted)
 			}
-			if owners := current.convert().Owners; (len(owners) == 0) != (tt.foreign != nil) {
+			if owners := current.convert().Owners; (len(owners) == 0) != (tt.foreign != nil && !errors.Is(tt.foreign, errExclusive)) {
 				t.Errorf("listed owners are %q", owners)
 			}
 			if annotationOf(current) != tt.annotation {
 				t.Error("planning changed its input")
 			}
 		})
+	}
+}
+
+func TestExclusiveOwnerAnnotation(t *testing.T) {
+	claim := ourClaim
+	claim.Exclusive = tailnet.Holder{Name: "api", UID: "1"}
+	const want = `{"ownerRefs":[{"operatorID":"nUS","resource":{"kind":"ProxyGroup","name":"api","uid":"1"}}]}`
+	if made, err := planClaim(nil, claim); err != nil || annotationOf(made) != want {
+		t.Errorf("got %q, %v; want %q", annotationOf(made), err, want)
+	}
+	claim.Exclusive.Name = "only-a-hint"
+	if _, err := planClaim(ownedBy(want), claim); err != nil {
+		t.Errorf("the holder's UID under another name: %v", err)
 	}
 }
 

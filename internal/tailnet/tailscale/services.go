@@ -98,7 +98,7 @@ func (c *Client) claim(ctx context.Context, action string, claim tailnet.Claim) 
 		switch {
 		case putErr != nil && current == nil:
 			return nil, putErr
-		case putErr == nil && current != nil && slices.Contains(current.convert().Owners, claim.Owner):
+		case putErr == nil && current != nil && slices.Contains(current.convert().Owners, claim.OwnerKey()):
 			return current, nil
 		}
 	}

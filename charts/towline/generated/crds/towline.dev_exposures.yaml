@@ -176,6 +176,13 @@ spec:
               http:
                 description: HTTP serves routes over HTTPS on port 443.
                 properties:
+                  apiServer:
+                    description: APIServer serves the cluster's own API in place of
+                      Routes.
+                    enum:
+                    - Impersonate
+                    - PassThrough
+                    type: string
                   funnel:
                     description: Funnel also opens the site to the internet.
                     type: boolean
@@ -254,8 +261,6 @@ spec:
                     items:
                       type: string
                     type: array
-                required:
-                - routes
                 type: object
               router:
                 description: Router makes each device a subnet router, exit node or
@@ -306,6 +311,8 @@ spec:
                     - Service
                     - Ingress
                     - Connector
+                    - ProxyGroup
+                    - Operator
                     type: string
                   name:
                     type: string

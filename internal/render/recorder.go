@@ -1,0 +1,129 @@
+package render
+
+import (
+	"cmp"
+	"path"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+const (
+	// RecorderAuthKey is the key of a recorder's auth Secret that holds its auth key.
+	RecorderAuthKey = "authkey"
+	// RecorderImage is of the same release as the Tailscale library.
+	RecorderImage = "tailscale/tsrecorder:v1.102.5"
+
+	recorderKeyDir  = "/etc/tailscaled"
+	recorderDataDir = "/data"
+)
+
+// Recorder describes a fleet that runs Tailscale's recorder. That takes its
+// settings from the Pod, where a proxy takes them from its config.
+type Recorder struct {
+	tsv1.RecorderSpec
+	LoginServer string
+	LogUpload   bool
+}
+
+func (f Fleet) recorderLabels() map[string]string {
+	return map[string]string{
+		"app.kubernetes.io/name":       "recorder",
+		"app.kubernetes.io/instance":   f.Name,
+		"app.kubernetes.io/managed-by": "tailscale-operator",
+	}
+}
+
+// runRecorder turns a proxy's workload into a recorder's. The Pod keeps the
+// proxy's security settings unless the Recorder replaces them.
+func (f Fleet) runRecorder(set *appsv1.StatefulSet) {
+	over := f.Recorder.StatefulSet.DeepCopy()
+	set.Labels, set.Annotations = merge(over.Labels, set.Labels), over.Annotations
+	template := &set.Spec.Template
+	template.Labels, template.Annotations = merge(template.Labels, f.labels()), over.Pod.Annotations
+
+	pod := &template.Spec
+	pod.TerminationGracePeriodSeconds = nil
+	pod.ImagePullSecrets, pod.NodeSelector = over.Pod.ImagePullSecrets, over.Pod.NodeSelector
+	pod.Affinity, pod.Tolerations = over.Pod.Affinity, over.Pod.Tolerations
+	pod.SecurityContext.Sysctls = nil
+	if c := over.Pod.Container.SecurityContext; c != nil && c.RunAsUser != nil && *c.RunAsUser == 0 {
+		pod.SecurityContext.RunAsNonRoot = nil
+	}
+	pod.SecurityContext = cmp.Or(over.Pod.SecurityContext, pod.SecurityContext)
+
+	base, custom := pod.Containers[0], over.Pod.Container
+	base.SecurityContext.ReadOnlyRootFilesystem = nil // The image is not ours, nor is the choice of where it writes.
+	recorder := corev1.Container{
+		Name:            "recorder",
+		Image:           cmp.Or(custom.Image, RecorderImage),
+		ImagePullPolicy: custom.ImagePullPolicy,
+		Command:         []string{"/tsrecorder"},
+		Env:             f.recorderEnv(),
+		Resources:       custom.Resources,
+		SecurityContext: cmp.Or(custom.SecurityContext, base.SecurityContext),
+		VolumeMounts:    append(base.VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: recorderDataDir}),
+	}
+	if s3 := f.Recorder.Storage.S3; s3 != nil && s3.Credentials.Secret.Name != "" {
+		secret := corev1.LocalObjectReference{Name: s3.Credentials.Secret.Name}
+		recorder.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: secret}}}
+	}
+	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	for ordinal := range f.Replicas {
+		volume := "authkey-" + strconv.Itoa(ordinal)
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+			SecretName: f.ConfigSecretName(ordinal),
+			Items:      []corev1.KeyToPath{{Key: RecorderAuthKey, Path: RecorderAuthKey}},
+		}}})
+		recorder.VolumeMounts = append(recorder.VolumeMounts,
+			corev1.VolumeMount{Name: volume, MountPath: path.Join(recorderKeyDir, names.Replica(f.Name, ordinal)), ReadOnly: true})
+	}
+	pod.Containers = []corev1.Container{recorder}
+}
+
+func (f Fleet) recorderEnv() []corev1.EnvVar {
+	const pod = "$(" + wire.EnvPodName + ")"
+	env := []corev1.EnvVar{fromField(wire.EnvPodName, "metadata.name"), fromField(wire.EnvPodUID, "metadata.uid")}
+	set := func(name, value string) {
+		if value != "" {
+			env = append(env, corev1.EnvVar{Name: name, Value: value})
+		}
+	}
+	set("HOME", "/tmp") // A user other than root can write nowhere else.
+	set("TS_AUTHKEY_FILE", path.Join(recorderKeyDir, pod, RecorderAuthKey))
+	set("TS_STATE", "kube:"+pod)
+	set("TSRECORDER_HOSTNAME", pod)
+	set("TSRECORDER_LOGIN_SERVER", f.Recorder.LoginServer)
+	if s3 := f.Recorder.Storage.S3; s3 != nil {
+		set("TSRECORDER_DST", "s3://"+s3.Endpoint)
+		set("TSRECORDER_BUCKET", s3.Bucket)
+	} else {
+		set("TSRECORDER_DST", path.Join(recorderDataDir, "recordings"))
+	}
+	if f.Recorder.EnableUI {
+		set("TSRECORDER_UI", "true")
+	}
+	if !f.Recorder.LogUpload {
+		set("TS_NO_LOGS_NO_SUPPORT", "true")
+	}
+	for _, custom := range f.Recorder.StatefulSet.Pod.Container.Env {
+		env = append(env, corev1.EnvVar{Name: custom.Name, Value: custom.Value})
+	}
+	return lastByName(env, func(e corev1.EnvVar) string { return e.Name })
+}
+
+// recorderRole lets recorders keep their state, and record events about doing so.
+func (f Fleet) recorderRole(stateSecrets []string) *rbacv1.Role {
+	role := &rbacv1.Role{
+		ObjectMeta: f.Meta(f.Name),
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"get", "create", "patch"}}},
+	}
+	allow(role, "secrets", stateSecrets, []string{"get", "patch", "update"})
+	return role
+}

@@ -1,0 +1,20 @@
+package tailnet
+
+// Holder is the ProxyGroup that an exclusive claim is for.
+type Holder struct {
+	// Name is a hint for people. The UID decides.
+	Name string
+	UID  string
+}
+
+// IsExclusive reports whether the claim must be the address's only one.
+func (c Claim) IsExclusive() bool { return c.Exclusive.UID != "" }
+
+// OwnerKey tells the claimant from every other: it is the operator's ID, and
+// for an exclusive claim also a slash and the holder's UID.
+func (c Claim) OwnerKey() string {
+	if c.IsExclusive() {
+		return c.Owner + "/" + c.Exclusive.UID
+	}
+	return c.Owner
+}
