@@ -31,6 +31,7 @@ const (
 
 // cluster is the proxy's narrow view of the API server.
 type cluster struct {
+	config    *rest.Config
 	namespace string
 	core      corev1client.CoreV1Interface
 	exposures rest.Interface
@@ -60,7 +61,7 @@ func connect(config *rest.Config, namespace string) (*cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client for Exposures: %w", err)
 	}
-	return &cluster{namespace: namespace, core: core, exposures: exposures, certificates: second.Secrets(namespace)}, nil
+	return &cluster{config: config, namespace: namespace, core: core, exposures: exposures, certificates: second.Secrets(namespace)}, nil
 }
 
 // awaitSecret reads a Secret, waiting until it exists and may be read.

@@ -61,7 +61,7 @@ type httpJob struct {
 }
 
 func newHTTPJob(p *replica, e *towlinev1.Exposure, later func(time.Duration)) *httpJob {
-	return &httpJob{
+	j := &httpJob{
 		replica:    p,
 		name:       e.Name,
 		service:    serviceName(e),
@@ -70,6 +70,11 @@ func newHTTPJob(p *replica, e *towlinev1.Exposure, later func(time.Duration)) *h
 		generation: -1,
 		listeners:  map[netip.AddrPort]net.Listener{},
 	}
+	if e.Spec.HTTP.APIServer != "" {
+		j.site = p.web.NewHandlerSite(e.Name, p.certs.GetCertificate(e.Name), j.serveAPI)
+		_, _ = p.apiServer() // This starts its counters. Requests show a failure.
+	}
+	return j
 }
 
 func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {

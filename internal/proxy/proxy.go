@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/proxy/apiserver"
 	"github.com/towline-k8s/towline/internal/proxy/certs"
 	"github.com/towline-k8s/towline/internal/proxy/egress"
 	"github.com/towline-k8s/towline/internal/proxy/health"
@@ -59,7 +60,9 @@ type replica struct {
 	web    *l7.Proxy
 	certs  *certs.Manager
 	egress *egress.Server
-	names  *nameService
+	// apiServer makes the API server proxy when it is first needed.
+	apiServer func() (*apiserver.Proxy, error)
+	names     *nameService
 
 	reconciler *reconciler
 	replicas   atomic.Int32
@@ -89,6 +92,7 @@ func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *c
 	p.metrics = newMetrics(p)
 	p.names = &nameService{replica: p}
 	p.reconciler = newReconciler(p)
+	p.apiServer = sync.OnceValues(p.newAPIServer)
 
 	p.web = l7.New(l7.Options{Log: log, Observe: p.metrics.request, Accepted: p.metrics.exposures.Accepted})
 	p.flows = l4.NewEngine(l4.Options{Permit: opts.network.permit, Scale: opts.Scale, Observer: p.metrics.flow, Meter: p.metrics.exposures.Flows})

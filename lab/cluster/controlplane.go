@@ -56,6 +56,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		"--service-account-key-file="+c.statePath(signingKeyFile),
 		"--service-account-signing-key-file="+c.statePath(signingKeyFile),
 		"--allow-privileged",
+		"--kubelet-preferred-address-types=InternalIP",
 		"--audit-policy-file="+c.statePath(auditPolicyFile),
 		"--audit-log-path="+c.auditLog(),
 		"--audit-log-maxsize=100000", // in megabytes: a mark is an offset, so the log must not rotate

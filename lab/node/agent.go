@@ -63,7 +63,7 @@ func Start(ctx context.Context, cfg Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{a.writeSharedFiles, a.serveDNS, a.watch, a.registerNodes} {
+	for _, step := range []func(context.Context) error{a.writeSharedFiles, a.serveDNS, a.serveKubelet, a.watch, a.registerNodes} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the node agent: %w", err), a.Close())
 		}

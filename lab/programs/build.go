@@ -24,6 +24,7 @@ var (
 	Tailscale  = Pinned("tailscale", "lab/programs/tailscale", "tailscale.com/cmd/tailscale")
 	Towline    = Local("towline", "./cmd/towline")
 	App        = Local("lab-app", "./lab/app/cmd")
+	Recorder   = Local("lab-recorder", "./lab/recorder/cmd")
 )
 
 // Pinned is a package at the version that a module in the checkout requires. It is built again only

@@ -35,6 +35,10 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	x.record.Caller, x.callerHeaders = c.identify(r.Context())
 
+	if c.site.handler != nil {
+		x.delegate(c.site.handler)
+		return
+	}
 	t := c.site.table.Load()
 	route, refused := x.route(t)
 	switch {

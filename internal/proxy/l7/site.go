@@ -51,6 +51,7 @@ type Site struct {
 	name    string
 	proxy   *Proxy
 	tls     *tls.Config
+	handler Handler
 	table   atomic.Pointer[table]
 	removed atomic.Bool
 }

@@ -97,6 +97,11 @@ func (p *Process) Terminate(ctx context.Context) {
 
 // Exec runs another command in the container and returns its combined output.
 func (p *Process) Exec(ctx context.Context, argv []string) ([]byte, error) {
+	return p.Command(ctx, argv).CombinedOutput()
+}
+
+// Command returns a command that runs in the container.
+func (p *Process) Command(ctx context.Context, argv []string) *exec.Cmd {
 	enter := []string{"--target", strconv.Itoa(p.PID()), "--mount", "--pid", "--net", "--uts", "--ipc", "--root", "--wd", "--"}
 	cmd := exec.CommandContext(ctx, p.runtime.nsenter, slices.Concat(enter, p.runtime.become(p.spec.User), argv)...)
 	cmd.Env = append([]string{}, p.spec.Env...)
@@ -104,7 +109,7 @@ func (p *Process) Exec(ctx context.Context, argv []string) ([]byte, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
-	return cmd.CombinedOutput()
+	return cmd
 }
 
 func (p *Process) poll(ctx context.Context, reached func() bool) {

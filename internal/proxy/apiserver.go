@@ -1,0 +1,36 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+
+	"github.com/towline-k8s/towline/internal/proxy/apiserver"
+)
+
+func (p *replica) newAPIServer() (*apiserver.Proxy, error) {
+	return apiserver.New(apiserver.Options{
+		Config:  p.cluster.config,
+		Metrics: p.metrics.registry,
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			recorder, err := netip.ParseAddrPort(address)
+			if err != nil {
+				return nil, err
+			}
+			return p.node.Dial(ctx, network, recorder)
+		},
+	})
+}
+
+// serveAPI looks the caller up for each request, so that a change of policy
+// applies to open connections too.
+func (j *httpJob) serveAPI(w http.ResponseWriter, r *http.Request, source netip.AddrPort) {
+	api, err := j.apiServer()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	who, _ := j.node.WhoIs(source, j.service) // It is nil for an unknown caller, who is refused.
+	api.Serve(w, r, j.spec.Load().APIServer, who)
+}
