@@ -123,7 +123,6 @@ rules:
   - tailscale.com
   resources:
   - proxygrouppolicies
-  - recorders
   verbs:
   - get
   - list

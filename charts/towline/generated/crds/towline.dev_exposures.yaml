@@ -286,6 +286,10 @@ spec:
                     description: Address pins the IPv4 address, on a control plane
                       without Services.
                     type: string
+                  exclusive:
+                    description: Exclusive keeps every other cluster and source from
+                      sharing the address.
+                    type: boolean
                   hostname:
                     description: Hostname is the first label of the address's DNS
                       name.
