@@ -24,6 +24,7 @@ import (
 const (
 	serviceTypeEgress = "egress"
 	healthPortName    = "tailscale-health-check"
+	recordsFinalizer  = "tailscale.com/dns-records-reconciler"
 	unnamedPortName   = "tailscale-unnamed"
 )
 
@@ -66,6 +67,12 @@ func (m *Manager) ensureService(ctx context.Context, e *towlinev1.Exposure) (*co
 		return nil, err
 	}
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: serviceName(source)}}
+	for i := range services {
+		// Records need no finalizer here, and nothing else would release this one.
+		if err := kube.RemoveFinalizers(ctx, m.client, &services[i], recordsFinalizer); err != nil {
+			return nil, err
+		}
+	}
 	if len(services) > 0 {
 		svc = &services[0]
 		for _, stale := range services[1:] {
