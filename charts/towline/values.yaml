@@ -59,6 +59,26 @@ sweepInterval: ""
 # Send the proxies' logs to Tailscale's log service.
 logUpload: false
 
+# Have the proxies log each request, TCP connection and UDP flow with its
+# tailnet caller. The annotation towline.dev/access-log on a ProxyClass beats this.
+accessLog: false
+
+# The first two need the Prometheus operator's CRDs. Give each the labels that
+# your Prometheus or Grafana selects. Proxies' metrics are set in a ProxyClass.
+monitoring:
+  # Scrape the operator.
+  podMonitor:
+    enabled: false
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
 # Let the operator read Secrets in every watched namespace, which an Ingress's
 # tls[].secretName needs. With false it reads only those in its own namespace.
 readTLSSecrets: true

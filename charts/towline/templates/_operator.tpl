@@ -15,6 +15,7 @@
   "OPERATOR_LOGIN_SERVER" .Values.loginServer
   "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
   "OPERATOR_LOG_UPLOAD" (include "towline.on" .Values.logUpload | default "false")
+  "OPERATOR_ACCESS_LOG" (include "towline.on" .Values.accessLog)
   "OPERATOR_READ_TLS_SECRETS" (include "towline.on" .Values.readTLSSecrets | default "false")
   "OPERATOR_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
   "OPERATOR_TENANTS" (.Values.tenants | default "")
