@@ -3,9 +3,6 @@ package e2e_test
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -154,32 +151,14 @@ func TestGroupReplacesARejectedKey(t *testing.T) {
 	}
 }
 
-// scrape gets the metrics of a Pod in the operator's namespace.
-func scrape(ctx context.Context, pod *corev1.Pod, port string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(pod.Status.PodIP, port)+"/metrics", nil)
-	if err != nil {
-		return "", err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	return string(body), err
-}
-
-// awaitOperatorMetrics waits until an operator replica has every line.
+// awaitOperatorMetrics waits until the operator's replicas have every line.
 func (s *scene) awaitOperatorMetrics(lines ...string) {
 	s.t.Helper()
 	s.eventually(func(ctx context.Context) error {
-		var pods corev1.PodList
-		check(s.t, s.cluster.Client.List(ctx, &pods, client.InNamespace(s.cluster.Namespace), client.MatchingLabels{"app": "operator"}))
-		for i := range pods.Items {
-			text, _ := scrape(ctx, &pods.Items[i], "8080")
-			if all := strings.Split(text, "\n"); !slices.ContainsFunc(lines, func(line string) bool { return !slices.Contains(all, line) }) {
-				return nil
-			}
+		text, err := s.operatorMetrics(ctx)
+		check(s.t, err)
+		if all := strings.Split(text, "\n"); !slices.ContainsFunc(lines, func(line string) bool { return !slices.Contains(all, line) }) {
+			return nil
 		}
 		return fmt.Errorf("no operator replica has the metrics %q", lines)
 	})
