@@ -3,6 +3,7 @@ package kube
 import (
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +15,10 @@ import (
 
 const maxEventMessage = 1024
 
+// Reminder is how often a warning that still holds is recorded again. The API
+// server drops events after an hour, and an Ingress has nowhere else to show one.
+const Reminder = 30 * time.Minute
+
 // Event is something that a user should know about an object.
 type Event struct {
 	Reason  string
@@ -22,8 +27,8 @@ type Event struct {
 	Normal bool
 }
 
-// Events records events about the objects of one kind, each only once for as
-// long as it holds, so that a settled cluster sees no writes.
+// Events records events about the objects of one kind, each when it
+// begins to hold, so that a healthy cluster sees no writes.
 type Events struct {
 	recorder record.EventRecorder
 
@@ -34,6 +39,8 @@ type Events struct {
 type told struct {
 	uid    types.UID
 	events []Event
+	// at is when all of the warnings were last recorded.
+	at time.Time
 }
 
 // NewEvents returns an Events that writes through recorder.
@@ -47,10 +54,14 @@ func (e *Events) Set(obj client.Object, events ...Event) []Event {
 	key := client.ObjectKeyFromObject(obj)
 	e.mu.Lock()
 	before := e.current[key]
+	at, remind := before.at, time.Since(before.at) >= Reminder
+	if remind {
+		at = time.Now()
+	}
 	if len(events) == 0 {
 		delete(e.current, key)
 	} else {
-		e.current[key] = told{obj.GetUID(), events}
+		e.current[key] = told{obj.GetUID(), events, at}
 	}
 	e.mu.Unlock()
 
@@ -58,7 +69,7 @@ func (e *Events) Set(obj client.Object, events ...Event) []Event {
 		before.events = nil
 	}
 	for _, event := range events {
-		if !slices.Contains(before.events, event) {
+		if !slices.Contains(before.events, event) || (remind && !event.Normal) {
 			e.Record(obj, event)
 		}
 	}

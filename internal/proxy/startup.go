@@ -4,8 +4,9 @@ import "time"
 
 // startupPatience is how long a new replica waits without any Exposure getting
 // anywhere before it counts the rest as stuck. It is not scaled: ending too
-// soon would let a rollout stop the only replica that serves.
-const startupPatience = 10 * time.Second
+// soon would let a rollout stop the only replica that serves. It outlasts the
+// wait for a grant, which ends in a Problem of its own.
+const startupPatience = grantPatience + 10*time.Second
 
 // stalePathTime is how long a Tailscale client may go on sending to the UDP
 // address of this device's previous Pod, 6.5 s, with a margin. A shared address

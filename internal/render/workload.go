@@ -30,7 +30,11 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 			Replicas:            new(int32(f.Replicas)),
 			Selector:            &metav1.LabelSelector{MatchLabels: f.Selector()},
 			PodManagementPolicy: appsv1.OrderedReadyPodManagement,
-			UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType},
+			UpdateStrategy: appsv1.StatefulSetUpdateStrategy{
+				Type: appsv1.RollingUpdateStatefulSetStrategyType,
+				// Without a partition, a Pod that is deleted in mid-rollout comes back at the old revision.
+				RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(0))},
+			},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: merge(f.labels(), f.Selector())},
 				Spec:       f.pod(),

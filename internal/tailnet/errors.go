@@ -56,3 +56,6 @@ func Is(err error, kind Kind) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Kind == kind
 }
+
+// Denied reports whether err says that the credential is wrong or lacks a scope.
+func Denied(err error) bool { return Is(err, Unauthorized) || Is(err, Forbidden) }

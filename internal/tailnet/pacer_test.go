@@ -71,6 +71,23 @@ func TestViewKeepsItsItemsWhenAListingFails(t *testing.T) {
 	})
 }
 
+func TestAListingUnderWayDoesNotUndoOurOwnWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		view := tailnet.NewView(func(context.Context) ([]string, error) {
+			time.Sleep(time.Second)
+			return []string{"released"}, nil
+		}, func(s string) string { return s }, time.Minute)
+		go func() { _, _ = view.All(t.Context()) }()
+		synctest.Wait()
+		view.Drop("released")
+		view.Put("claimed")
+		time.Sleep(2 * time.Second)
+		if all, err := view.All(t.Context()); err != nil || !slices.Equal(all, []string{"claimed"}) {
+			t.Errorf("got %q, %v", all, err)
+		}
+	})
+}
+
 func TestSecretsDoNotPrint(t *testing.T) {
 	key := tailnet.Key{Secret: "tskey-auth-secret"}
 	var out strings.Builder

@@ -50,8 +50,10 @@ type View[T any] struct {
 	maxAge time.Duration
 	loaded chan struct{}
 
-	mu       sync.Mutex
-	items    map[string]T
+	mu    sync.Mutex
+	items map[string]T
+	// edited has the keys that Put and Drop touched during the listing under way, which may be older.
+	edited   map[string]bool
 	err      error
 	began    time.Time
 	fetched  time.Time
@@ -60,7 +62,7 @@ type View[T any] struct {
 
 // NewView returns a View over list.
 func NewView[T any](list func(context.Context) ([]T, error), key func(T) string, maxAge time.Duration) *View[T] {
-	return &View[T]{list: list, key: key, maxAge: maxAge, loaded: make(chan struct{}), items: map[string]T{}}
+	return &View[T]{list: list, key: key, maxAge: maxAge, loaded: make(chan struct{}), items: map[string]T{}, edited: map[string]bool{}}
 }
 
 // Get returns the item as last seen, and the error of the latest listing.
@@ -103,7 +105,7 @@ func (v *View[T]) All(ctx context.Context) ([]T, error) {
 func (v *View[T]) Put(item T) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.items[v.key(item)] = item
+	v.items[v.key(item)], v.edited[v.key(item)] = item, true
 }
 
 // Drop records that an item is gone, or no longer as it was seen.
@@ -111,12 +113,14 @@ func (v *View[T]) Drop(key string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	delete(v.items, key)
+	v.edited[key] = true
 }
 
 func (v *View[T]) await(ctx context.Context) error {
 	v.mu.Lock()
 	if !v.fetching && time.Since(v.fetched) > v.maxAge {
 		v.fetching = true
+		clear(v.edited)
 		go v.refresh(context.WithoutCancel(ctx))
 	}
 	if v.began.IsZero() {
@@ -146,9 +150,11 @@ func (v *View[T]) refresh(ctx context.Context) {
 	}
 	v.fetched, v.fetching, v.err = time.Now(), false, err
 	if err == nil {
-		clear(v.items)
+		maps.DeleteFunc(v.items, func(key string, _ T) bool { return !v.edited[key] })
 		for _, item := range items {
-			v.items[v.key(item)] = item
+			if key := v.key(item); !v.edited[key] {
+				v.items[key] = item
+			}
 		}
 	}
 }

@@ -140,6 +140,20 @@ func TestOperatorFollowsItsCredential(t *testing.T) {
 	s.awaitIngressStatus("shop", "shop", 443)
 	s.remove(pg, "back") // It never got a key, so nothing holds it.
 
+	// A credential that lacks a scope takes nothing away either, even from an operator that starts with it.
+	narrow := s.tailnet.AddCredential(control.Credential{Scopes: []string{control.ScopeDevices}})
+	s.patch(&corev1.Secret{}, s.ours("operator-oauth"), fmt.Sprintf(`{"stringData":{"client_id":%q,"client_secret":%q}}`, narrow.ClientID, narrow.Secret))
+	s.remove(&corev1.Pod{}, s.ours(operator))
+	operator = s.leader(operator)
+	s.awaitEvent(&networkingv1.Ingress{}, "shop", "Warning ControlPlaneForbidden")
+	s.awaitIngressStatus("shop", "shop", 443)
+	s.apply(group("back", "ingress", 1), ingress("never", toService("web"), on("front")))
+	s.awaitCondition(pg, "back", tsv1.ConditionProxyGroupReady, false, "scope")
+	s.awaitEvent(&networkingv1.Ingress{}, "never", "Warning ControlPlaneForbidden")
+	s.remove(pg, "back")
+	s.remove(&networkingv1.Ingress{}, "never")
+	s.awaitApp(s.url("shop", "/"), "web")
+
 	// As people paste them: with a newline.
 	fresh := s.tailnet.AddCredential(control.Credential{})
 	limit := s.tailnet.Inject(control.Fault{Method: http.MethodPut, Path: "/vip-services/svc:more", Status: http.StatusTooManyRequests, RetryAfter: 3 * time.Second, Times: 1})

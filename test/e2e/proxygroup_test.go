@@ -3,6 +3,8 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"net/url"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -107,6 +109,38 @@ func TestGroupKeepsServingThroughBadClasses(t *testing.T) {
 	// An ordered rollout would wait for the broken Pod for ever.
 	s.apply(proxyClass("badclass", ""))
 	s.awaitCondition(pg, "badclass", tsv1.ConditionProxyGroupReady, true)
+
+	// Devices are looked after while the class is missing.
+	s.remove(&tsv1.ProxyClass{}, "badclass")
+	s.awaitCondition(pg, "badclass", tsv1.ConditionProxyGroupReady, false, "does not exist")
+	old, _ := s.tailnet.DeviceNamed("badclass-0")
+	check(t, s.tailnet.DeleteDevice(old.ID))
+	s.eventually(func(context.Context) error {
+		if device, _ := s.tailnet.DeviceNamed("badclass-0"); !device.Connected {
+			return fmt.Errorf("the device is %+v", device)
+		}
+		return nil
+	})
+}
+
+func TestGroupDoesNotCountAReplicaThatIsCutOff(t *testing.T) {
+	s := newScene(t, "cutoff")
+	pg := &tsv1.ProxyGroup{}
+	s.apply(group("cutoff", "ingress", 1))
+	s.awaitCondition(pg, "cutoff", tsv1.ConditionProxyGroupReady, true)
+
+	server, err := url.Parse(s.cluster.LoginServer(s.tailnet))
+	check(t, err)
+	network, err := s.cluster.Agent.Network(s.cluster.Namespace, "cutoff-0")
+	check(t, err)
+	firewall := func(rules string) {
+		check(t, network.Do(func() error { return exec.CommandContext(t.Context(), "nft", rules).Run() }))
+	}
+	firewall("add table inet cut; add chain inet cut in { type filter hook input priority 0; }; add rule inet cut in tcp sport " + server.Port() + " reject with tcp reset")
+	s.awaitCondition(pg, "cutoff", tsv1.ConditionProxyGroupReady, false, "lost contact")
+	s.awaitCondition(pg, "cutoff", tsv1.ConditionProxyGroupAvailable, false, "0/1")
+	firewall("delete table inet cut")
+	s.awaitCondition(pg, "cutoff", tsv1.ConditionProxyGroupReady, true)
 }
 
 func TestGroupRefusesWhatCannotRun(t *testing.T) {

@@ -24,7 +24,9 @@ const (
 // lastClaim is the claim that was last written or confirmed for an Exposure.
 type lastClaim struct {
 	claim string
-	hold  time.Time
+	// result is how the control plane stored it, perhaps in another order.
+	result tailnet.SharedAddress
+	hold   time.Time
 }
 
 // provideAddress claims the shared address, and keeps the claim in place: the
@@ -49,25 +51,25 @@ func (p *pass) provideAddress(ctx context.Context) error {
 		return err
 	}
 	address, err := p.claim(ctx, net)
-	switch {
-	case err == nil:
+	if err == nil {
 		p.status.Addresses = nil
 		for _, addr := range address.Addresses {
 			p.status.Addresses = append(p.status.Addresses, addr.String())
 		}
-	case len(p.status.Addresses) > 0 && address.Name != "" && !tailnet.Is(err, tailnet.Foreign):
-		p.note(kube.Soften(kube.Explain(err))) // It is still there, and keeps serving as it was.
-	default:
-		// A control plane that is away, or is not ours, says nothing about the address.
-		if !tailnet.Is(err, tailnet.Unavailable) && !tailnet.Is(err, tailnet.Unauthorized) && !tailnet.Is(err, tailnet.WrongTailnet) {
-			p.status.Addresses, p.status.Published = nil, false
-		} else if len(p.status.Addresses) > 0 {
-			p.note(kube.Soften(kube.Explain(err)))
-			return nil
-		}
-		return err
+		return nil
 	}
-	return nil
+	if len(p.status.Addresses) > 0 && !lostAddress(address, err) {
+		p.note(kube.Soften(kube.Explain(err))) // It keeps serving as it was.
+		return nil
+	}
+	p.status.Addresses, p.status.Published = nil, false
+	return err
+}
+
+// lostAddress reports whether a failed claim shows that the address is no
+// longer ours. An outage or a bad credential says nothing about it.
+func lostAddress(seen tailnet.SharedAddress, err error) bool {
+	return tailnet.Is(err, tailnet.Foreign) || tailnet.Is(err, tailnet.NameTaken) || (tailnet.Is(err, tailnet.Invalid) && seen.Name == "")
 }
 
 // claim returns the address. On failure it returns the address as last seen, if it was.
@@ -76,10 +78,15 @@ func (p *pass) claim(ctx context.Context, net *tailnet.Tailnet) (tailnet.SharedA
 	key := fmt.Sprint(claim)
 	seen, found, _ := net.SeenAddresses.Get(ctx, claim.Name)
 	if found && slices.Contains(seen.Owners, claim.OwnerKey()) {
-		if slices.Equal(seen.Tags, claim.Tags) && slices.Equal(seen.TCPPorts, claim.TCPPorts) {
+		has := func(tags []string, ports []uint16) bool {
+			return slices.Equal(seen.Tags, tags) && slices.Equal(seen.TCPPorts, ports)
+		}
+		stored, _ := p.claims.Load(p.exposure.Name)
+		last, _ := stored.(lastClaim)
+		if has(claim.Tags, claim.TCPPorts) || (last.claim == key && has(last.result.Tags, last.result.TCPPorts)) {
 			return seen, nil
 		}
-		if last, ok := p.claims.Load(p.exposure.Name); ok && len(seen.Owners) > 1 && last.(lastClaim).claim == key && time.Now().Before(last.(lastClaim).hold) {
+		if len(seen.Owners) > 1 && last.claim == key && time.Now().Before(last.hold) {
 			return seen, &towlinev1.Problem{Reason: "SharedAddressDisputed", Message: fmt.Sprintf(
 				"another cluster serves %q with tags %s and ports %v: give it the same tags and ports in every cluster",
 				claim.Name, strings.Join(seen.Tags, ","), seen.TCPPorts)}
@@ -98,7 +105,7 @@ func (p *pass) claim(ctx context.Context, net *tailnet.Tailnet) (tailnet.SharedA
 			seen = address
 			net.SeenAddresses.Put(address)
 			hold := p.fleets.Scale.Of(disputeInterval + rand.N(disputeInterval))
-			p.claims.Store(p.exposure.Name, lastClaim{key, time.Now().Add(hold)})
+			p.claims.Store(p.exposure.Name, lastClaim{key, address, time.Now().Add(hold)})
 		}
 		return err
 	})
@@ -136,8 +143,13 @@ func (p *pass) releaseAddress(ctx context.Context) error {
 		return err
 	}
 	p.revokeRoute(ctx, net)
-	return p.fleets.Pacer.Do("release/"+e.Name, func() error {
+	err = p.fleets.Pacer.Do("release/"+e.Name, func() error {
 		defer net.SeenAddresses.Drop(e.Spec.Shared.Hostname)
 		return net.Release(ctx, e.Spec.Shared.Hostname, p.wantedClaim().OwnerKey())
 	})
+	// A credential that never got the address must not block deletion.
+	if tailnet.Denied(err) && len(e.Status.Addresses) == 0 {
+		return nil
+	}
+	return err
 }

@@ -47,8 +47,9 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 			return nil, err
 		}
 	}
+	cutOff := j.cutOff(ctx, device, observed)
 	err = j.record(ctx, func(l *Ledger) {
-		l.Devices[ordinal] = Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired}
+		l.Devices[ordinal] = Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired, CutOff: cutOff}
 		if observed.Report.Device.ID == id && observed.Domain() != "" {
 			l.Domain = observed.Domain()
 		} else if j.spec.Recorder != nil && device.Domain != "" {

@@ -70,6 +70,7 @@ type Manager struct {
 	// live reads past the cache, before steps that cannot be undone.
 	live     client.Reader
 	reports  reportCache
+	offline  sync.Map // replica name to when its device was first seen offline
 	reissues sync.Map // fleet name to *rate.Limiter
 	sweeping sync.Map // the fleet that RemoveOrphan is at
 	// refusedRedirects maps a fleet to the hash of a privileged template that was refused.
@@ -103,6 +104,8 @@ type job struct {
 	spec   Spec
 	net    *tailnet.Tailnet
 	ledger *ledger
+	// frozen keeps each replica's stored config, but for its key.
+	frozen bool
 	// static is nil while the fleet's static endpoints are not known.
 	static *staticEndpoints
 }
@@ -119,14 +122,14 @@ func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
 
 // Ensure moves a fleet toward its Spec. It returns what a user should know
 // about the fleet's devices, and an error for a step that failed.
-// While the ProxyClass is unusable, nothing is made or changed.
+// While the ProxyClass is unusable, nothing is made and no setting changes.
 func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, error) {
 	if _, busy := m.sweeping.Load(spec.Name); busy {
 		return nil, errSweeping
 	}
 	var err error
 	if spec.Class, err = m.readyClass(ctx, spec.ClassName); err != nil {
-		return nil, err
+		return nil, first([]error{err, m.keepLoggedIn(ctx, spec)})
 	}
 	j, err := m.begin(ctx, spec)
 	if err != nil {
@@ -157,6 +160,28 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 	}
 	failures = append(failures, j.ensureWorkload(ctx, observed), j.removeSurplus(ctx))
 	return kube.Worst(problems...), first(failures)
+}
+
+// keepLoggedIn looks after the devices of the Pods that already run, with the
+// config that they have, while their ProxyClass is unusable.
+func (m *Manager) keepLoggedIn(ctx context.Context, spec Spec) error {
+	observed, err := m.Observe(ctx, spec.Name)
+	if err != nil || len(observed) == 0 {
+		return err
+	}
+	j, err := m.begin(ctx, spec)
+	if err != nil || j.ledger.object == nil || !j.owns(j.ledger.object) {
+		return err
+	}
+	j.frozen = true
+	var failures []error
+	for _, replica := range observed {
+		if replica.Ordinal < j.spec.Replicas {
+			_, err := j.ensureReplica(ctx, replica.Ordinal, replica)
+			failures = append(failures, err)
+		}
+	}
+	return first(failures)
 }
 
 // first gives the first real failure, else the first sign of an outdated cache.

@@ -40,6 +40,8 @@ type Record struct {
 	MachineKey string `json:"machineKey,omitempty"`
 	// Dead is true once the control plane has deleted or expired it.
 	Dead bool `json:"dead,omitempty"`
+	// CutOff is true while its proxy runs but the control plane does not hear from it.
+	CutOff bool `json:"cutOff,omitempty"`
 }
 
 // Holds reports whether the device is one of the ledger's.

@@ -28,6 +28,8 @@ type Replica struct {
 	// Dead is true when the control plane no longer knows the device that the
 	// Pod believes it is.
 	Dead bool
+	// CutOff is true when the control plane does not hear from the device, and so sends it no traffic.
+	CutOff bool
 }
 
 // Replicas are a fleet's Pods by ascending ordinal.
@@ -58,6 +60,7 @@ func (m *Manager) Observe(ctx context.Context, fleet string) (Replicas, error) {
 		if report := m.Report(ctx, cm); report.PodUID == pod.UID && !containerStopped(pod) {
 			record := ledger.Devices[ordinal]
 			replica.Report, replica.Dead = report, record.Dead && record.ID == report.Device.ID
+			replica.CutOff = record.CutOff && record.ID == report.Device.ID
 		}
 		replicas = append(replicas, replica)
 	}
@@ -83,7 +86,7 @@ func (rs Replicas) Running() Replicas {
 // Running reports whether the replica is on the tailnet, alive and not on its
 // way out. A readiness gate plays no part, since gates wait for running replicas.
 func (r Replica) Running() bool {
-	if r.Pod == nil || r.Pod.DeletionTimestamp != nil || r.Dead || r.Report.Draining || !r.Report.Device.Running {
+	if r.Pod == nil || r.Pod.DeletionTimestamp != nil || r.Dead || r.CutOff || r.Report.Draining || !r.Report.Device.Running {
 		return false
 	}
 	return responsive(r.Pod)
@@ -109,6 +112,9 @@ func (r Replica) Problem() *towlinev1.Problem {
 	switch {
 	case r.Pod == nil || r.Pod.DeletionTimestamp != nil:
 		return nil
+	case r.CutOff && !r.Dead:
+		return &towlinev1.Problem{Reason: "DeviceOffline", Message: fmt.Sprintf(
+			"Pod %s runs, but the control plane has lost contact with it: check that network policies and firewalls let it reach the control plane", r.Pod.Name)}
 	case r.Dead:
 		return deviceGone(r.Pod.Name)
 	case r.Report.Device.Problem != nil:

@@ -137,6 +137,9 @@ func (j *job) config(ordinal int, s stored) wire.Config {
 	}
 	j.spec.Relay.configure(&config.Node, ordinal)
 	j.host(&config.Settings)
+	if j.frozen {
+		config = s.config
+	}
 	if _, asking := s.state.Data[wire.KeyReissue]; s.nodeID() != "" && !asking {
 		config.Node.AuthKey = ""
 	}

@@ -146,7 +146,7 @@ func (j *job) removeReplica(ctx context.Context, ordinal int) error {
 		return j.deleteDevice(ctx, ordinal, state)
 	})
 	// A credential that never worked has made nothing, and must not block deletion.
-	if err != nil && !(tailnet.Is(err, tailnet.Unauthorized) && j.neverHadKey(ctx, ordinal, state)) {
+	if err != nil && (!tailnet.Denied(err) || !j.neverHadKey(ctx, ordinal, state)) {
 		return err
 	}
 	for _, part := range []client.Object{j.replicaService(ordinal), j.spec.StateSecret(ordinal), j.spec.ConfigSecret(ordinal), j.spec.Report(ordinal)} {
@@ -155,6 +155,7 @@ func (j *job) removeReplica(ctx context.Context, ordinal int) error {
 		}
 	}
 	j.reports.decoded.Delete(names.Report(replica))
+	j.offline.Delete(replica)
 	if _, recorded := j.ledger.Devices[ordinal]; !recorded || stranded {
 		return nil
 	}

@@ -104,6 +104,8 @@ func (m *Manager) tryPod(ctx context.Context, set *appsv1.StatefulSet) (*towline
 	template := set.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name = set.Namespace, set.Name+"-trial"
+	// Like the real ones it has an owner, for policies that forbid bare Pods.
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: set.Name, UID: "trial", Controller: new(true)}}
 	err := m.client.Create(ctx, pod, client.DryRunAll)
 	// A full quota says nothing about a Pod that replaces another.
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
@@ -122,11 +124,7 @@ func (j *job) unstick(ctx context.Context, set *appsv1.StatefulSet, observed Rep
 	if set.Status.ObservedGeneration != set.Generation || set.Status.UpdateRevision == "" {
 		return nil
 	}
-	for _, r := range observed {
-		outdated := r.Pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision
-		if !outdated || r.Pod.DeletionTimestamp != nil || podCondition(r.Pod, corev1.PodReady).Status == corev1.ConditionTrue {
-			continue
-		}
+	for _, r := range stuck(observed, set.Status.UpdateRevision) {
 		// The cached StatefulSet may be older than the Pod that it made.
 		fresh := &appsv1.StatefulSet{}
 		if err := j.live.Get(ctx, j.key(set.Name), fresh); err != nil || fresh.ResourceVersion != set.ResourceVersion {
@@ -137,4 +135,21 @@ func (j *job) unstick(ctx context.Context, set *appsv1.StatefulSet, observed Rep
 		}
 	}
 	return nil
+}
+
+// stuck picks the Pods for unstick. It picks none while a Pod of the new
+// revision is unready too: that revision may be the broken one, and an old
+// Pod that is unready for a moment may be the last that can serve.
+func stuck(observed Replicas, revision string) Replicas {
+	var outdated Replicas
+	for _, r := range observed {
+		switch {
+		case r.Pod.DeletionTimestamp != nil, podCondition(r.Pod, corev1.PodReady).Status == corev1.ConditionTrue:
+		case r.Pod.Labels[appsv1.StatefulSetRevisionLabel] == revision:
+			return nil
+		default:
+			outdated = append(outdated, r)
+		}
+	}
+	return outdated
 }

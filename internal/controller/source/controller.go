@@ -93,6 +93,9 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 
 	o, err := r.sync(ctx, obj, existing)
 	if o.blocked == nil && !o.moving && !o.stalled() {
+		if len(o.Findings) > 0 || o.problem() != nil {
+			return kube.Result(ctx, kube.Reminder, err)
+		}
 		return kube.Result(ctx, 0, err)
 	}
 	// Nothing announces that another object has let go of a name, or that a

@@ -63,6 +63,8 @@ var (
 		Message: "the device's login has expired or was revoked, and the operator has been asked for a new auth key"}
 	problemUnapproved = &towlinev1.Problem{Reason: "DeviceNotApproved",
 		Message: "the device is not approved: approve it in the tailnet's admin console"}
+	problemUnsigned = &towlinev1.Problem{Reason: "DeviceNotSigned",
+		Message: "the tailnet uses Tailnet Lock, and peers ignore the device until it is signed: run tailscale lock sign for it on a signing node"}
 	problemLogsRequired = &towlinev1.Problem{Reason: "LogUploadRequired",
 		Message: "the tailnet requires its devices to upload logs: set the chart value logUpload to true, and do not set TS_NO_LOGS_NO_SUPPORT"}
 )
@@ -147,6 +149,8 @@ func (s *session) observe(status *Status) {
 		status.Problem = problemLogsRequired
 	case state == ipn.NeedsMachineAuth:
 		status.Problem = problemUnapproved
+	case nm.TKAEnabled && nm.SelfNode.KeySignature().Len() == 0:
+		status.Problem = problemUnsigned
 	case state == ipn.Running && status.FQDN != "" && len(status.Own) > 0:
 		status.Problem = nil
 	}

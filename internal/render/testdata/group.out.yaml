@@ -106,6 +106,8 @@ spec:
       - emptyDir: {}
         name: tmp
   updateStrategy:
+    rollingUpdate:
+      partition: 0
     type: RollingUpdate
 status:
   availableReplicas: 0

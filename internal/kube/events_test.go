@@ -1,0 +1,27 @@
+package kube_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/towline-k8s/towline/internal/kube"
+)
+
+func TestAStandingWarningIsRepeatedBeforeItExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		recorder := record.NewFakeRecorder(1000)
+		events := kube.NewEvents(recorder)
+		for range 70 {
+			events.Set(&corev1.Service{}, kube.Event{Reason: "Bad"}, kube.Event{Reason: "Note", Normal: true})
+			time.Sleep(time.Minute)
+		}
+		// The note once, and the warning at 0, 30 and 60 minutes.
+		if len(recorder.Events) != 4 {
+			t.Errorf("got %d events, want 4", len(recorder.Events))
+		}
+	})
+}
