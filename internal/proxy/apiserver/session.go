@@ -31,6 +31,8 @@ type session struct {
 	caller *caller
 	cast   *cast
 	upload io.WriteCloser
+	// stopWatching makes the end of the connection to the recorder no failure.
+	stopWatching func() bool
 
 	// recording ends, with the cause, once nothing more can be recorded.
 	recording context.Context
@@ -46,12 +48,13 @@ func (p *Proxy) openSession(r *http.Request, c *caller, info requestInfo) (*sess
 	s.recording, s.fail = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(r.Context(), func() { s.fail(r.Context().Err()) })()
 	defer s.setDeadline().Stop()
-	upload, _, result, err := sessionrecording.ConnectToRecorder(s.recording, c.recorders, p.dial)
+	link := &link{dial: p.dial}
+	upload, _, result, err := sessionrecording.ConnectToRecorder(s.recording, c.recorders, link.Dial)
 	if err != nil {
 		s.fail(err)
 		return nil, err
 	}
-	s.upload = upload
+	s.upload, s.stopWatching = upload, link.onBreak(func() { s.fail(errRecorderLeft) })
 	context.AfterFunc(s.recording, func() { _ = upload.Close() })
 	go func() {
 		err := <-result
@@ -117,6 +120,7 @@ func (s *session) attach(resp *http.Response) error {
 func (s *session) finish() {
 	began, err := s.cast.end()
 	err = cmp.Or(context.Cause(s.recording), err)
+	s.stopWatching()
 	_ = s.upload.Close()
 	go func() {
 		defer s.setDeadline().Stop()

@@ -1,0 +1,10 @@
+# One recorder, with its web page at https://recorder-0.<tailnet>.ts.net.
+# Without spec.storage.s3 the recordings are lost with the Pod.
+apiVersion: tailscale.com/v1alpha1
+kind: Recorder
+metadata:
+  name: recorder
+spec:
+  enableUI: true
+  tags:
+    - tag:k8s-recorder
