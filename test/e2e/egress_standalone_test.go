@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/lab"
@@ -79,10 +81,11 @@ func TestEgressMovesWithoutAGap(t *testing.T) {
 			if len(svc.Status.Conditions) != 1 {
 				t.Errorf("conditions of the earlier form are left: %v", svc.Status.Conditions)
 			}
-			for _, entry := range svc.ManagedFields {
-				if wrote := strings.Contains(string(entry.FieldsV1.Raw), `"f:spec"`); predictable && wrote && !strings.HasPrefix(entry.Manager, "kubectl") {
-					t.Errorf("%s wrote the spec, which is now %+v", entry.Manager, svc.Spec)
-				}
+			rewritten := slices.ContainsFunc(svc.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+				return entry.Manager == "towline" && strings.Contains(string(entry.FieldsV1.Raw), `"f:spec"`)
+			})
+			if rewritten == predictable || predictable && svc.Spec.ExternalName != externalName {
+				t.Errorf("the operator wrote the spec: %t; externalName is %s", rewritten, svc.Spec.ExternalName)
 			}
 			s.remove(svc, "db")
 			s.awaitNoTrace("egress-" + s.ns + "--db")
