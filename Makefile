@@ -25,10 +25,13 @@ help: ## List the targets
 demo: ## Start a local cluster and tailnet, and serve an app on it
 	go run ./lab/cmd/demo
 
-# The first run also builds the lab's programs, and tests queue for the one lab.
+# Only one lab runs at a time, so the packages that start one go in turn, after the rest.
+LAB_PACKAGES := ./lab/sandbox ./lab/node/livetest ./lab ./test/demo ./test/e2e
+
 .PHONY: test
 test: ## Run every test, the end-to-end ones included
-	go test -timeout 40m ./...
+	@go test -timeout 20m $(filter-out $(shell go list $(LAB_PACKAGES)),$(shell go list ./...))
+	go test -timeout 40m -p 1 $(LAB_PACKAGES)
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
