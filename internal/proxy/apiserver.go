@@ -32,5 +32,8 @@ func (j *httpJob) serveAPI(w http.ResponseWriter, r *http.Request, source netip.
 		return
 	}
 	who, _ := j.node.WhoIs(source, j.service) // It is nil for an unknown caller, who is refused.
+	if addr := j.routed.Load(); addr != nil && who != nil {
+		who.CapMap = j.node.Grants(source.Addr(), *addr)
+	}
 	api.Serve(w, r, j.spec.Load().APIServer, who)
 }

@@ -52,6 +52,8 @@ type httpJob struct {
 	// spec is the last good one, and rejected why the newest is not.
 	spec     atomic.Pointer[towlinev1.HTTP]
 	rejected error
+	// routed is the site's address, where that is a route.
+	routed atomic.Pointer[netip.Addr]
 
 	certificates certs.Site
 	// since is when the device first ran with this site.
@@ -83,6 +85,10 @@ func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 		if j.rejected = j.site.Update(*e.Spec.HTTP); j.rejected == nil {
 			j.spec.Store(e.Spec.HTTP)
 		}
+	}
+	if _, text, ok := e.RoutedName(); ok {
+		addr, _ := netip.ParseAddr(text) // the place reports a bad one
+		j.routed.Store(&addr)
 	}
 	var out outcome
 	spec := j.spec.Load()
@@ -122,7 +128,7 @@ func sitePorts(spec *towlinev1.HTTP) []uint16 {
 }
 
 func (j *httpJob) updateCertificates(e *towlinev1.Exposure, device *node.Status) certs.State {
-	j.certificates.Certificates, j.certificates.Device = e.Status.Certificates, j.service == ""
+	j.certificates.Certificates, j.certificates.Device = e.Status.Certificates, j.service == "" && !j.noACME.Load()
 	if j.service != "" {
 		j.certificates.FQDN = e.Status.FQDN
 	} else if device.FQDN != "" {

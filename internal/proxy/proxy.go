@@ -66,6 +66,7 @@ type replica struct {
 
 	reconciler *reconciler
 	replicas   atomic.Int32
+	noACME     atomic.Bool
 }
 
 // Run serves until the context ends, then drains and returns.
@@ -246,6 +247,7 @@ func (p *replica) configure(secret *corev1.Secret) {
 		config.Settings.ACMEDirectory = p.opts.ACMEDirectory
 	}
 	p.replicas.Store(config.Settings.Replicas)
+	p.noACME.Store(config.Settings.NoACME)
 	p.certs.Configure(config.Settings)
 	trustAuthority(p.opts.Dir, config.Settings.ControlCA)
 	p.node.Configure(config)

@@ -84,6 +84,8 @@ type Settings struct {
 	// ACMEStaging says that ACMEDirectory is a staging authority. Once it is
 	// false, certificates that came from one are replaced at once.
 	ACMEStaging bool `json:"acmeStaging,omitempty"`
+	// NoACME says that every certificate comes from the operator.
+	NoACME bool `json:"noACME,omitempty"`
 	// ControlCA is, in PEM, a private authority of the control plane and its relays.
 	ControlCA string `json:"controlCA,omitempty"`
 	// Names, if set, has the replica answer DNS for the tailnet's shared addresses.

@@ -17,7 +17,7 @@ import (
 // host adds what a replica does in place of its control plane.
 func (j *job) host(settings *wire.Settings) {
 	hosting := j.net.Hosting
-	settings.ControlCA = hosting.CA
+	settings.ControlCA, settings.NoACME = hosting.CA, !j.net.Capabilities().Certificates
 	if hosting.Zone != "" && j.spec.GroupType == tsv1.ProxyGroupTypeIngress {
 		settings.Names = wire.Names{Zone: hosting.Zone, Address: hosting.DNSAddress, Tailnet: j.spec.Tailnet}
 	}

@@ -75,6 +75,14 @@ func (n *Node) WhoIs(src netip.AddrPort, service tailcfg.ServiceName) (*apitype.
 	return who, nil
 }
 
+// Grants gives a caller's grants towards an address that the device routes.
+func (n *Node) Grants(src, dst netip.Addr) tailcfg.PeerCapMap {
+	if s := n.session.Load(); s != nil {
+		return s.backend.PeerCapsForIP(src, dst)
+	}
+	return nil
+}
+
 // SetDNS publishes the TXT record of an ACME challenge.
 func (n *Node) SetDNS(ctx context.Context, name, value string) error {
 	s := n.session.Load()
