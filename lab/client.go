@@ -31,6 +31,8 @@ type ClientOptions struct {
 	Tailnet *control.Server
 	// LoginServer and AuthKey join a control server that the lab did not start, such as Headscale.
 	LoginServer, AuthKey string
+	// Trust, in PEM, adds to the lab's authorities.
+	Trust []byte
 }
 
 // NewClient starts a machine and logs it in.
@@ -48,7 +50,7 @@ func (l *Lab) NewClient(ctx context.Context, opts ClientOptions) (*Client, error
 		AuthKey:     opts.AuthKey,
 		Hostname:    opts.Hostname,
 		Flags:       opts.flags(),
-		Trust:       l.Trust(),
+		Trust:       append(l.Trust(), opts.Trust...),
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,169 @@
+package e2e_test
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/lab"
+	"github.com/towline-k8s/towline/lab/headscale"
+	"github.com/towline-k8s/towline/lab/sandbox"
+)
+
+const (
+	headscaleZone = "k8s.example.com"
+	// headscaleGroup lasts as long as the world, and is the first to serve its zone.
+	headscaleGroup = "edge"
+)
+
+var headscaleRange = netip.MustParsePrefix("100.100.0.0/24")
+
+// headscaleScene is a scene whose tailnet is Headscale's, so the world's own is nil.
+type headscaleScene struct {
+	*scene
+	server *headscale.Server
+	// apiKey is the operator's.
+	apiKey string
+}
+
+// newHeadscaleScene follows docs/headscale.md up to the first site, "first".
+func newHeadscaleScene(t *testing.T) headscaleScene {
+	ctx := t.Context()
+	server, err := headscale.Start(ctx, headscale.Options{
+		Addr: lab.HubIPv4, Log: filepath.Join(sandbox.RunDir(), "headscale.log"),
+		AutoApprove: map[netip.Prefix][]string{headscaleRange: {"tag:k8s"}},
+		SplitDNS:    map[string]netip.Addr{headscaleZone: headscaleRange.Addr().Next()},
+	})
+	check(t, err)
+	t.Cleanup(func() { check(t, server.Close()) })
+	h, w := headscaleScene{server: server}, &world{}
+	h.apiKey, err = server.NewAPIKey(ctx)
+	check(t, err)
+
+	var starting errgroup.Group
+	starting.Go(func() (err error) {
+		w.laptop, err = h.join(ctx, "laptop")
+		return err
+	})
+	starting.Go(func() (err error) {
+		w.cluster, err = theLab.NewCluster(ctx, lab.ClusterOptions{})
+		return err
+	})
+	check(t, starting.Wait())
+	t.Cleanup(func() {
+		if t.Failed() {
+			w.cluster.Dump()
+			t.Logf("the cluster's logs are in %s", w.cluster.LogDir())
+		}
+		_, _ = w.cluster.Close(), w.laptop.Close()
+	})
+	check(t, w.cluster.Install(ctx, fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
+		server.URL, h.apiKey, server.CA, headscaleRange, headscaleZone),
+		// Headscale spends a bcrypt on every API call, so the lab's usual pace of polling swamps a small machine.
+		`operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "0.25"}]}`))
+
+	h.scene = w.scene(t, "headscale")
+	h.apply(group(headscaleGroup, "ingress", 1), backend("web"), ingress("first", toService("web"), on(headscaleGroup)))
+	published := &corev1.ConfigMap{}
+	h.get(published, h.ours("towline-ca"))
+	w.laptop.Roots.AppendCertsFromPEM([]byte(published.Data["ca.crt"]))
+	h.awaitApp(inZone("first"), "web")
+	return h
+}
+
+func (h headscaleScene) join(ctx context.Context, hostname string) (*lab.Client, error) {
+	key, err := h.server.AuthKey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return theLab.NewClient(ctx, lab.ClientOptions{Hostname: hostname, LoginServer: h.server.URL, AuthKey: key, Trust: h.server.CA, AcceptRoutes: hostname != "laptop"})
+}
+
+// beside runs a subtest in parallel with the others.
+func (h headscaleScene) beside(t *testing.T, name string, test func(headscaleScene)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		h.scene = h.in(t)
+		test(h)
+	})
+}
+
+func inZone(hostname string) string { return "https://" + hostname + "." + headscaleZone + "/" }
+
+func amongNodes(hostname string) string { return "https://" + hostname + "." + headscale.Domain + "/" }
+
+// node waits for a node, and until accept takes it.
+func (h headscaleScene) node(name string, accept func(headscale.Node) bool) (node headscale.Node) {
+	h.t.Helper()
+	h.eventually(func(ctx context.Context) (err error) {
+		if node, err = h.server.Node(ctx, name); err == nil && !accept(node) {
+			err = fmt.Errorf("the node is %+v", node)
+		}
+		return err
+	})
+	return node
+}
+
+func isOnline(n headscale.Node) bool { return n.Online }
+
+// awaitNoNode waits until no node matches.
+func (h headscaleScene) awaitNoNode(match func(headscale.Node) bool) {
+	h.t.Helper()
+	h.eventually(func(ctx context.Context) error {
+		nodes, err := h.server.Nodes(ctx)
+		if i := slices.IndexFunc(nodes, match); i >= 0 {
+			return fmt.Errorf("there is node %+v", nodes[i])
+		}
+		return err
+	})
+}
+
+// route waits until every replica serves an object, and gives the route to its address.
+func (h headscaleScene) route(kind towlinev1.SourceKind, name string) netip.Prefix {
+	h.t.Helper()
+	return netip.MustParsePrefix(h.exposure(kind, name, onEveryReplica).Status.Addresses[0] + "/32")
+}
+
+// serveCertificate writes a TLS Secret that is its own authority, and waits until host is served with it.
+func (h headscaleScene) serveCertificate(namespace, name, dnsName, host string) {
+	h.t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	check(h.t, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: rand.Text()}, DNSNames: []string{dnsName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	check(h.t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	check(h.t, err)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	check(h.t, h.cluster.Apply(h.t.Context(), fmt.Sprintf(
+		"{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {namespace: %s, name: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
+		namespace, name, certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))))
+
+	only := x509.NewCertPool()
+	only.AppendCertsFromPEM(certificate)
+	h.eventually(func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		conn, err := h.laptop.DialContext(ctx, "tcp", host+":443")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.Close() }()
+		return tls.Client(conn, &tls.Config{RootCAs: only, ServerName: host}).HandshakeContext(ctx)
+	})
+}
