@@ -12,7 +12,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
 
-// PathPreStop, on HealthPort, answers once cluster traffic has left an egress group's Pod.
+// PathPreStop is on HealthPort. It answers once cluster traffic has left an egress group's Pod.
 const PathPreStop = "/internal-egress-services-preshutdown"
 
 // A standalone egress proxy passes its Pod's ports on to the target, so it

@@ -6,8 +6,8 @@ import (
 	"github.com/towline-k8s/towline/lab/control/restapi"
 )
 
-// The types that a test needs, so that it imports only this package. Each is
-// documented where it is defined.
+// AppConnector and the rest are the types that a test needs, so that it imports
+// only this package. Each is documented where it is defined.
 type (
 	AppConnector = model.AppConnector
 	AuthKey      = model.AuthKey

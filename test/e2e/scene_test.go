@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -231,11 +232,16 @@ func (s *scene) exposure(kind towlinev1.SourceKind, name string, accept func(*to
 			return fmt.Errorf("%s %s has %d Exposures", kind, name, len(found))
 		}
 		if status := found[0].Status; !accept(&found[0]) {
-			return fmt.Errorf("the Exposure of %s %s has status %+v and problem %v", kind, name, status, status.Problem)
+			return fmt.Errorf("the Exposure of %s %s has status %+v", kind, name, describe(status))
 		}
 		return nil
 	})
 	return &found[0]
+}
+
+func describe(status towlinev1.ExposureStatus) string {
+	text, _ := json.Marshal(status) // It has nothing that cannot be encoded.
+	return string(text)
 }
 
 // onEveryReplica accepts an Exposure that its whole fleet serves.

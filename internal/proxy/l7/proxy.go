@@ -128,9 +128,9 @@ func New(opts Options) *Proxy {
 // its next request. It is cheap.
 func (p *Proxy) TailnetChanged() { p.epoch.Add(1) }
 
-// SetDraining, while on, closes each connection after its current request and
-// idle ones after a moment, so that clients move to another replica. New
-// connections are still served, and WebSockets stay open.
+// SetDraining turns on or off the closing of each connection after its current
+// request, and of idle ones after a moment, so that clients move to another
+// replica. New connections are still served, and WebSockets stay open.
 func (p *Proxy) SetDraining(on bool) {
 	p.draining.Store(on)
 	for _, c := range p.allConns() {

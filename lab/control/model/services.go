@@ -11,7 +11,7 @@ import (
 	"tailscale.com/types/ipproto"
 )
 
-// DoNotValidate, as a Service's only port, turns the port check off.
+// DoNotValidate turns the port check off when it is a Service's only port.
 const DoNotValidate = "do-not-validate"
 
 const maxDisplayName = 64
