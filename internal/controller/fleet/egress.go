@@ -16,6 +16,10 @@ import (
 // fleet that may not have the privileges to forward every port.
 const ReasonDeclaredPortsOnly = "DeclaredPortsOnly"
 
+// annotationRedirectRefused, on a StatefulSet, is the hash of the privileged
+// template that was refused. Users remove it to ask for a new try.
+const annotationRedirectRefused = "towline.dev/redirect-refused"
+
 // settleEgress lowers EgressAll to EgressDeclared where the ProxyClass or the
 // namespace forbids it, and gives a notice that says so.
 func (j *job) settleEgress(ctx context.Context, observed Replicas) (*towlinev1.Problem, error) {
@@ -35,14 +39,15 @@ func (j *job) settleEgress(ctx context.Context, observed Replicas) (*towlinev1.P
 }
 
 // admitsRedirect tries the privileged Pod, unless its answer is known: from a
-// running Pod of that template, or from a refusal since the operator started.
+// running Pod of that template, or from a refusal on record.
 func (j *job) admitsRedirect(ctx context.Context, observed Replicas) (bool, error) {
 	want, live := j.spec.StatefulSet(), &appsv1.StatefulSet{}
 	if err := j.client.Get(ctx, j.key(want.Name), live); client.IgnoreNotFound(err) != nil {
 		return false, err
 	}
 	hash := templateHash(want)
-	if refused, _ := j.refusedRedirects.Load(j.spec.Name); refused == hash {
+	if live.Annotations[annotationRedirectRefused] == hash {
+		j.refusedRedirect = hash
 		return false, nil
 	}
 	if live.Annotations[annotationAdmitted] == hash && len(observed) > 0 {
@@ -54,7 +59,7 @@ func (j *job) admitsRedirect(ctx context.Context, observed Replicas) (bool, erro
 	}
 	refusal, err := j.tryPod(ctx, want)
 	if refusal != nil {
-		j.refusedRedirects.Store(j.spec.Name, hash)
+		j.refusedRedirect = hash
 	}
 	return refusal == nil && err == nil, err
 }

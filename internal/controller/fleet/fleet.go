@@ -73,8 +73,6 @@ type Manager struct {
 	offline  sync.Map // replica name to when its device was first seen offline
 	reissues sync.Map // fleet name to *rate.Limiter
 	sweeping sync.Map // the fleet that RemoveOrphan is at
-	// refusedRedirects maps a fleet to the hash of a privileged template that was refused.
-	refusedRedirects sync.Map
 }
 
 // NewManager returns a Manager. The cache behind c needs AddIndexes.
@@ -108,6 +106,10 @@ type job struct {
 	frozen bool
 	// static is nil while the fleet's static endpoints are not known.
 	static *staticEndpoints
+	// egressUnsettled leaves the StatefulSet alone: it is not known which template is right.
+	egressUnsettled bool
+	// refusedRedirect is the value of annotationRedirectRefused, if any.
+	refusedRedirect string
 }
 
 func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
@@ -144,13 +146,11 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 	}
 
 	limited, err := j.settleEgress(ctx, observed)
-	if err != nil {
-		return nil, err
-	}
+	j.egressUnsettled = err != nil
 
 	// One replica's trouble holds up neither the others nor the workload.
 	problems := []*towlinev1.Problem{limited, j.ensureMetrics(ctx), j.ensureStaticEndpoints(ctx)}
-	failures := []error{j.ensureRelayServices(ctx)}
+	failures := []error{err, j.ensureRelayServices(ctx)}
 	for ordinal := range j.spec.Replicas {
 		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))
 		if j.spec.Recorder != nil && err == nil {

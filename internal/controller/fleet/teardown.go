@@ -66,7 +66,6 @@ func (m *Manager) Teardown(ctx context.Context, spec Spec, keep string) error {
 		return err
 	}
 	m.reissues.Delete(spec.Name)
-	m.refusedRedirects.Delete(spec.Name)
 	if keeping {
 		return j.record(ctx, func(l *Ledger) { l.Kept = keep })
 	}

@@ -46,6 +46,9 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 			return err
 		}
 	}
+	if j.egressUnsettled {
+		return nil
+	}
 	return j.ensureStatefulSet(ctx, observed)
 }
 
@@ -67,6 +70,9 @@ func (j *job) ensureStatefulSet(ctx context.Context, observed Replicas) error {
 	// A template that would be refused must not replace Pods that serve.
 	hash := templateHash(want)
 	metav1.SetMetaDataAnnotation(&want.ObjectMeta, annotationAdmitted, hash)
+	if j.refusedRedirect != "" {
+		want.Annotations[annotationRedirectRefused] = j.refusedRedirect
+	}
 	if live.Annotations[annotationAdmitted] != hash || (len(observed) == 0 && j.spec.Replicas > 0) {
 		if err := j.Admit(ctx, want); err != nil {
 			return err
@@ -107,11 +113,14 @@ func (m *Manager) tryPod(ctx context.Context, set *appsv1.StatefulSet) (*towline
 	// Like the real ones it has an owner, for policies that forbid bare Pods.
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: set.Name, UID: "trial", Controller: new(true)}}
 	err := m.client.Create(ctx, pod, client.DryRunAll)
-	// A full quota says nothing about a Pod that replaces another.
-	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+	says := func(text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+	// A full quota says nothing about a Pod that replaces another, and a
+	// webhook that takes no dry runs has not looked at it.
+	if apierrors.IsForbidden(err) && says("exceeded quota") || apierrors.IsBadRequest(err) && says("does not support dry run") {
 		return nil, nil
 	}
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+	// A webhook chooses the code of its denial, which is 400 if it gives none.
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || says("denied the request") {
 		return &towlinev1.Problem{Reason: ReasonPodRefused, Message: fmt.Sprintf(
 			"namespace %s refuses the proxy's Pods; change the ProxyClass or the namespace's policy: %v", set.Namespace, err)}, nil
 	}
