@@ -39,6 +39,7 @@ const (
 	stillHere verdict = iota
 	movedOn           // to other Pods
 	nowhere           // it has no endpoint left, so waiting helps no one
+	unknown           // its probes fail, perhaps by looping back to this Pod
 )
 
 // PreStop handles wire.PathPreStop. It answers once no egress Service sends
@@ -70,16 +71,22 @@ func (s *Server) awaitDrain(ctx context.Context) (moved bool) {
 		return true
 	}
 	done := map[string]verdict{}
+	quietSince, arrivals := time.Now(), s.arrivals.Load()
 	for {
-		pending := s.undrained(done)
+		pending, answered := s.undrained(done), false
 		for address, v := range s.probeAll(ctx, pending) {
-			if v != stillHere {
+			answered = answered || v == stillHere
+			if v == movedOn || v == nowhere {
 				done[address] = v
 				delete(pending, address)
 			}
 			moved = moved || v == movedOn
 		}
-		if len(pending) == 0 {
+		if now := s.arrivals.Load(); answered || now != arrivals {
+			quietSince, arrivals = time.Now(), now
+		}
+		// Some networks drop what is sent to a Service without endpoints.
+		if len(pending) == 0 || time.Since(quietSince) >= s.options.Scale.Of(drainSettle) {
 			return moved
 		}
 		if wait.Sleep(ctx, s.options.Scale.Of(drainPoll)) != nil {
@@ -133,6 +140,11 @@ func (s *Server) probeService(ctx context.Context, address string, tries int) ve
 			return stillHere
 		case movedOn:
 			result = movedOn
+		case unknown:
+			if result == movedOn {
+				return stillHere // The Service works, so this one may have looped back.
+			}
+			return unknown
 		case nowhere:
 		}
 	}
@@ -148,13 +160,7 @@ func (s *Server) probe(ctx context.Context, address string) verdict {
 	}
 	resp, err := wire.EgressHealthTransport.RoundTrip(req)
 	if err != nil {
-		// kube-proxy refuses a Service without endpoints. Any other failure,
-		// such as a time-out, may be a connection that looped back to this Pod.
-		var dns *net.DNSError
-		if errors.Is(err, syscall.ECONNREFUSED) || errors.As(err, &dns) && dns.IsNotFound {
-			return nowhere
-		}
-		return stillHere
+		return verdictOf(err)
 	}
 	_ = resp.Body.Close()
 	if slices.ContainsFunc(s.options.Addresses, func(own netip.Addr) bool {
@@ -163,4 +169,19 @@ func (s *Server) probe(ctx context.Context, address string) verdict {
 		return stillHere
 	}
 	return movedOn
+}
+
+// verdictOf reads a failed probe. Networks differ in how they turn away a
+// connection to a Service without endpoints.
+func verdictOf(err error) verdict {
+	var dns *net.DNSError
+	if errors.As(err, &dns) && dns.IsNotFound {
+		return nowhere
+	}
+	for _, refusal := range []error{syscall.ECONNREFUSED, syscall.EPERM, syscall.EHOSTUNREACH, syscall.ENETUNREACH} {
+		if errors.Is(err, refusal) {
+			return nowhere
+		}
+	}
+	return unknown
 }

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -89,4 +90,29 @@ func TestDrainLastsWhileFlowsStillArrive(t *testing.T) {
 		}
 	}
 	<-done
+}
+
+func TestWhichFailuresMeanNoEndpoint(t *testing.T) {
+	for err, want := range map[error]verdict{
+		syscall.ECONNREFUSED: nowhere, syscall.EPERM: nowhere, syscall.EHOSTUNREACH: nowhere, syscall.ENETUNREACH: nowhere,
+		&net.DNSError{IsNotFound: true}: nowhere, &net.DNSError{IsTimeout: true}: unknown, syscall.ETIMEDOUT: unknown,
+	} {
+		if got := verdictOf(&net.OpError{Op: "dial", Err: err}); got != want {
+			t.Errorf("%v: got %d, want %d", err, got, want)
+		}
+	}
+}
+
+func TestDrainEndsWhenProbesOnlyFailAndFlowsHaveStopped(t *testing.T) {
+	const busy = 20 // rounds, which is two settling times
+	s, _ := newServer(t, Options{Scale: 0.02})
+	calls := service(t, s, "127.83.1.1", "100.64.0.1", 10000, func(call int32) string {
+		if call <= busy {
+			s.arrivals.Add(1)
+		}
+		panic(http.ErrAbortHandler)
+	})
+	if moved := s.awaitDrain(t.Context()); moved || calls.Load() <= busy {
+		t.Errorf("moved %v after %d calls", moved, calls.Load())
+	}
 }
