@@ -133,8 +133,8 @@ func (r *Reconciler) reached(ctx context.Context, pod *corev1.Pod, group *tsv1.P
 }
 
 // healthAddresses lists the group's Services, less those that the Pod reports
-// as failed: it will never be their endpoint, and one bad Service must not
-// stop a rollout.
+// as failed and no replica serves: one bad Service must not stop a rollout,
+// but a Pod that fails where others work must.
 func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet string) ([]string, error) {
 	var exposures towlinev1.ExposureList
 	if err := r.Client.List(ctx, &exposures, client.InNamespace(pod.Namespace), client.MatchingLabels{names.LabelFleet: fleet}); err != nil {
@@ -148,7 +148,7 @@ func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet
 	for i := range exposures.Items {
 		e := &exposures.Items[i]
 		problem := entries[e.Name].Problem
-		failed := problem != nil && problem.Severity == towlinev1.Failure
+		failed := problem != nil && problem.Severity == towlinev1.Failure && e.Status.Serving == 0
 		if address := wire.EgressHealthAddress(e); address != "" && e.DeletionTimestamp == nil && !failed {
 			addresses = append(addresses, address)
 		}
