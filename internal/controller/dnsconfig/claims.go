@@ -28,11 +28,12 @@ type claim struct {
 }
 
 // buildRecords gives each name to its best claim that has any address. Among
-// equals the oldest wins, so that a newcomer cannot draw a name away.
+// equals a ready one wins, and then the oldest, so that a newcomer cannot draw
+// a working name away.
 func buildRecords(exposures []towlinev1.Exposure, addresses func(*towlinev1.Exposure) ([]string, error)) (wire.Records, error) {
 	all := claims(exposures)
 	slices.SortFunc(all, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank),
+		return cmp.Or(cmp.Compare(a.rank, b.rank), readyFirst(a.exposure, b.exposure),
 			a.exposure.CreationTimestamp.Compare(b.exposure.CreationTimestamp.Time), cmp.Compare(a.exposure.Name, b.exposure.Name))
 	})
 	records := wire.Records{Version: wire.RecordsVersion, IP4: map[string][]string{}, IP6: map[string][]string{}}
@@ -53,6 +54,16 @@ func buildRecords(exposures []towlinev1.Exposure, addresses func(*towlinev1.Expo
 		}
 	}
 	return records, nil
+}
+
+func readyFirst(a, b *towlinev1.Exposure) int {
+	switch {
+	case a.Ready() == b.Ready():
+		return 0
+	case a.Ready():
+		return -1
+	}
+	return 1
 }
 
 func claims(exposures []towlinev1.Exposure) []claim {

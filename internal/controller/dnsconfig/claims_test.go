@@ -39,6 +39,9 @@ func TestRecords(t *testing.T) {
 	add(egress("silent", ""), "", "10.0.0.7")
 	add(egress("answering", ""), "", "10.0.0.8")
 	add(ingress(true), "answering", "10.0.0.9")
+	add(egress("cache", ""), "", "10.0.1.1")
+	add(egress("cache", ""), "", "10.0.1.2").Status.Serving = 1
+	add(egress("cache", ""), "", "10.0.1.3").Status.Serving = 1
 	add(shared, "unreached", "10.0.0.10")
 	add(shared, "site").Status.Addresses = []string{"100.64.0.1"}
 	add(egress("", "100.64.0.1"), "", "10.0.0.11")
@@ -47,7 +50,7 @@ func TestRecords(t *testing.T) {
 	got, err := buildRecords(exposures, func(e *towlinev1.Exposure) ([]string, error) { return addresses[e.Name], nil })
 	want := wire.Records{
 		Version: "v1alpha1",
-		IP4:     map[string][]string{"db": {"10.0.0.1"}, "silent": {"10.0.0.7"}, "answering": {"10.0.0.9"}, "site": {"10.0.0.11"}},
+		IP4:     map[string][]string{"db": {"10.0.0.1"}, "cache": {"10.0.1.2"}, "silent": {"10.0.0.7"}, "answering": {"10.0.0.9"}, "site": {"10.0.0.11"}},
 		IP6:     map[string][]string{"db": {"fd00::1"}, "plain": {"fd00::5"}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
