@@ -16,9 +16,14 @@ const (
 	attemptTimeout = 3 * time.Second
 )
 
+// platformAddresses are the host services of Azure, AWS and Alibaba Cloud that are not link-local.
+var platformAddresses = []netip.Addr{
+	netip.MustParseAddr("168.63.129.16"), netip.MustParseAddr("fd00:ec2::254"), netip.MustParseAddr("100.100.100.200"),
+}
+
 // Guard returns a test that passes only addresses beyond the proxy's Pod. It
 // keeps callers from the tailnet away from the Pod's admin ports and from
-// link-local services such as a cloud's metadata server.
+// link-local and platform services such as a cloud's metadata server.
 func Guard(own ...netip.Addr) func(netip.Addr) bool {
 	own = slices.Clone(own)
 	for i, addr := range own {
@@ -27,7 +32,7 @@ func Guard(own ...netip.Addr) func(netip.Addr) bool {
 	thisNetwork := netip.MustParsePrefix("0.0.0.0/8")
 	return func(addr netip.Addr) bool {
 		addr = plain(addr)
-		return addr.IsGlobalUnicast() && !thisNetwork.Contains(addr) && !slices.Contains(own, addr)
+		return addr.IsGlobalUnicast() && !thisNetwork.Contains(addr) && !slices.Contains(own, addr) && !slices.Contains(platformAddresses, addr)
 	}
 }
 
