@@ -44,6 +44,7 @@ func Service(svc *corev1.Service, c Cluster, d Defaults) Result {
 		spec.Egress = r.egress(svc)
 	} else {
 		spec.Forward = r.forward(svc, c)
+		r.checkExternalName(svc, d.Tenants)
 	}
 	r.checkLimits(spec, d.Tenants)
 	r.checkMetadata(svc)

@@ -76,6 +76,28 @@ func TestTenantLimits(t *testing.T) {
 	}
 }
 
+func TestATenantMayNotExposeAnExternalName(t *testing.T) {
+	for tenants, refused := range map[string]bool{
+		``:                                false,
+		`other: {allowedTags: []}`:        false,
+		`apps: {allowedTags: [tag:k8s]}`:  true,
+		`"*": {allowedEgressTargets: []}`: true,
+		`{"*": {allowedTags: []}, apps: {allowedTags: ["*"]}}`: false,
+	} {
+		svc := newService("web", map[string]string{names.AnnotationExpose: "true"})
+		svc.Spec.Type, svc.Spec.ExternalName = corev1.ServiceTypeExternalName, "db.other.svc.cluster.local"
+		limited := defaults
+		var err error
+		if limited.Tenants, err = translate.ParseTenants(tenants); err != nil {
+			t.Fatal(err)
+		}
+		finding := translate.Service(svc, newCluster(), limited).Err()
+		if (finding != nil) != refused || refused && !strings.Contains(finding.Message, "selects its own Pods") {
+			t.Errorf("%s: got %+v", tenants, finding)
+		}
+	}
+}
+
 func TestTenantLimitsLeaveConnectorsAlone(t *testing.T) {
 	spec := &towlinev1.ExposureSpec{Source: towlinev1.Source{Kind: towlinev1.SourceConnector}, Device: &towlinev1.Device{Tags: []string{"tag:k8s"}}}
 	if !(translate.Tenants{"*": {AllowedTags: []string{}}}).Allow(spec) {
