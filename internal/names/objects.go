@@ -70,3 +70,6 @@ func IsUpstreamImage(image string) bool {
 
 // Ledger names the ConfigMap in which the operator records a fleet's devices.
 func Ledger(fleet string) string { return fleet + "-devices" }
+
+// IDSecret holds the ID of the install, and is as old as the install is.
+const IDSecret = "towline-id"

@@ -13,11 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
 const (
-	idSecret = "towline-id"
+	idSecret = names.IDSecret
 	idKey    = "id"
 )
 

@@ -29,10 +29,15 @@ import (
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
+// graceIntervals is how long a new install removes nothing: 3 hours by default.
+// It may be a rebuilt cluster, whose objects arrive one by one.
+const graceIntervals = 18
+
 type sweeper struct {
 	client client.Client
 	live   client.Reader
 	fleets *fleet.Manager
+	grace  time.Duration
 	// suspects is what the last sweep found unwanted.
 	suspects sets.Set[debris]
 }
@@ -42,7 +47,7 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager, interval time.Duration) erro
 	if interval == 0 {
 		return nil
 	}
-	s := &sweeper{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets}
+	s := &sweeper{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, grace: graceIntervals * fleets.Scale.Of(interval)}
 	// A Runnable that says nothing else runs on the leader only.
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		logger := mgr.GetLogger().WithName("sweep")
@@ -57,7 +62,20 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager, interval time.Duration) erro
 	}))
 }
 
+// young reports whether the install is within its grace.
+func (s *sweeper) young(ctx context.Context) (bool, error) {
+	id := &corev1.Secret{}
+	if err := s.live.Get(ctx, client.ObjectKey{Namespace: s.fleets.Namespace, Name: names.IDSecret}, id); client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("reading the install's age: %w", err)
+	}
+	return time.Since(id.CreationTimestamp.Time) < s.grace, nil
+}
+
 func (s *sweeper) sweep(ctx context.Context) error {
+	if young, err := s.young(ctx); young || err != nil {
+		s.suspects = nil
+		return err
+	}
 	found, err := s.survey(ctx, s.client)
 	due := found.Intersection(s.suspects)
 	if s.suspects = found; due.Len() == 0 {

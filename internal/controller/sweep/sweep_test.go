@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +17,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
@@ -61,6 +65,12 @@ func TestWhenDebrisGoes(t *testing.T) {
 		unlisted     bool
 	}
 	clean, empty := round{cached: unwanted, live: unwanted}, round{cached: holding(), live: holding()}
+	aged := func(age time.Duration) []round {
+		c := holding(exposure("a", "a"), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: names.IDSecret, CreationTimestamp: metav1.NewTime(time.Now().Add(-age)),
+		}})
+		return []round{{cached: c, live: c}, {cached: c, live: c}}
+	}
 
 	for name, tt := range map[string]struct {
 		rounds   []round
@@ -72,11 +82,13 @@ func TestWhenDebrisGoes(t *testing.T) {
 		"not if the cache is behind": {[]round{clean, {cached: unwanted, live: wanted}, clean}, false},
 		"not after a failed listing": {[]round{clean, {cached: unwanted, live: unwanted, failure: errors.New("500")}, clean}, false},
 		"not if a kind is unlisted":  {[]round{clean, {cached: unwanted, live: failing, unlisted: true}}, false},
+		"not in a new install":       {aged(time.Hour), false},
+		"after the grace":            {aged(4 * time.Hour), true},
 		"not in an empty cluster":    {[]round{empty, empty, empty}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plane := &onePlane{}
-			s := &sweeper{fleets: fleet.NewManager(nil, nil, fleet.Config{Install: render.Install{Namespace: namespace}, OperatorID: "us"},
+			s := &sweeper{grace: 3 * time.Hour, fleets: fleet.NewManager(nil, nil, fleet.Config{Install: render.Install{Namespace: namespace}, OperatorID: "us"},
 				func(context.Context, string) (*tailnet.Tailnet, error) { return tailnet.New(plane, "", 0), nil })}
 			for i, r := range tt.rounds {
 				s.client, s.live, plane.failure = r.cached, r.live, r.failure
