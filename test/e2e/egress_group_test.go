@@ -171,7 +171,7 @@ func TestEgressBadInputMarksOnlyItsService(t *testing.T) {
 		"two":      {egressTo("two", peer.FQDN, bothProtocols, on(out), "tailscale.com/tailnet-ip: 100.64.0.1"), "both name a target: remove one"},
 		"cidr":     {egressTo("cidr", "", bothProtocols, on(out), "tailscale.com/tailnet-ip: 10.0.0.0/8"), "give one address, not a range"},
 		"no-ports": {egressTo("no-ports", peer.FQDN, nil, on(out)), "list them in spec.ports"},
-		"ingress":  {egressTo("ingress", peer.FQDN, bothProtocols, on(out+"-in")), "egress"},
+		"ingress":  {egressTo("ingress", peer.FQDN, bothProtocols, on(out+"-in")), "name one of type egress in annotation tailscale.com/proxy-group"},
 		"no-group": {egressTo("no-group", peer.FQDN, bothProtocols, on("absent")), tsv1.ReasonProxyGroupNotReady},
 		"pinned":   {egressTo("pinned", peer.FQDN, []string{"80"}, on(out), `towline.dev/pod-ports: "80=2001"`), "belongs to Service bad-egress/good"},
 	} {

@@ -139,6 +139,7 @@ func TestEveryProxyHeals(t *testing.T) {
 	s := newScene(t, "heal")
 	s.apply(backend("web"), ingress("heal-site", toService("web"), on("heal-group")))
 	pod, peer := s.clientPod("client"), s.egressPeer(lab.ClientOptions{Hostname: "heal-peer", AcceptRoutes: true})
+	s.apply(egressTo("heal-db", peer.FQDN, bothProtocols, on("heal-out")))
 	web := &corev1.Service{}
 	s.get(web, "web")
 	own := func(name string) string {
@@ -149,6 +150,10 @@ func TestEveryProxyHeals(t *testing.T) {
 		group("heal-group", "ingress", 1, "tags: ['tag:heal-group']"): {
 			name: "heal-group", hostname: "heal-group-0", object: &tsv1.ProxyGroup{}, condition: tsv1.ConditionProxyGroupReady,
 			serves: func(s *scene) { s.awaitApp(s.url("heal-site", "/"), "web") },
+		},
+		group("heal-out", "egress", 1, "tags: ['tag:heal-out']"): {
+			name: "heal-out", hostname: "heal-out-0", object: &tsv1.ProxyGroup{}, condition: tsv1.ConditionProxyGroupReady,
+			serves: func(s *scene) { clientPod{pod.PodNetwork, s}.reaches("heal-db:7000", "heal-peer") },
 		},
 		serviceFor("heal-service", "web", own("heal-service"), `tailscale.com/expose: "true"`): {
 			name: "heal-service", hostname: "heal-service", object: &corev1.Service{}, condition: tsv1.ConditionProxyReady,
