@@ -55,8 +55,8 @@ func (n *Node) Dial(ctx context.Context, network string, dst netip.AddrPort) (ne
 	}
 }
 
-// WhoIs identifies a caller. Its grants are those towards the Tailscale
-// Service, or towards the device itself if service is empty.
+// WhoIs identifies a caller. Its grants are those towards the device itself
+// and, unless service is empty, towards that Tailscale Service.
 func (n *Node) WhoIs(src netip.AddrPort, service tailcfg.ServiceName) (*apitype.WhoIsResponse, error) {
 	s := n.session.Load()
 	if s == nil {
@@ -67,10 +67,9 @@ func (n *Node) WhoIs(src netip.AddrPort, service tailcfg.ServiceName) (*apitype.
 		return nil, ErrUnknownCaller
 	}
 	who := &apitype.WhoIsResponse{Node: peer.AsStruct(), UserProfile: &user}
-	if service == "" {
-		who.CapMap = s.backend.PeerCaps(src.Addr())
-	} else {
-		who.CapMap = s.backend.PeerCapsForService(src.Addr(), service)
+	who.CapMap = s.backend.PeerCaps(src.Addr())
+	if service != "" {
+		who.CapMap = MergeGrants(who.CapMap, s.backend.PeerCapsForService(src.Addr(), service))
 	}
 	return who, nil
 }
