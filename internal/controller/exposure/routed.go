@@ -62,7 +62,13 @@ func (p *pass) provideRoute(ctx context.Context) (handled bool, err error) {
 		p.note(p.clash(ctx, net, addr))
 		return true, nil
 	}
-	return true, p.allocate(ctx, net, pinned)
+	err = p.allocate(ctx, net, pinned)
+	if err != nil && have {
+		// The old address serves on, and still needs its certificate and approval.
+		p.note(kube.Explain(err))
+		return true, nil
+	}
+	return true, err
 }
 
 func (p *pass) allocate(ctx context.Context, net *tailnet.Tailnet, pinned netip.Addr) error {
