@@ -71,6 +71,9 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 // obstacle says why the object cannot have the wanted Exposure yet. live is
 // the Exposure of that name, if any.
 func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *towlinev1.Exposure) (*towlinev1.Problem, error) {
+	if problem, err := s.sharedNameTaken(ctx, want.Spec, live); problem != nil || err != nil {
+		return problem, err
+	}
 	switch {
 	case live == nil && want.Spec.Device != nil:
 		return s.awaitHandover(ctx, want.Spec)
@@ -83,8 +86,7 @@ func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *
 		case translate.FormAPIServer:
 			reason = tsv1.ReasonKubeAPIServerProxyInvalid
 		}
-		return &towlinev1.Problem{Reason: reason, Message: fmt.Sprintf(
-			"the name %q is in use by %s, which had it first: choose another hostname, or remove that one", strings.Join(hostnames(want.Spec), ","), live.Spec.Source)}, nil
+		return nameInUse(reason, strings.Join(hostnames(want.Spec), ","), live.Spec.Source), nil
 	case live.DeletionTimestamp != nil:
 		return &towlinev1.Problem{Reason: "Replacing", Severity: towlinev1.Waiting, Message: "waiting for the earlier proxy to be removed"}, nil
 	case live.Spec.Fleet == want.Spec.Fleet:
@@ -101,6 +103,34 @@ func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *
 		return fleet.GroupUnavailable(group), nil
 	}
 	return nil, nil
+}
+
+// sharedNameTaken keeps a device from taking the name, and so the certificate,
+// of another object's shared address. A control plane without Services knows
+// nothing of that name. A hostname that the device already has stays.
+func (s *shared) sharedNameTaken(ctx context.Context, want towlinev1.ExposureSpec, live *towlinev1.Exposure) (*towlinev1.Problem, error) {
+	if want.Device == nil {
+		return nil, nil
+	}
+	for _, hostname := range want.Device.Hostnames {
+		if live != nil && live.Spec.Tailnet == want.Tailnet && slices.Contains(hostnames(live.Spec), hostname) {
+			continue
+		}
+		holder := &towlinev1.Exposure{}
+		switch err := s.client.Get(ctx, client.ObjectKey{Namespace: s.fleets.Namespace, Name: sharedName(want.Tailnet, hostname)}, holder); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			return nil, err
+		case !sameObject(holder.Spec.Source, want.Source):
+			return nameInUse("HostnameTaken", hostname, holder.Spec.Source), nil
+		}
+	}
+	return nil, nil
+}
+
+func nameInUse(reason, name string, holder towlinev1.Source) *towlinev1.Problem {
+	return &towlinev1.Problem{Reason: reason, Message: fmt.Sprintf(
+		"the name %q is in use by %s, which had it first: choose another hostname, or remove that one", name, holder)}
 }
 
 // retire deletes Exposures. If keep is set, it first decides whether their devices stay.
