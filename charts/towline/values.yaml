@@ -92,6 +92,8 @@ watchNamespaces: []
 #   shop:
 #     allowedTags: [tag:shop, "tag:shop-*"]
 #     allowedEgressTargets: [10.1.0.0/16, "db-*.example-net.ts.net"]
+#     # For towline.dev/address. A namespace with limits may pin only these.
+#     allowedAddresses: [100.101.0.0/28]
 tenants: {}
 
 # Install and upgrade the CRDs. Uninstalling the chart leaves them in place,

@@ -30,13 +30,16 @@ type Limits struct {
 	// AllowedEgressTargets are addresses, ranges, and MagicDNS names in which *
 	// stands for any text within one label.
 	AllowedEgressTargets []string `json:"allowedEgressTargets"`
+	// AllowedAddresses are the addresses and ranges in which a shared address
+	// may be pinned. Where another list applies, leaving it unset allows nothing.
+	AllowedAddresses []string `json:"allowedAddresses"`
 }
 
 // ParseTenants reads and checks the YAML or JSON of Tenants.
 func ParseTenants(text string) (Tenants, error) {
 	var tenants Tenants
 	if err := yaml.UnmarshalStrict([]byte(text), &tenants); err != nil {
-		return nil, fmt.Errorf("give allowedTags and allowedEgressTargets as lists under each namespace: %w", err)
+		return nil, fmt.Errorf("give allowedTags, allowedEgressTargets and allowedAddresses as lists under each namespace: %w", err)
 	}
 	var faults []error
 	for _, namespace := range slices.Sorted(maps.Keys(tenants)) {
@@ -52,6 +55,11 @@ func ParseTenants(text string) (Tenants, error) {
 			if _, ok := targetRange(target); !ok && target != anything && !isFullName(strings.ReplaceAll(canonicalName(target), anything, "x")) {
 				faults = append(faults, fmt.Errorf(`%s.allowedEgressTargets has %q: write an address, a range such as "10.1.0.0/16" `+
 					`that starts at its first address, or a full name such as "db-*.example-net.ts.net"`, namespace, target))
+			}
+		}
+		for _, entry := range tenants[namespace].AllowedAddresses {
+			if allowed, ok := targetRange(entry); entry != anything && (!ok || !allowed.Addr().Is4()) {
+				faults = append(faults, fmt.Errorf(`%s.allowedAddresses has %q: write an IPv4 address, or a range such as "100.101.0.0/28" that starts at its first address`, namespace, entry))
 			}
 		}
 	}
@@ -77,6 +85,13 @@ func (t Tenants) of(namespace string) Limits {
 	if limits.AllowedEgressTargets == nil {
 		limits.AllowedEgressTargets = t[anything].AllowedEgressTargets
 	}
+	if limits.AllowedAddresses == nil {
+		limits.AllowedAddresses = t[anything].AllowedAddresses
+	}
+	// A pin takes on whatever the policy says of that address, which gets around the other lists.
+	if limits.AllowedAddresses == nil && (limits.AllowedTags != nil || limits.AllowedEgressTargets != nil) {
+		limits.AllowedAddresses = []string{}
+	}
 	return limits
 }
 
@@ -90,6 +105,10 @@ func (r *report) checkLimits(spec *towlinev1.ExposureSpec, tenants Tenants) {
 			r.invalidf(annotationField(names.AnnotationTags), "namespace %s may not use tag %q, and %s: set annotation %s, without which the operator's default tags apply, "+
 				"or have the tag added to the Helm value tenants", namespace, clip(tag), allowance(limits.AllowedTags), names.AnnotationTags)
 		}
+	}
+	if shared := spec.Shared; shared != nil && shared.Address != "" && !permits(limits.AllowedAddresses, shared.Address, matchesAddress) {
+		r.invalidf(annotationField(names.AnnotationAddress), "namespace %s may not pin address %q, and %s: remove annotation %s, "+
+			"or have the address added to allowedAddresses in the Helm value tenants", namespace, clip(shared.Address), allowance(limits.AllowedAddresses), names.AnnotationAddress)
 	}
 	if spec.Egress == nil {
 		return

@@ -22,6 +22,7 @@ func TestTenantLimits(t *testing.T) {
 	}
 	ip := func(address string) annotations { return annotations{names.AnnotationTailnetIP: address} }
 	fqdn := func(name string) annotations { return annotations{names.AnnotationTailnetFQDN: name} }
+	pin := annotations{names.AnnotationExpose: "true", names.AnnotationProxyGroup: "in", names.AnnotationAddress: "100.101.0.10"}
 	for name, c := range map[string]struct {
 		tenants string
 		given   annotations
@@ -38,6 +39,12 @@ func TestTenantLimits(t *testing.T) {
 		"group egress has no tags": {tags, annotations{names.AnnotationTailnetIP: "100.64.0.7", names.AnnotationProxyGroup: "out"}, ""},
 		"the fallback":             {`{"*": {allowedTags: []}, apps: {allowedEgressTargets: []}}`, tagged("tag:shop"), "is allowed none"},
 		"the fallback lifted":      {`{"*": {allowedTags: []}, apps: {allowedTags: ["*"]}}`, tagged("tag:shop"), ""},
+		"a pin without limits":     {`other: {allowedTags: []}`, pin, ""},
+		"a pin under other limits": {`apps: {allowedTags: [tag:k8s]}`, pin, `may not pin address "100.101.0.10", and is allowed none`},
+		"a pin under the fallback": {`"*": {allowedEgressTargets: []}`, pin, "may not pin"},
+		"a listed pin":             {`{"*": {allowedAddresses: [100.101.0.0/28]}, apps: {allowedTags: [tag:k8s]}}`, pin, ""},
+		"a pin outside the list":   {`apps: {allowedAddresses: [100.101.0.0/29]}`, pin, "is allowed only 100.101.0.0/29"},
+		"any pin":                  {`apps: {allowedTags: [tag:k8s], allowedAddresses: ["*"]}`, pin, ""},
 		"an address":               {targets, ip("100.64.0.7"), ""},
 		"the next address":         {targets, ip("100.64.0.8"), `"100.64.0.8", and is allowed only 100.64.0.7, 10.1.0.0/16`},
 		"in a range":               {targets, ip("10.1.255.1"), ""},
@@ -109,6 +116,7 @@ func TestBadTenantsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		`a: {allowedTag: [tag:a]}`:                     "allowedTag",
 		`a: {allowedTags: tag:a}`:                      "as lists",
+		`a: {allowedAddresses: [db.ts.net]}`:           "a.allowedAddresses",
 		`"team-*": {}`:                                 "not a namespace",
 		`a: {allowedTags: [shop]}`:                     `a.allowedTags has "shop"`,
 		`a: {allowedTags: ["tag:[a-z]"]}`:              "a.allowedTags",

@@ -41,7 +41,7 @@ func (s *shared) revoke(o *outcome, existing []*towlinev1.Exposure) {
 }
 
 func withdrawal(e *towlinev1.Exposure) string {
-	return fmt.Sprintf("it is taken off the tailnet, because it ran with a tag or egress target that the Helm value tenants does not allow in namespace %s", e.Spec.Source.Namespace)
+	return fmt.Sprintf("it is taken off the tailnet, because it ran with a tag, pinned address or egress target that the Helm value tenants does not allow in namespace %s", e.Spec.Source.Namespace)
 }
 
 // freeze handles the Exposures of an object that the operator may not read.
