@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -28,6 +29,13 @@ func (p *pass) defaultCertificates(ctx context.Context) ([]towlinev1.Certificate
 	case len(p.status.Addresses) == 0:
 		return nil, nil
 	case err == nil && !net.Capabilities().Certificates:
+		if err := p.fleets.VouchForName(ctx, net, p.exposure.Spec, p.status.FQDN); err != nil {
+			if listed < 0 {
+				return nil, err
+			}
+			p.note(kube.Soften(kube.Explain(err))) // It keeps the certificate that it has.
+			return []towlinev1.Certificate{p.status.Certificates[listed]}, nil
+		}
 		secret, err := p.hostedCertificate(ctx, want, net.Hosting.WildcardSecret)
 		if err != nil {
 			return nil, err

@@ -52,6 +52,9 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 		l.Devices[ordinal] = Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired, CutOff: cutOff}
 		if observed.Report.Device.ID == id && observed.Domain() != "" {
 			l.Domain = observed.Domain()
+			if l.FirstDomain == "" && device.Domain == "" {
+				l.FirstDomain = l.Domain
+			}
 		} else if j.spec.Recorder != nil && device.Domain != "" {
 			l.Domain = device.Domain // A recorder writes no report.
 		}

@@ -24,6 +24,9 @@ type Ledger struct {
 	Tailnet string `json:"tailnet,omitempty"`
 	// Domain is the MagicDNS suffix of the devices.
 	Domain string `json:"domain,omitempty"`
+	// FirstDomain is the suffix that a proxy reported first, where the control
+	// plane tells none. No later report changes it.
+	FirstDomain string `json:"firstDomain,omitempty"`
 	// Kept is the hostname under which the devices wait for their next object.
 	Kept string `json:"kept,omitempty"`
 	// Stranded says that the fleet went while the credential was for another
@@ -106,7 +109,7 @@ func (j *job) open(ctx context.Context) error {
 	}
 	return j.record(ctx, func(l *Ledger) {
 		if l.Stranded {
-			l.Domain = "" // A fleet that is made again joins the credential's tailnet.
+			l.Domain, l.FirstDomain = "", "" // A fleet that is made again joins the credential's tailnet.
 		}
 		l.Tailnet, l.Kept, l.Stranded = j.spec.Tailnet, "", false
 	})

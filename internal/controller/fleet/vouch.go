@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+const reasonNameUnverified = "NameUnverified"
+
+// VouchForName returns an error unless the operator may hand out a certificate
+// for an Exposure's name, part or all of which is only a proxy's word.
+func (m *Manager) VouchForName(ctx context.Context, net *tailnet.Tailnet, spec towlinev1.ExposureSpec, fqdn string) error {
+	label, domain, _ := strings.Cut(fqdn, ".")
+	inZone := domain != "" && domain == net.Hosting.Zone
+	if spec.Shared != nil && inZone {
+		return nil
+	}
+	ledger, err := m.loadLedger(ctx, m.client, spec.Fleet)
+	switch {
+	case err != nil:
+		return err
+	case inZone:
+		return &towlinev1.Problem{Reason: reasonNameUnverified, Message: fmt.Sprintf(
+			"no certificate is given for %q, a device's name in the zone of shared addresses: choose a zone outside the control plane's base domain", fqdn)}
+	case ledger.FirstDomain == "":
+		return &towlinev1.Problem{Reason: reasonNameUnverified, Severity: towlinev1.Waiting, Message: "waiting for the control plane to confirm the proxy's device"}
+	case domain != ledger.FirstDomain:
+		return &towlinev1.Problem{Reason: reasonNameUnverified, Message: fmt.Sprintf(
+			"no certificate is given for %q, because the proxy first reported the domain %q: if the base domain has changed, remove firstDomain from ConfigMap %s",
+			fqdn, ledger.FirstDomain, names.Ledger(spec.Fleet))}
+	case spec.Shared != nil:
+		return nil
+	}
+	return m.vouchForLabel(ctx, net, ledger.Ledger, label)
+}
+
+// vouchForLabel checks that the control plane calls one of the ledger's devices so.
+func (m *Manager) vouchForLabel(ctx context.Context, net *tailnet.Tailnet, ledger Ledger, label string) error {
+	// A listing can lag behind a rename, so a difference is only waited on.
+	var failure error = &towlinev1.Problem{Reason: reasonNameUnverified, Severity: towlinev1.Waiting, Message: fmt.Sprintf(
+		"waiting for the control plane to confirm that the proxy's device is called %q, before it gets a certificate", label)}
+	for _, record := range ledger.Devices {
+		device, err := m.lookUp(ctx, net, record.ID)
+		if device.Name == label && device.MachineKey == record.MachineKey {
+			return nil
+		}
+		if err != nil && !tailnet.Is(err, tailnet.NotFound) {
+			failure = err
+		}
+	}
+	return failure
+}
