@@ -106,7 +106,9 @@ func (s *session) attach(resp *http.Response) error {
 
 	fromCaller, toServer := io.Pipe()
 	go func() {
-		_, err := io.Copy(server, s.newTap(fromCaller, protocol.fromCaller))
+		input := s.newTap(fromCaller, protocol.fromCaller)
+		input.optional = !s.caller.enforce
+		_, err := io.Copy(server, input)
 		_ = fromCaller.CloseWithError(err)
 	}()
 	stream := &stream{Reader: s.newTap(server, protocol.fromServer), input: toServer, server: server}
@@ -156,6 +158,9 @@ type tap struct {
 	source  *bufio.Reader
 	decode  func() error
 	decoded bytes.Buffer
+	// optional makes an unreadable message end the decoding of this direction
+	// only, so that a caller cannot switch off the recording of the output.
+	optional, abandoned bool
 }
 
 func (s *session) newTap(source io.Reader, open decoder) *tap {
@@ -166,7 +171,7 @@ func (s *session) newTap(source io.Reader, open decoder) *tap {
 
 func (t *tap) Read(p []byte) (int, error) {
 	s := t.session
-	if t.decoded.Len() == 0 && s.recording.Err() == nil {
+	if t.decoded.Len() == 0 && s.recording.Err() == nil && !t.abandoned {
 		// The end of the stream between two messages is no failure of the recording.
 		if _, err := t.source.Peek(1); err != nil {
 			return 0, err
@@ -174,6 +179,9 @@ func (t *tap) Read(p []byte) (int, error) {
 		if err := t.decode(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			t.decoded.Reset()
 			return 0, io.ErrUnexpectedEOF
+		} else if err != nil && t.optional {
+			t.abandoned = true
+			slog.Warn("a session's terminal sizes are no longer recorded", "user", s.caller.user, "error", err)
 		} else if err != nil {
 			s.fail(err)
 		}

@@ -241,6 +241,25 @@ func TestOtherWebSocketProtocols(t *testing.T) {
 	}
 }
 
+func TestUnreadableInputDoesNotEndTheRecording(t *testing.T) {
+	options := &websocket.AcceptOptions{Subprotocols: []string{"v4.base64.channel.k8s.io"}}
+	rec := newReceiver(t, false)
+	f := newFront(t, towlinev1.APIServerImpersonate, person(recordedBy("", rec.address)), func(w http.ResponseWriter, r *http.Request) {
+		if conn, err := websocket.Accept(w, r, options); err == nil {
+			_, _, _ = conn.Read(r.Context())
+			_ = conn.Write(r.Context(), websocket.MessageText, []byte("1aGVsbG8="))
+			_ = conn.Close(websocket.StatusNormalClosure, "")
+		}
+	})
+	conn, _, err := websocket.Dial(t.Context(), f.url+"/api/v1/namespaces/a/pods/b/exec", &websocket.DialOptions{Subprotocols: options.Subprotocols})
+	must(t, err)
+	defer func() { _ = conn.CloseNow() }()
+	must(t, conn.Write(t.Context(), websocket.MessageText, []byte("0not base64")))
+	_, _, err = conn.Read(t.Context())
+	must(t, err)
+	rec.await(t, "the later output", func(r recorder.Recording) bool { return r.Output == "hello" })
+}
+
 func TestFragmentedMessage(t *testing.T) {
 	const first, ping, maskedLast, next = "\x02\x02ab", "\x89\x01p", "\x80\x82\x01\x02\x03\x04\x62\x66", "\x82\x01z"
 	r := strings.NewReader(first + ping + maskedLast + next)
