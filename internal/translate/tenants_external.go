@@ -17,7 +17,7 @@ func (r *report) checkExternalName(svc *corev1.Service, tenants Tenants) {
 
 // restrict reports whether any list forbids something.
 func (l Limits) restrict() bool {
-	return slices.ContainsFunc([][]string{l.AllowedTags, l.AllowedEgressTargets}, func(list []string) bool {
+	return slices.ContainsFunc([][]string{l.AllowedTags, l.AllowedEgressTargets, l.AllowedAddresses}, func(list []string) bool {
 		return list != nil && !slices.Contains(list, anything)
 	})
 }

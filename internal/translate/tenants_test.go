@@ -87,9 +87,10 @@ func TestATenantMayNotExposeAnExternalName(t *testing.T) {
 	for tenants, refused := range map[string]bool{
 		``:                                false,
 		`other: {allowedTags: []}`:        false,
+		`apps: {allowedAddresses: []}`:    true,
 		`apps: {allowedTags: [tag:k8s]}`:  true,
 		`"*": {allowedEgressTargets: []}`: true,
-		`{"*": {allowedTags: []}, apps: {allowedTags: ["*"]}}`: false,
+		`{"*": {allowedTags: []}, apps: {allowedTags: ["*"], allowedAddresses: ["*"]}}`: false,
 	} {
 		svc := newService("web", map[string]string{names.AnnotationExpose: "true"})
 		svc.Spec.Type, svc.Spec.ExternalName = corev1.ServiceTypeExternalName, "db.other.svc.cluster.local"
