@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/towline-k8s/towline/lab"
+	"github.com/towline-k8s/towline/lab/programs"
 )
 
 // theLab holds every world of this run.
@@ -20,7 +21,7 @@ var theLab *lab.Lab
 
 type suite struct{ m *testing.M }
 
-func TestMain(m *testing.M) { lab.Main(suite{m}) }
+func TestMain(m *testing.M) { lab.Main(suite{m}, programs.Recorder) }
 
 func (s suite) Run() int {
 	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
