@@ -68,7 +68,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 		},
 		Fleets: fleet.Config{
 			OperatorID:           env.text("OPERATOR_ID", ""),
-			LogUpload:            env.flag("OPERATOR_LOG_UPLOAD", false),
+			LogUpload:            env.flag("OPERATOR_LOG_UPLOAD", false) && !env.flag("TS_NO_LOGS_NO_SUPPORT", false),
 			AccessLog:            env.flag("OPERATOR_ACCESS_LOG", false),
 			ACMEDirectory:        env.url("TOWLINE_ACME_DIRECTORY_URL", letsEncrypt),
 			ACMEStagingDirectory: env.url("TOWLINE_ACME_STAGING_DIRECTORY_URL", letsEncryptStaging),

@@ -1,0 +1,229 @@
+# What users of Tailscale's operator type and read. surface.go explains the fields.
+
+# The outcome is the translation of a Service or Ingress.
+annotations:
+  - {name: tailscale.com/expose, kind: Service, value: "true", gives: '"forward"'}
+  - {name: tailscale.com/hostname, kind: Service, value: db, beside: &exposed {tailscale.com/expose: "true"}, gives: '"hostnames":["db"]'}
+  - {name: tailscale.com/tags, kind: Service, value: "tag:a,tag:b", beside: *exposed, gives: '"tags":["tag:a","tag:b"]'}
+  - {name: tailscale.com/tags, kind: Ingress, value: "tag:a", gives: '"tags":["tag:a"]'}
+  - {name: tailscale.com/tailnet-ip, kind: Service, value: 100.64.0.7, gives: '"ip":"100.64.0.7"'}
+  - {name: tailscale.com/ts-tailnet-target-ip, kind: Service, value: 100.64.0.7, gives: '"ip":"100.64.0.7"'}
+  - {name: tailscale.com/tailnet-fqdn, kind: Service, value: db.net.ts.net., gives: '"fqdn":"db.net.ts.net"'}
+  - {name: tailscale.com/proxy-group, kind: Service, value: in, beside: *exposed, gives: '"fleet":"in"'}
+  - {name: tailscale.com/proxy-group, kind: Ingress, value: in, gives: '"fleet":"in"'}
+  - {name: tailscale.com/proxy-class, kind: Service, value: big, beside: *exposed, gives: '"proxyClass":"big"'}
+  - {name: tailscale.com/proxy-class, kind: Ingress, value: big, gives: '"proxyClass":"big"'}
+  - {name: tailscale.com/proxy-class, kind: Ingress label, value: big, beside: {tailscale.com/proxy-class: small}, gives: '"proxyClass":"big"'}
+  - {name: tailscale.com/funnel, kind: Ingress, value: "true", gives: '"funnel":true'}
+  - {name: tailscale.com/http-redirect, kind: Ingress, value: "true", gives: '"plain":"Redirect"'}
+  - {name: tailscale.com/http-endpoint, kind: Ingress, value: enabled, beside: {tailscale.com/proxy-group: in, tailscale.com/http-redirect: "true"}, gives: '"plain":"Serve"'}
+  - {name: tailscale.com/experimental-forward-cluster-traffic-via-ingress, kind: Ingress, value: "true", gives: '"onPodIP":true'}
+  - {name: tailscale.com/share-acme-account, kind: Ingress, value: "true", differs: true}
+
+# The outcome is the rendered chart, without the variables that the operator does not read.
+values:
+  - {name: loginServer, value: "https://control.example", gives: "OPERATOR_LOGIN_SERVER=https://control.example"}
+  - {name: installCRDs, value: true, gives: "name: proxygroups.tailscale.com"}
+  - {name: annotations, value: {team: net}, gives: "team: net"}
+  - {name: imagePullSecrets, value: [{name: pull}], gives: "- name: pull"}
+  - {name: ingressClass.enabled, value: false, drops: "kind: IngressClass"}
+  - {name: ingressClass.name, value: mesh, gives: OPERATOR_INGRESS_CLASS_NAME=mesh}
+  - {name: oauth.clientId, value: the-id, beside: {oauth.clientSecret: hush}, gives: "name: operator-oauth"}
+  - {name: oauth.clientSecret, value: hush, beside: {oauth.clientId: the-id}, gives: client_secret}
+  - {name: oauth.audience, value: the-tailnet, beside: {oauth.clientId: the-id, oauth.clientSecret: hush}, gives: CLIENT_ID=the-id}
+  - {name: oauthSecretVolume, value: {csi: {driver: vault}}, gives: "driver: vault"}
+  - {name: apiServerProxyConfig.mode, value: noauth, gives: APISERVER_PROXY=noauth}
+  - {name: apiServerProxyConfig.allowImpersonation, value: "true", gives: "name: tailscale-auth-proxy"}
+  - {name: operatorConfig.hostname, value: api, beside: &apiProxy {apiServerProxyConfig.mode: noauth}, gives: OPERATOR_HOSTNAME=api}
+  - {name: operatorConfig.defaultTags, value: ["tag:a", "tag:b"], beside: *apiProxy, gives: "OPERATOR_INITIAL_TAGS=tag:a,tag:b"}
+  - {name: operatorConfig.logging, value: debug, gives: OPERATOR_LOGGING=debug}
+  - {name: operatorConfig.image.repository, value: example.com/towline, gives: 'image: "example.com/towline:'}
+  - {name: operatorConfig.image.repo, value: old.example/towline, beside: {operatorConfig.image.repository: example.com/towline}, gives: 'image: "old.example/towline:'}
+  - {name: operatorConfig.image.tag, value: v9, gives: 'image: "towline:v9"'}
+  - {name: operatorConfig.image.digest, value: &digest "sha256:00112233445566778899aabbccddeeff", beside: {operatorConfig.image.tag: v9}, gives: 'image: "towline@sha256:0011'}
+  - {name: operatorConfig.image.pullPolicy, value: Never, gives: "imagePullPolicy: Never"}
+  - {name: operatorConfig.nodeSelector, value: {pool: edge}, gives: "pool: edge"}
+  - {name: operatorConfig.resources, value: {limits: {memory: 99Mi}}, gives: "memory: 99Mi"}
+  - {name: operatorConfig.annotations, value: {team: net}, gives: "team: net"}
+  - {name: operatorConfig.podAnnotations, value: {team: net}, gives: "team: net"}
+  - {name: operatorConfig.podLabels, value: {team: net}, gives: "team: net"}
+  - {name: operatorConfig.serviceAccountAnnotations, value: {team: net}, gives: "team: net"}
+  - {name: operatorConfig.tolerations, value: [{key: edge}], gives: "- key: edge"}
+  - {name: operatorConfig.affinity, value: {podAntiAffinity: {}}, gives: podAntiAffinity}
+  - {name: operatorConfig.priorityClassName, value: high, gives: 'priorityClassName: "high"'}
+  - {name: operatorConfig.podSecurityContext, value: {fsGroup: 77}, gives: "fsGroup: 77"}
+  - {name: operatorConfig.securityContext, value: {runAsUser: 77}, gives: "runAsUser: 77"}
+  - {name: operatorConfig.extraEnv, value: [{name: PROXY_PRIORITY_CLASS_NAME, value: high}], gives: PROXY_PRIORITY_CLASS_NAME=high}
+  - {name: proxyConfig.image.repository, value: example.com/towline, gives: "PROXY_IMAGE=example.com/towline:"}
+  - {name: proxyConfig.image.repo, value: old.example/towline, gives: "PROXY_IMAGE=old.example/towline:"}
+  - {name: proxyConfig.image.tag, value: v9, gives: "PROXY_IMAGE=towline:v9"}
+  - {name: proxyConfig.image.digest, value: *digest, gives: "PROXY_IMAGE=towline@sha256:0011"}
+  - {name: proxyConfig.defaultTags, value: "tag:a,tag:b", gives: "PROXY_TAGS=tag:a,tag:b"}
+  - {name: proxyConfig.defaultProxyClass, value: big, gives: PROXY_DEFAULT_CLASS=big}
+  - {name: proxyConfig.firewallMode, value: nftables, differs: true}
+  - {name: sharedACMEAccountKey, value: true, differs: true}
+  - {name: nameOverride, value: other, differs: true}
+  - {name: fullnameOverride, value: other, differs: true}
+
+# The outcome is the operator's settings.
+variables:
+  - {name: OPERATOR_NAMESPACE, value: mesh, gives: "Namespace:mesh"}
+  - {name: OPERATOR_HOSTNAME, value: api, beside: &proxying {APISERVER_PROXY: noauth}, gives: "Hostname:api"}
+  - {name: OPERATOR_INITIAL_TAGS, value: "tag:a,tag:b", beside: *proxying, gives: "Tags:[tag:a tag:b]"}
+  - {name: OPERATOR_SECRET, value: state, gives: "UpstreamSecret:state"}
+  - {name: OPERATOR_LOGGING, value: dev, gives: "LogLevel:DEBUG"}
+  - {name: OPERATOR_LOGIN_SERVER, value: "https://control.example/", gives: "LoginServer:https://control.example "}
+  - {name: OPERATOR_INGRESS_CLASS_NAME, value: mesh, gives: "IngressClass:mesh"}
+  - {name: OPERATOR_SERVICE_ACCOUNT_NAME, value: other, gives: "ServiceAccount:other"}
+  - {name: OPERATOR_DEFAULT_LOAD_BALANCER, value: "true", gives: "DefaultLoadBalancer:true"}
+  - {name: PROXY_IMAGE, value: example.com/towline, gives: "Image:example.com/towline"}
+  - {name: PROXY_TAGS, value: "tag:a,tag:b", gives: "Tags:[tag:a tag:b]"}
+  - {name: PROXY_DEFAULT_CLASS, value: big, gives: "ProxyClass:big"}
+  - {name: PROXY_PRIORITY_CLASS_NAME, value: high, gives: "PriorityClass:high"}
+  - {name: APISERVER_PROXY, value: "true", gives: "Mode:Impersonate"}
+  - {name: AUTH_PROXY, value: "true", gives: "Mode:Impersonate"}
+  - {name: CLIENT_ID_FILE, value: /run/id, gives: "ClientIDFile:/run/id"}
+  - {name: CLIENT_SECRET_FILE, value: /run/secret, gives: "ClientSecretFile:/run/secret"}
+  - {name: CLIENT_ID, value: the-id, gives: "ClientID:the-id"}
+  - {name: TS_NO_LOGS_NO_SUPPORT, value: "true", beside: {OPERATOR_LOG_UPLOAD: "true"}, drops: "LogUpload:true"}
+  - {name: K8S_PROXY_IMAGE, value: example.com/towline, differs: true}
+  - {name: PROXY_FIREWALL_MODE, value: nftables, differs: true}
+  - {name: TS_PORT, value: "41641", differs: true}
+  - {name: OPERATOR_SHARED_ACME_ACCOUNT_KEY, value: "true", differs: true}
+
+# These are set in a ProxyClass. The outcome is the proxy's options.
+proxyVariables:
+  - {name: TS_LOCAL_ADDR_PORT, value: "[::]:9100", gives: "[::]:9100"}
+  - {name: TS_DEBUG_ACME_DIRECTORY_URL, value: "https://ca.example", gives: "ACMEDirectory:https://ca.example"}
+  - {name: TS_NO_LOGS_NO_SUPPORT, value: "true", gives: "NeverUploadLogs:true"}
+  - {name: PORT, value: "4242", gives: "WireGuardPort:4242"}
+  - {name: TS_USERSPACE, value: "false", differs: true}
+  - {name: TS_DEBUG_FIREWALL_MODE, value: nftables, differs: true}
+
+signs:
+  shown:
+    - condition Service TailscaleProxyReady True ProxyCreated
+    - condition Service TailscaleProxyReady False ProxyPending
+    - condition Service TailscaleProxyReady False ProxyInvalid
+    - condition Service TailscaleProxyReady False ProxyFailed
+    - condition Service TailscaleIngressSvcValid False IngressSvcInvalid
+    - condition Service TailscaleIngressSvcConfigured True IngressSvcConfigured
+    - condition Service TailscaleIngressSvcConfigured False IngressSvcNoBackendsConfigured
+    - condition Service TailscaleEgressSvcValid True EgressSvcValid
+    - condition Service TailscaleEgressSvcValid False EgressSvcInvalid
+    - condition Service TailscaleEgressSvcValid Unknown ProxyGroupNotReady
+    - condition Service TailscaleEgressSvcConfigured True ConfiguredFor
+    - condition Service TailscaleEgressSvcConfigured False ConfigurationFailed
+    - condition Service TailscaleEgressSvcReady True ReadyToRouteTraffic
+    - condition Service TailscaleEgressSvcReady True PartiallyReadyToRouteTraffic
+    - condition Service TailscaleEgressSvcReady False NotReadyToRouteTraffic
+    - condition Service TailscaleEgressSvcReady False ClusterResourcesNotReady
+    - condition Service TailscaleEgressSvcReady False NoProxiesConfigured
+    - condition ProxyGroup ProxyGroupReady True ProxyGroupReady
+    - condition ProxyGroup ProxyGroupReady False ProxyGroupCreating
+    - condition ProxyGroup ProxyGroupReady False ProxyGroupCreationFailed
+    - condition ProxyGroup ProxyGroupReady False ProxyGroupInvalid
+    - condition ProxyGroup ProxyGroupReady False ProxyGroupTailnetUnavailable
+    - condition ProxyGroup ProxyGroupAvailable True ProxyGroupAvailable
+    - condition ProxyGroup ProxyGroupAvailable True ProxyGroupCreating
+    - condition ProxyGroup ProxyGroupAvailable False ProxyGroupCreating
+    - condition ProxyGroup KubeAPIServerProxyValid True KubeAPIServerProxyValid
+    - condition ProxyGroup KubeAPIServerProxyValid False KubeAPIServerProxyInvalid
+    - condition ProxyGroup KubeAPIServerProxyConfigured True KubeAPIServerProxyConfigured
+    - condition ProxyGroup KubeAPIServerProxyConfigured False KubeAPIServerProxyNoBackends
+    - condition ProxyClass ProxyClassReady True ProxyClassValid
+    - condition ProxyClass ProxyClassReady False ProxyClassInvalid
+    - condition Connector ConnectorReady True ConnectorCreated
+    - condition Connector ConnectorReady False ConnectorCreating
+    - condition Connector ConnectorReady False ConnectorCreationFailed
+    - condition Connector ConnectorReady False ConnectorInvalid
+    - condition DNSConfig NameserverReady True NameserverCreated
+    - condition DNSConfig NameserverReady False NameserverCreationFailed
+    - condition DNSConfig NameserverReady False MultipleDNSConfigsPresent
+    - condition Recorder RecorderReady False RecorderCreationFailed
+    - condition Recorder RecorderReady False RecorderInvalid
+    - condition Recorder RecorderReady False RecorderTailnetUnavailable
+    - condition Tailnet TailnetReady True TailnetValid
+    - condition Tailnet TailnetReady False InvalidSecret
+    - condition Tailnet TailnetReady False InvalidOAuth
+    - condition PeerRelay PeerRelayReady True PeerRelayReady
+    - condition PeerRelay PeerRelayReady False EndpointsPending
+    - condition PeerRelay PeerRelayReady False PodsPending
+    - condition PeerRelay PeerRelayReady False TailnetUnavailable
+    - condition Pod tailscale.com/egress-services True
+    - event Service Warning INVALIDSERVICE
+    - event Service Warning IngressSvcInvalid
+    - event Service Warning ProxyGroupNotFound
+    - event Service Warning InvalidTailscaleService
+    - event Ingress Warning HTTPSNotEnabled
+    - event Ingress Warning InvalidIngressBackend
+    - event Ingress Warning NoValidBackends
+    - event Ingress Warning InvalidIngressConfiguration
+    - event Ingress Warning InvalidTailscaleService
+    - event ProxyGroup Warning ProxyGroupCreationFailed
+    - event ProxyGroup Warning InvalidTailscaleService
+    - event ProxyClass Warning ProxyClassInvalid
+    - event ProxyClass Warning CustomTSEnvVar
+    - event Connector Warning ConnectorInvalid
+    - event Connector Warning ConnectorCreationFailed
+    - event Recorder Warning RecorderInvalid
+    - event Recorder Warning RecorderCreationFailed
+    - event DNSConfig Warning MultipleDNSConfigsPresent
+    - event Ingress Normal PathUndefined
+    - finalizer Service tailscale.com/finalizer
+    - finalizer Ingress tailscale.com/finalizer
+    - finalizer ProxyGroup tailscale.com/finalizer
+    - finalizer ProxyClass tailscale.com/finalizer
+    - finalizer Connector tailscale.com/finalizer
+    - finalizer DNSConfig tailscale.com/finalizer
+    - finalizer Recorder tailscale.com/finalizer
+    - finalizer Tailnet tailscale.com/finalizer
+    - finalizer PeerRelay tailscale.com/finalizer
+    - finalizer Ingress tailscale.com/ingress-pg-finalizer
+    - finalizer Service tailscale.com/service-pg-finalizer
+    - finalizer ProxyGroup tailscale.com/kube-apiserver-finalizer
+    - metric k8s_ingress_proxies
+    - metric k8s_ingress_resources
+    - metric k8s_egress_proxies
+    - metric k8s_ingress_pg_resources
+    - metric k8s_service_pg_resources
+    - metric k8s_egress_service_resources
+    - metric k8s_proxygroup_egress_resources
+    - metric k8s_proxygroup_ingress_resources
+    - metric k8s_proxygroup_kube_apiserver_resources
+    - metric k8s_connector_resources
+    - metric k8s_connector_subnetrouter_resources
+    - metric k8s_connector_exitnode_resources
+    - metric k8s_connector_appconnector_resources
+    - metric k8s_proxyclass_resources
+    - metric k8s_nameserver_resources
+    - metric k8s_recorder_resources
+    - metric k8s_tailnet_resources
+    - metric k8s_peerrelay_resources
+    - metric k8s_auth_proxy_requests_proxied
+    - metric k8s_auth_proxy_session_recordings_attempted
+    - metric k8s_auth_proxy_session_recordings_uploaded
+    - metric k8s_auth_proxy_api_request_event_recording_attempted
+    - metric tailscaled_inbound_bytes_total
+    - metric tailscaled_outbound_bytes_total
+    - metric tailscaled_inbound_packets_total
+    - metric tailscaled_outbound_packets_total
+    - metric tailscaled_inbound_dropped_packets_total
+    - metric tailscaled_outbound_dropped_packets_total
+    - metric tailscaled_advertised_routes
+    - metric tailscaled_approved_routes
+    - metric tailscaled_health_messages
+  elsewhere:
+    condition PeerRelay PeerRelayReady False AWSConfigInvalid: internal/controller/peerrelay/peerrelay_test.go
+    condition Recorder RecorderReady True RecorderCreated: test/e2e/recorder_test.go
+  differ:
+    - condition Recorder RecorderReady False RecorderCreating
+    - condition Service TailscaleEgressSvcReady Unknown ReadinessCheckFailed
+    - condition Service TailscaleEgressSvcReady Unknown ClusterResourcesNotReady
+    - event Service Warning INVALIDCONFIG
+    - event Ingress Warning UnsupportedPathTypeExact
+    - event Pod Normal TailscaleStateLoaded
+    - event Pod Normal TailscaledStateUpdated
+    - event Pod Warning TailscaleStateLoadFailed
+    - event Pod Warning TailscaleStateUpdateFailed
+    - finalizer Service tailscale.com/dns-records-reconciler
