@@ -3,6 +3,7 @@ package source
 import (
 	"slices"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/translate"
@@ -43,6 +44,10 @@ func (r *reconciler[T]) tell(obj T, o outcome) {
 	problem := o.problem()
 	if problem != nil {
 		events = append(events, kube.Event{Reason: problem.Reason, Message: problem.Message, Normal: problem.Severity == towlinev1.Waiting})
+	}
+	// Alerts match this reason, whatever the cause.
+	if o.Form == translate.FormConnector && problem != nil && problem.Severity == towlinev1.Failure {
+		events = append(events, kube.Event{Reason: tsv1.ReasonConnectorCreationFailed, Message: problem.Message})
 	}
 	warns := func(e kube.Event) bool { return !e.Normal }
 	if o.Spec != nil && !o.ready() && !slices.ContainsFunc(events, warns) {
