@@ -215,7 +215,7 @@ signs:
     - metric tailscaled_health_messages
   elsewhere:
     condition PeerRelay PeerRelayReady False AWSConfigInvalid: internal/controller/peerrelay/peerrelay_test.go
-    condition Recorder RecorderReady True RecorderCreated: test/e2e/recorder_test.go
+    condition Recorder RecorderReady True RecorderCreated: internal/controller/recorder/reasons_test.go
   differ:
     - condition Recorder RecorderReady False RecorderCreating
     - condition Service TailscaleEgressSvcReady Unknown ReadinessCheckFailed
