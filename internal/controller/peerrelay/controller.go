@@ -50,13 +50,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	problem, err := r.sync(ctx, relay, balancers)
-	if relay.DeletionTimestamp != nil && err == nil {
-		return kube.Result(ctx, 0, kube.RemoveFinalizers(ctx, r.client, relay, names.Finalizer))
-	}
-	if kube.Outdated(err) {
-		return kube.Result(ctx, 0, err)
-	}
-	return kube.Result(ctx, r.fleets.Poll(), cmp.Or(r.report(ctx, relay, balancers, kube.Worst(kube.Explain(err), problem)), err))
+	return r.fleets.Settle(ctx, relay, problem, err, func(worst *towlinev1.Problem) error { return r.report(ctx, relay, balancers, worst) })
 }
 
 func (r *reconciler) sync(ctx context.Context, relay *tsv1.PeerRelay, balancers balancers) (*towlinev1.Problem, error) {

@@ -33,15 +33,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.PeerRelay{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.PeerRelayList{}, indexClass, client.Object.GetName))
-	for _, part := range fleet.Parts() {
-		b = b.Watches(part, kube.EnqueueNamed("", func(obj client.Object) string {
-			if fleets.Of(obj) == "" || obj.GetLabels()[names.LabelParentType] != names.ParentPeerRelay {
-				return ""
-			}
-			return obj.GetLabels()[names.LabelParent]
-		}))
-	}
-	return b.Complete(r)
+	return fleets.WatchParts(b, names.ParentPeerRelay).Complete(r)
 }
 
 func (r *reconciler) count(ctx context.Context) (int, error) {

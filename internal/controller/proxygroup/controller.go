@@ -40,13 +40,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	problem, err := r.sync(ctx, group)
-	if group.DeletionTimestamp != nil && err == nil {
-		return kube.Result(ctx, 0, kube.RemoveFinalizers(ctx, r.client, group, names.Finalizer))
-	}
-	if kube.Outdated(err) {
-		return kube.Result(ctx, 0, err)
-	}
-	return kube.Result(ctx, r.fleets.Poll(), cmp.Or(r.report(ctx, group, kube.Worst(kube.Explain(err), problem)), err))
+	return r.fleets.Settle(ctx, group, problem, err, func(worst *towlinev1.Problem) error { return r.report(ctx, group, worst) })
 }
 
 func (r *reconciler) sync(ctx context.Context, group *tsv1.ProxyGroup) (*towlinev1.Problem, error) {

@@ -46,13 +46,5 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.ProxyGroupList{}, indexClass, client.Object.GetName)).
 		Watches(&corev1.Node{}, fleets.EnqueueStatic(&tsv1.ProxyGroupList{}, indexClass), fleet.NodeChanged)
-	for _, part := range fleet.Parts() {
-		b = b.Watches(part, kube.EnqueueNamed("", func(obj client.Object) string {
-			if obj.GetLabels()[names.LabelParentType] != names.ParentProxyGroup {
-				return ""
-			}
-			return fleets.Of(obj)
-		}))
-	}
-	return b.Complete(r)
+	return fleets.WatchParts(b, names.ParentProxyGroup).Complete(r)
 }

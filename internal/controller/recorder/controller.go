@@ -53,15 +53,7 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager) error {
 		return err
 	}
 	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.Recorder{}).WithOptions(controller.Options{MaxConcurrentReconciles: 4})
-	for _, part := range fleet.Parts() {
-		b = b.Watches(part, kube.EnqueueNamed("", func(obj client.Object) string {
-			if obj.GetLabels()[names.LabelParentType] != names.ParentRecorder {
-				return ""
-			}
-			return fleets.Of(obj)
-		}))
-	}
-	return b.Complete(r)
+	return fleets.WatchParts(b, names.ParentRecorder).Complete(r)
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -71,13 +63,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	problem, err := r.sync(ctx, recorder)
-	if recorder.DeletionTimestamp != nil && err == nil {
-		return kube.Result(ctx, 0, kube.RemoveFinalizers(ctx, r.client, recorder, names.Finalizer))
-	}
-	if kube.Outdated(err) {
-		return kube.Result(ctx, 0, err)
-	}
-	return kube.Result(ctx, r.fleets.Poll(), cmp.Or(r.report(ctx, recorder, kube.Worst(kube.Explain(err), problem)), err))
+	return r.fleets.Settle(ctx, recorder, problem, err, func(worst *towlinev1.Problem) error { return r.report(ctx, recorder, worst) })
 }
 
 func (r *reconciler) sync(ctx context.Context, recorder *tsv1.Recorder) (*towlinev1.Problem, error) {
