@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { lab.Main(suite{m}, programs.Recorder) }
 
 func (s suite) Run() int {
 	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
-	err := flag.Set("test.parallel", "8")
+	err := flag.Set("test.parallel", "6")
 	if err == nil {
 		theLab, err = lab.Start(lab.Options{})
 	}
