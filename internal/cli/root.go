@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -27,16 +28,41 @@ func Main() int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
+	return execute(ctx, rootCommand())
+}
+
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "towline",
 		Short:         "Connect a Kubernetes cluster and a tailnet",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(operatorCommand(), proxyCommand(), nameserverCommand())
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "towline:", err)
+	root.AddCommand(operatorCommand(), proxyCommand(), nameserverCommand(), checkCommand(), versionCommand())
+	return root
+}
+
+// usageError marks a wrong call that a command itself finds.
+type usageError struct{ error }
+
+// errReported fails a command whose output already says why.
+var errReported = errors.New("the output says what failed")
+
+// execute gives 0 for success, 1 for failure and 2 for a wrong call.
+func execute(ctx context.Context, root *cobra.Command) int {
+	// Cobra's errors have no types, but those about the call come before this hook.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	switch cmd, err := root.ExecuteContextC(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return 1
+	case !started || errors.As(err, &usageError{}):
+		fmt.Fprintf(root.ErrOrStderr(), "towline: %v\nRun `%s --help` for usage.\n", err, cmd.CommandPath())
+		return 2
+	default:
+		fmt.Fprintln(root.ErrOrStderr(), "towline:", err)
 		return 1
 	}
-	return 0
 }

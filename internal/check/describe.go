@@ -1,0 +1,105 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+// Detail is one fact about how an object is served.
+type Detail struct{ Label, Text string }
+
+type details []Detail
+
+func (d *details) addIf(present bool, label, format string, args ...any) {
+	if present {
+		*d = append(*d, Detail{label, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (d *details) add(label, text string) { d.addIf(text != "", label, "%s", text) }
+
+func (v *cluster) describe(spec *towlinev1.ExposureSpec) []Detail {
+	var d details
+	scheme := ""
+	if spec.HTTP != nil {
+		scheme = "https://"
+	}
+	for _, hostname := range hostnames(spec) {
+		d.add("name", scheme+hostname+"."+cmp.Or(v.DNSSuffix(spec.Tailnet), "<tailnet>"))
+	}
+	d.add("tailnet", spec.Tailnet)
+	if device := spec.Device; device != nil {
+		d.addIf(len(device.Hostnames) == 1, "proxy", "a device of its own")
+		d.addIf(len(device.Hostnames) != 1, "proxy", "%d devices of its own", len(device.Hostnames))
+		d.add("class", device.ProxyClass)
+		d.add("tags", strings.Join(device.Tags, ", "))
+	} else {
+		d.add("proxy", "ProxyGroup "+spec.Fleet)
+		d.add("address", deref(spec.Shared).Address)
+		d.add("tags", strings.Join(deref(spec.Shared).Tags, ", "))
+	}
+	switch {
+	case spec.HTTP != nil:
+		v.describeHTTP(&d, spec.HTTP)
+	case spec.Forward != nil:
+		v.describeForward(&d, spec)
+	case spec.Egress != nil:
+		d.add("target", cmp.Or(spec.Egress.FQDN, spec.Egress.IP))
+		for _, port := range spec.Egress.Ports {
+			d.addIf(port.PodPort == 0, "port", "%d/%s", port.Port, port.Protocol)
+			d.addIf(port.PodPort != 0, "port", "%d/%s, on Pod port %d", port.Port, port.Protocol, port.PodPort)
+		}
+	case spec.Router != nil:
+		d.addIf(spec.Router.ExitNode, "role", "exit node")
+		d.addIf(spec.Router.AppConnector, "role", "app connector")
+		for _, route := range spec.Router.Routes {
+			d.add("route", route)
+		}
+	}
+	return d
+}
+
+func (v *cluster) describeHTTP(d *details, http *towlinev1.HTTP) {
+	d.addIf(http.Funnel, "funnel", "open to the internet")
+	d.addIf(http.Plain == towlinev1.PlainServe, "port 80", "serves the routes")
+	d.addIf(http.Plain == towlinev1.PlainRedirect, "port 80", "redirects to HTTPS")
+	d.addIf(http.APIServer != "", "route", "/ -> the Kubernetes API (%s)", http.APIServer)
+	for _, route := range http.Routes {
+		match := route.Host + route.Path
+		if route.Exact {
+			match += " (exact)"
+		}
+		d.add("route", match+" -> "+v.describeBackend(route.Backend))
+	}
+}
+
+func (v *cluster) describeBackend(backend towlinev1.Backend) string {
+	if backend.Port == 0 {
+		return "not served"
+	}
+	port := strconv.Itoa(int(backend.Port))
+	for _, assumed := range deref(v.assumedServices[backend.Service]).Spec.Ports {
+		if assumed.Port == backend.Port {
+			port = cmp.Or(assumed.Name, port)
+		}
+	}
+	return strings.ToLower(cmp.Or(string(backend.Protocol), "http")) + "://" + backend.Service + ":" + port
+}
+
+func (v *cluster) describeForward(d *details, spec *towlinev1.ExposureSpec) {
+	svc := v.Service(spec.Source.Namespace, spec.Source.Name)
+	if svc.Spec.Type == corev1.ServiceTypeExternalName {
+		d.add("target", svc.Spec.ExternalName)
+	}
+	for _, port := range spec.Forward.Ports {
+		d.add("port", fmt.Sprintf("%d/%s", port.Port, port.Protocol))
+	}
+	d.addIf(len(spec.Forward.Ports) == 0, "port", "every TCP and UDP port")
+	d.addIf(spec.Forward.ProxyProtocol, "header", "PROXY protocol v2")
+}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+type checkFlags struct {
+	options       check.Options
+	tags, tenants string
+}
+
+func checkCommand() *cobra.Command {
+	var f checkFlags
+	cmd := &cobra.Command{
+		Use:   "check [FILE|DIR|-]...",
+		Short: "Show what manifests will get, and what is wrong with them",
+		Long: `Show the names and routes that manifests will get, and each finding with its file
+and line. It needs no cluster. With "-", or no path, it reads standard input.
+
+The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wrong call.`,
+		Example: "  towline check deploy/\n  helm template ./chart | towline check -n shop -",
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			// There is nothing to clean up, and a read may wait forever.
+			signal.Reset(os.Interrupt, syscall.SIGTERM)
+			report, err := f.run(paths, cmd.InOrStdin())
+			if err != nil {
+				return usageError{errors.New(check.Printable(err.Error()))}
+			}
+			if _, err := fmt.Fprint(cmd.OutOrStdout(), report); err != nil {
+				return fmt.Errorf("writing the report: %w", err)
+			}
+			if report.Count(translate.Error) > 0 {
+				return errReported
+			}
+			return nil
+		},
+	}
+	flags, defaults := cmd.Flags(), &f.options.Defaults
+	flags.StringVarP(&f.options.Namespace, "namespace", "n", "default", "namespace of objects that name none")
+	flags.StringVar(&f.options.Domain, "tailnet-domain", "", "the tailnet's MagicDNS suffix, such as example.ts.net")
+	flags.StringVar(&defaults.IngressClass, "ingress-class", check.DefaultIngressClass, "the IngressClass that the operator serves")
+	flags.StringVar(&f.tags, "default-tags", "tag:k8s", "tags of objects that name none, separated by commas")
+	flags.StringVar(&defaults.ProxyClass, "default-proxy-class", "", "ProxyClass of standalone proxies that name none")
+	flags.BoolVar(&defaults.DefaultLoadBalancer, "default-load-balancer", false, "also serve LoadBalancer Services without a class")
+	flags.StringVar(&f.tenants, "tenants", "", "`file` with what the Helm value tenants holds")
+	return cmd
+}
+
+func (f checkFlags) run(paths []string, stdin io.Reader) (check.Report, error) {
+	options, err := f.parse()
+	if err != nil {
+		return check.Report{}, err
+	}
+	if len(paths) == 0 {
+		if isTerminal(stdin) {
+			return check.Report{}, errors.New("nothing to check: name a file or a directory, or pipe manifests in")
+		}
+		paths = []string{"-"}
+	}
+	checker := check.New(options)
+	for _, path := range paths {
+		if path == "-" {
+			err = checker.Add("<stdin>", stdin)
+		} else {
+			err = checker.AddPath(path)
+		}
+		if err != nil {
+			return check.Report{}, err
+		}
+	}
+	return checker.Finish(), nil
+}
+
+func (f checkFlags) parse() (check.Options, error) {
+	options := f.options
+	if len(validation.IsDNS1123Label(options.Namespace)) > 0 {
+		return options, fmt.Errorf("--namespace is %q: write up to 63 lower-case letters, digits and inner dashes", options.Namespace)
+	}
+	options.Domain = strings.ToLower(strings.Trim(options.Domain, "."))
+	if options.Domain != "" && len(validation.IsDNS1123Subdomain(options.Domain)) > 0 {
+		return options, fmt.Errorf("--tailnet-domain is %q: write a DNS name, such as example.ts.net", f.options.Domain)
+	}
+	var err error
+	if options.Defaults.Tags, err = translate.ParseTags(f.tags); err != nil {
+		return options, fmt.Errorf("--default-tags: %w", err)
+	}
+	if f.tenants == "" {
+		return options, nil
+	}
+	text, err := os.ReadFile(f.tenants)
+	if err == nil {
+		options.Defaults.Tenants, err = translate.ParseTenants(string(text))
+	}
+	if err != nil {
+		return options, fmt.Errorf("--tenants: %w", err)
+	}
+	return options, nil
+}
+
+func isTerminal(r io.Reader) bool {
+	file, ok := r.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}

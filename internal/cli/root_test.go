@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"runtime/debug"
+	"strings"
+	"testing"
+)
+
+func TestExitCodesAndOutput(t *testing.T) {
+	const balancer = "{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: LoadBalancer, ports: [{port: 5432}]}}"
+	for _, c := range []struct {
+		args, stdin string
+		code        int
+		want        string
+	}{
+		{"check -", balancer, 0, "1 object read, 0 served"},
+		{"check --default-load-balancer -n shop --tailnet-domain Example.ts.net.", balancer, 0, "shop-db.example.ts.net\n"},
+		{"check --default-load-balancer --default-tags tag:a,tag:b", balancer, 0, "tag:a, tag:b"},
+		{"check -", "a: b: c", 1, "<stdin>:1: error"},
+		{"check -", "", 1, "no Kubernetes object"},
+		{"check absent.yaml", "", 2, "absent.yaml"},
+		{"check --default-tags k8s", balancer, 2, `write "tag:k8s"`},
+		{"check --tenants absent.yaml", balancer, 2, "--tenants"},
+		{"check -n A", balancer, 2, "--namespace"},
+		{"check --absent", "", 2, "towline check --help"},
+		{"absent", "", 2, "unknown command"},
+		{"version extra", "", 2, "extra"},
+		{"version", "", 0, "towline "},
+	} {
+		t.Run(c.args, func(t *testing.T) {
+			var out strings.Builder
+			root := rootCommand()
+			root.SetArgs(strings.Fields(c.args))
+			root.SetIn(strings.NewReader(c.stdin))
+			root.SetOut(&out)
+			root.SetErr(&out)
+			if code := execute(t.Context(), root); code != c.code || !strings.Contains(out.String(), c.want) {
+				t.Errorf("want exit code %d and %q, got %d and:\n%s", c.code, c.want, code, &out)
+			}
+		})
+	}
+}
+
+func TestReleaseOverridesModuleVersion(t *testing.T) {
+	info := &debug.BuildInfo{Main: debug.Module{Version: "v0.1.0"}, Settings: []debug.BuildSetting{{Key: "vcs.revision", Value: "abc"}}}
+	for release, want := range map[string]string{"": "towline v0.1.0\ncommit abc\n", "v2.0.0": "towline v2.0.0\ncommit abc\n"} {
+		if got := describeBuild(release, info); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want it to begin with %q", got, want)
+		}
+	}
+}
