@@ -5,11 +5,16 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
+	"syscall"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -83,6 +88,7 @@ func TestGroupIngressSpeaksEveryProtocol(t *testing.T) {
 		if reply := s.awaitApp(plain, "web"); reply.Headers.Get("X-Forwarded-Proto") != "" {
 			t.Errorf("a plain request has X-Forwarded-Proto %q", reply.Headers.Get("X-Forwarded-Proto"))
 		}
+		s.checkPortReuse("protocols")
 	})
 }
 
@@ -135,5 +141,37 @@ func (s *scene) checkGRPC(hostname string) {
 	check(s.t, err)
 	if unary.GetStatus() != healthpb.HealthCheckResponse_SERVING || streamed.GetStatus() != healthpb.HealthCheckResponse_SERVING {
 		s.t.Errorf("gRPC answered %v and streamed %v", unary, streamed)
+	}
+}
+
+// checkPortReuse connects twice from one port. The proxy closes the first
+// connection, so it alone remembers it when the second begins, as happens
+// whenever a busy client's ports wrap around.
+func (s *scene) checkPortReuse(hostname string) {
+	addrs, err := s.laptop.LookupHost(s.t.Context(), s.fqdn(hostname))
+	check(s.t, err)
+	dialer := net.Dialer{
+		LocalAddr: &net.TCPAddr{Port: 20443},
+		Timeout:   30 * time.Second, // less than the minute for which a stack remembers by default
+		Control: func(_, _ string, c syscall.RawConn) error {
+			return c.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) })
+		},
+	}
+	for range 2 {
+		var conn net.Conn
+		s.eventually(func(context.Context) error {
+			err := s.laptop.Do(func() (err error) {
+				conn, err = dialer.Dial("tcp", netip.AddrPortFrom(addrs[0], 80).String())
+				return err
+			})
+			if !errors.Is(err, syscall.EADDRNOTAVAIL) { // The laptop itself may still be closing.
+				check(s.t, err)
+			}
+			return err
+		})
+		_, err = fmt.Fprintf(conn, "GET / HTTP/1.0\r\nHost: %s\r\n\r\n", s.fqdn(hostname))
+		check(s.t, err)
+		_, err = io.Copy(io.Discard, conn)
+		check(s.t, errors.Join(err, conn.Close()))
 	}
 }

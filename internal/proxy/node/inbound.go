@@ -5,7 +5,10 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"time"
 
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tsaddr"
 	"tailscale.com/net/tstun"
@@ -19,6 +22,12 @@ import (
 // maxPings bounds the echo requests that wait for a routed host.
 const maxPings = 64
 
+// timeWait is how long the stack remembers a connection that it closed first.
+// Until then it drops a SYN from the same port, as it reopens only for
+// listeners and not for intercepted flows. With the default of a minute, a busy
+// client's new connections time out once its ports wrap around.
+const timeWait = time.Second
+
 // intercept sends every inbound flow to the Handler. It never declines one,
 // because the stack's own forwarder would then dial the Pod's loopback.
 func (s *session) intercept(sys *tsd.System) bool {
@@ -27,6 +36,9 @@ func (s *session) intercept(sys *tsd.System) bool {
 		return false
 	}
 	s.stack = stack
+	if err := stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(timeWait))); err != nil {
+		slog.Error("cannot shorten TIME_WAIT", "error", err.String())
+	}
 	handler := s.node.opts.Handler
 	stack.GetTCPHandlerForFlow = func(src, dst netip.AddrPort) (func(net.Conn), bool) {
 		return handler.TCP(src, dst), true
