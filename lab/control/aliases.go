@@ -6,23 +6,46 @@ import (
 	"github.com/towline-k8s/towline/lab/control/restapi"
 )
 
-// AppConnector and the rest are the types that a test needs, so that it imports
-// only this package. Each is documented where it is defined.
-type (
-	AppConnector = model.AppConnector
-	AuthKey      = model.AuthKey
-	Call         = fault.Call
-	Credential   = restapi.Credential
-	Device       = model.Device
-	Fault        = fault.Fault
-	Grant        = model.Grant
-	Host         = model.Host
-	KeySpec      = model.KeySpec
-	NodeAttr     = model.NodeAttr
-	Policy       = model.Policy
-	Service      = model.Service
-	ServiceSpec  = model.ServiceSpec
-)
+// These aliases let a test import only this package.
+
+// AppConnector is [model.AppConnector].
+type AppConnector = model.AppConnector
+
+// AuthKey is [model.AuthKey].
+type AuthKey = model.AuthKey
+
+// Call is [fault.Call].
+type Call = fault.Call
+
+// Credential is [restapi.Credential].
+type Credential = restapi.Credential
+
+// Device is [model.Device].
+type Device = model.Device
+
+// Fault is [fault.Fault].
+type Fault = fault.Fault
+
+// Grant is [model.Grant].
+type Grant = model.Grant
+
+// Host is [model.Host].
+type Host = model.Host
+
+// KeySpec is [model.KeySpec].
+type KeySpec = model.KeySpec
+
+// NodeAttr is [model.NodeAttr].
+type NodeAttr = model.NodeAttr
+
+// Policy is [model.Policy].
+type Policy = model.Policy
+
+// Service is [model.Service].
+type Service = model.Service
+
+// ServiceSpec is [model.ServiceSpec].
+type ServiceSpec = model.ServiceSpec
 
 // The constants that go with those types.
 const (

@@ -31,6 +31,9 @@ type patient struct {
 // shows waits until the object says that it does not serve, and why.
 func (p patient) shows(texts ...string) {
 	p.t.Helper()
+	defer func(began time.Time) {
+		p.t.Logf("%q showed after %s", texts, time.Since(began).Round(100*time.Millisecond))
+	}(time.Now())
 	if p.condition != "" {
 		p.awaitCondition(p.object, p.name, p.condition, false, texts...)
 		return

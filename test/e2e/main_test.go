@@ -19,6 +19,8 @@ import (
 // theLab holds every world of this run.
 var theLab *lab.Lab
 
+var waitScale = flag.Float64("wait-scale", 0.1, "multiplies the product's long waits; 1, with more -patience, gives the figures of a real install")
+
 type suite struct{ m *testing.M }
 
 func TestMain(m *testing.M) { lab.Main(suite{m}, programs.Recorder) }
@@ -26,8 +28,8 @@ func TestMain(m *testing.M) { lab.Main(suite{m}, programs.Recorder) }
 func (s suite) Run() int {
 	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
 	err := flag.Set("test.parallel", "6")
-	if err == nil {
-		theLab, err = lab.Start(lab.Options{})
+	if flag.Parse(); err == nil {
+		theLab, err = lab.Start(lab.Options{WaitScale: *waitScale})
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

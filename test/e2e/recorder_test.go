@@ -35,7 +35,7 @@ func recorderWith(name, spec string) string {
 // awaitRecorder waits until a Recorder lists its replicas as the tailnet knows them, and they answer.
 func (s *scene) awaitRecorder(name string, replicas int) (devices []control.Device) {
 	s.t.Helper()
-	s.eventually(func(ctx context.Context) error {
+	s.eventually(func(context.Context) error {
 		rec := &tsv1.Recorder{}
 		s.awaitCondition(rec, name, tsv1.ConditionRecorderReady, true, tsv1.ReasonRecorderCreated)
 		var want []tsv1.RecorderDevice
