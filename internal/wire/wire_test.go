@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"tailscale.com/types/key"
 
@@ -39,8 +38,8 @@ func TestWritingConfigKeepsTheIdentityAndDropsOlderConfig(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, _, err := wire.ReadConfig(secret)
-	if diff := cmp.Diff(want, got); err != nil || diff != "" || string(secret.Data["_machinekey"]) != "kept" || len(secret.Data) != 3 {
-		t.Errorf("error %v, %d keys, difference:\n%s", err, len(secret.Data), diff)
+	if err != nil || !reflect.DeepEqual(got, want) || string(secret.Data["_machinekey"]) != "kept" || len(secret.Data) != 3 {
+		t.Errorf("got %+v from %d keys: %v", got, len(secret.Data), err)
 	}
 }
 
