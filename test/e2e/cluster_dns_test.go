@@ -53,7 +53,7 @@ func TestClusterDNSAnswersForTailnetNames(t *testing.T) {
 	s := newScene(t, "dns")
 	s.apply(dnsConfig("dns"), group("dns", "egress", 1), group("dns-in", "ingress", 1), backend("web"),
 		ingress("dns-site", toService("web"), on("dns-in")), ingress("dns-own", toService("web")),
-		egressTo("db", s.fqdn("dns-peer"), bothProtocols, on("dns")), egressTo("own", s.fqdn("dns-other"), bothProtocols))
+		egressTo("db", s.fqdn("dns-peer"), bothProtocols, on("dns")), egressTo("lone", s.fqdn("dns-other"), bothProtocols))
 	s.egressPeer(lab.ClientOptions{Hostname: "dns-peer"})
 	config, pod := &tsv1.DNSConfig{}, s.clientPod("client")
 	s.awaitCondition(config, "dns", tsv1.ConditionNameserverReady, true, tsv1.ReasonNameserverCreated)
@@ -74,10 +74,10 @@ func TestClusterDNSAnswersForTailnetNames(t *testing.T) {
 		return proxy
 	}
 	pod.awaitAnswer(server, "dns-own", dns.TypeA, "NOERROR", podOf(towlinev1.SourceIngress, "dns-own").Status.PodIP)
-	own := podOf(towlinev1.SourceService, "own")
+	own := podOf(towlinev1.SourceService, "lone")
 	pod.awaitAnswer(server, "dns-other", dns.TypeA, "NOERROR", own.Status.PodIP)
 	s.restartFleet(strings.TrimSuffix(own.Name, "-0"))
-	pod.awaitAnswer(server, "dns-other", dns.TypeA, "NOERROR", podOf(towlinev1.SourceService, "own").Status.PodIP)
+	pod.awaitAnswer(server, "dns-other", dns.TypeA, "NOERROR", podOf(towlinev1.SourceService, "lone").Status.PodIP)
 
 	t.Log("an Ingress on a group has a record only while an egress Service leads to it")
 	site := s.sharedAddress("dns-site", func(control.Service) bool { return true })

@@ -77,37 +77,37 @@ func TestNameAndAddressOfAKeptDeviceLast(t *testing.T) {
 	s := newScene(t, "keep")
 	example, err := os.ReadFile("../../examples/names/keep-device.yaml")
 	check(t, err)
-	s.apply(appPods("ledger", 1), appPods("web", 1), string(example))
-	kept := s.deviceNamed("ledger", "")
+	s.apply(appPods("books", 1), appPods("web", 1), string(example))
+	kept := s.deviceNamed("books", "")
 	servesKept := func(service, app string) {
 		t.Helper()
-		s.awaitCondition(&corev1.Service{}, service, tsv1.ConditionProxyReady, true, s.fqdn("ledger"), kept.IPv4.String())
+		s.awaitCondition(&corev1.Service{}, service, tsv1.ConditionProxyReady, true, s.fqdn("books"), kept.IPv4.String())
 		s.awaitApp("http://"+kept.IPv4.String(), app)
 	}
-	servesKept("ledger", "ledger")
-	s.remove(&corev1.Service{}, "ledger")
+	servesKept("books", "books")
+	s.remove(&corev1.Service{}, "books")
 	s.apply(string(example))
-	servesKept("ledger", "ledger")
+	servesKept("books", "books")
 
 	// The successor comes first, as when Helm renames an object.
-	s.apply(exposedAs("successor", "ledger", keepDevice))
-	s.awaitCondition(&corev1.Service{}, "successor", tsv1.ConditionProxyReady, false, "Service keep/ledger has the device")
-	s.remove(&corev1.Service{}, "ledger")
+	s.apply(exposedAs("successor", "books", keepDevice))
+	s.awaitCondition(&corev1.Service{}, "successor", tsv1.ConditionProxyReady, false, "Service keep/books has the device")
+	s.remove(&corev1.Service{}, "books")
 	servesKept("successor", "web")
 	s.remove(&corev1.Service{}, "successor")
 
 	// The device is the successor's now, though its fleet is named after the first Service.
-	s.apply(exposedAs("ledger", "keep-other"))
+	s.apply(exposedAs("books", "keep-other"))
 	if other := s.deviceNamed("keep-other", ""); other.ID == kept.ID {
 		t.Errorf("a Service with another hostname took the kept device")
 	}
-	s.apply(exposedAs("last", "ledger"))
+	s.apply(exposedAs("last", "books"))
 	servesKept("last", "web")
-	s.kubectl("delete", "service", "ledger", "last", "--wait=false")
+	s.kubectl("delete", "service", "books", "last", "--wait=false")
 	s.eventually(func(ctx context.Context) error {
 		all, err := s.inventory(ctx)
 		for _, item := range all {
-			if strings.Contains(item, " ts-ledger-") || item == "device ledger" {
+			if strings.Contains(item, " ts-books-") || item == "device books" {
 				return fmt.Errorf("%s is left behind", item)
 			}
 		}
