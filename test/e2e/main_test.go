@@ -19,7 +19,7 @@ import (
 // theLab holds every world of this run.
 var theLab *lab.Lab
 
-var waitScale = flag.Float64("wait-scale", 0.1, "multiplies the product's long waits; 1, with more -patience, gives the figures of a real install")
+var waitScale = flag.Float64("wait-scale", 0.1, "multiplies the product's long waits; 1 gives the figures of a real install")
 
 type suite struct{ m *testing.M }
 

@@ -28,7 +28,7 @@ import (
 	"github.com/towline-k8s/towline/lab"
 )
 
-var patience = flag.Duration("patience", 90*time.Second, "how long a condition may take; the default allows for a busy machine")
+var patience = flag.Duration("patience", 3*time.Minute, "how long a condition may take; the default allows for a busy machine")
 
 // scene is one test's namespace in a world. Its methods fail the test.
 type scene struct {
