@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+// usualNamespace is where the docs install the operator.
+const usualNamespace = "tailscale"
+
+// errNotInstalled says that no namespace holds an installation.
+var errNotInstalled = errors.New("found no installation of Towline in this cluster: check the context, or install the chart")
+
+// clusterFlags are kubectl's connection flags.
+type clusterFlags struct {
+	rules     *clientcmd.ClientConfigLoadingRules
+	overrides clientcmd.ConfigOverrides
+}
+
+// addClusterFlags gives cmd all of kubectl's connection flags. Its help shows only the common ones.
+func addClusterFlags(cmd *cobra.Command) *clusterFlags {
+	f := &clusterFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+	flags, spelling := pflag.NewFlagSet("", pflag.ContinueOnError), clientcmd.RecommendedConfigOverrideFlags("")
+	spelling.ClusterOverrideFlags.APIServer.ShortName = "s"
+	spelling.CurrentContext.Description = "the kubeconfig context to use"
+	spelling.ContextOverrideFlags.Namespace.Description = "the namespace to work in"
+	clientcmd.BindOverrideFlags(&f.overrides, flags, spelling)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = flag.Name != clientcmd.FlagContext && flag.Name != clientcmd.FlagNamespace
+	})
+	flags.StringVar(&f.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the kubeconfig `file`; kubectl's other connection flags, such as --as, work too")
+	cmd.Flags().AddFlagSet(flags)
+	return f
+}
+
+// cluster is a connection to the user's cluster, without a cache.
+type cluster struct {
+	client.WithWatch
+	config *rest.Config
+	// namespace is that of -n, else the context's, else "default".
+	namespace string
+	// namespaceGiven is true if it came from -n.
+	namespaceGiven bool
+}
+
+// connect reads the kubeconfig. It sends no request yet.
+func (f *clusterFlags) connect() (*cluster, error) {
+	if given := f.overrides.Context.Namespace; given != "" && len(validation.IsDNS1123Label(given)) > 0 {
+		return nil, usageError{fmt.Errorf("--namespace is %q: write up to 63 lower-case letters, digits and inner dashes", given)}
+	}
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, usageError{errors.New("found no cluster: set KUBECONFIG, or pass --kubeconfig")}
+	} else if err != nil {
+		return nil, usageError{fmt.Errorf("reading the kubeconfig: %w", err)}
+	}
+	// The API server's own flow control is enough, and its warnings are about others' objects.
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	c := &cluster{config: config}
+	if c.namespace, c.namespaceGiven, err = loader.Namespace(); err != nil {
+		return nil, usageError{fmt.Errorf("reading the kubeconfig: %w", err)}
+	}
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, tsv1.AddToScheme, towlinev1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	if c.WithWatch, err = client.NewWithWatch(config, client.Options{Scheme: scheme}); err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	return c, nil
+}
+
+// operatorNamespace finds the installation, also when its operator is down or
+// uninstalled. A namespace that the user named is returned as it is. For a user
+// who may not search the cluster, it is the usual one.
+func (c *cluster) operatorNamespace(ctx context.Context, named string) (string, error) {
+	if named != "" {
+		return named, nil
+	}
+	found, err := c.installations(ctx)
+	switch {
+	case apierrors.IsForbidden(err):
+		return usualNamespace, nil
+	case err != nil:
+		return "", fmt.Errorf("looking for the operator: %w", err)
+	case len(found) == 0:
+		return "", errNotInstalled
+	case len(found) > 1:
+		return "", usageError{fmt.Errorf("the namespaces %s each hold an installation: name one", strings.Join(found, ", "))}
+	}
+	return found[0], nil
+}
+
+// installations lists the namespaces with our Deployment, or else with the ID that outlives it.
+func (c *cluster) installations(ctx context.Context) (found []string, err error) {
+	var deployments appsv1.DeploymentList
+	if err := c.List(ctx, &deployments, client.MatchingFields{"metadata.name": "operator"}); err != nil {
+		return nil, err
+	}
+	for _, deployment := range deployments.Items {
+		if slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, runsOperator) {
+			found = append(found, deployment.Namespace)
+		}
+	}
+	if len(found) > 0 {
+		return found, nil
+	}
+	var ids metav1.PartialObjectMetadataList
+	ids.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+	if err := c.List(ctx, &ids, client.MatchingFields{"metadata.name": names.IDSecret}); err != nil {
+		return nil, err
+	}
+	for _, id := range ids.Items {
+		found = append(found, id.Namespace)
+	}
+	return found, nil
+}
+
+// runsOperator tells our container from that of Tailscale's operator, which has no arguments.
+func runsOperator(container corev1.Container) bool {
+	return slices.Equal(container.Args, []string{"operator"}) &&
+		slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "PROXY_IMAGE" })
+}
