@@ -55,7 +55,7 @@ type ExposureSpec struct {
 }
 
 // SourceKind is the kind of a user's object.
-// +kubebuilder:validation:Enum=Service;Ingress;Connector;ProxyGroup;Operator
+// +kubebuilder:validation:Enum=Service;Ingress;Connector;ProxyGroup;Operator;Gateway
 type SourceKind string
 
 // The kinds that are translated into Exposures.
@@ -63,6 +63,7 @@ const (
 	SourceService   SourceKind = "Service"
 	SourceIngress   SourceKind = "Ingress"
 	SourceConnector SourceKind = "Connector"
+	SourceGateway   SourceKind = "Gateway"
 	// SourceProxyGroup is a group of type kube-apiserver.
 	SourceProxyGroup SourceKind = "ProxyGroup"
 	// SourceOperator is no object: the operator's settings ask for the Exposure.
@@ -162,6 +163,8 @@ type DeviceStatus struct {
 type Certificate struct {
 	// Secret is the Secret's name.
 	Secret string `json:"secret"`
+	// CopyOf is the user's Secret that it holds, if any.
+	CopyOf *SecretRef `json:"copyOf,omitempty"`
 	// Hash changes with the Secret's content. It is empty until there is any.
 	Hash string `json:"hash,omitempty"`
 	// Issuer names the Pod that orders and renews the certificate for FQDN.

@@ -2,8 +2,11 @@ package v1alpha1
 
 import corev1 "k8s.io/api/core/v1"
 
-// HTTP serves routes over HTTPS on port 443.
+// HTTP serves a site: Routes over HTTPS on port 443, or whatever Routing says.
 type HTTP struct {
+	// Routing, if set, is served in place of Routes and Plain. A proxy too old
+	// to know it serves those, so they must then hold nothing that it guards.
+	Routing *Routing `json:"routing,omitempty"`
 	// Routes are matched by host, then by longest path, Exact before Prefix.
 	Routes []Route `json:"routes,omitempty"`
 	// APIServer serves the cluster's own API in place of Routes.
@@ -70,12 +73,16 @@ const (
 type Backend struct {
 	// Service is the Service's name, for messages and logs.
 	Service string `json:"service"`
+	// Namespace is the Service's. Empty means the source's.
+	Namespace string `json:"namespace,omitempty"`
 	// Port is the Service's port. It is 0 for a backend that was not found.
 	Port int32 `json:"port,omitempty"`
 	// Addresses are ip:port pairs: the ClusterIP, or a headless Service's
 	// ready endpoints. With none, requests get 503.
 	Addresses []string        `json:"addresses,omitempty"`
 	Protocol  BackendProtocol `json:"protocol,omitempty"`
+	// TLS, if set, makes connections use verified TLS, whatever Protocol says.
+	TLS *BackendTLS `json:"tls,omitempty"`
 	// Down is true while the Service has no ready endpoint.
 	Down bool `json:"down,omitempty"`
 }

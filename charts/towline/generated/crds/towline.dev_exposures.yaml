@@ -174,7 +174,8 @@ spec:
                     type: boolean
                 type: object
               http:
-                description: HTTP serves routes over HTTPS on port 443.
+                description: 'HTTP serves a site: Routes over HTTPS on port 443, or
+                  whatever Routing says.'
                 properties:
                   apiServer:
                     description: APIServer serves the cluster's own API in place of
@@ -218,6 +219,10 @@ spec:
                               description: Down is true while the Service has no ready
                                 endpoint.
                               type: boolean
+                            namespace:
+                              description: Namespace is the Service's. Empty means
+                                the source's.
+                              type: string
                             port:
                               description: Port is the Service's port. It is 0 for
                                 a backend that was not found.
@@ -234,6 +239,30 @@ spec:
                               description: Service is the Service's name, for messages
                                 and logs.
                               type: string
+                            tls:
+                              description: TLS, if set, makes connections use verified
+                                TLS, whatever Protocol says.
+                              properties:
+                                authorities:
+                                  description: Authorities is a PEM bundle. Empty
+                                    means the system's.
+                                  type: string
+                                dnsNames:
+                                  items:
+                                    type: string
+                                  type: array
+                                serverName:
+                                  description: |-
+                                    ServerName is sent in the handshake. The certificate must be for it,
+                                    unless DNSNames or URIs are set: it must then have one of those.
+                                  type: string
+                                uris:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - serverName
+                              type: object
                           required:
                           - service
                           type: object
@@ -254,6 +283,721 @@ spec:
                       - path
                       type: object
                     type: array
+                  routing:
+                    description: |-
+                      Routing, if set, is served in place of Routes and Plain. A proxy too old
+                      to know it serves those, so they must then hold nothing that it guards.
+                    properties:
+                      listeners:
+                        description: |-
+                          Listeners may share a port if their hosts differ and they are all HTTP,
+                          or each HTTPS, TLS or Passthrough. UDP has ports of its own.
+                        items:
+                          description: Listener takes the traffic for some hosts on
+                            one port.
+                          properties:
+                            access:
+                              description: Access, if set, refuses everyone whom it
+                                does not name.
+                              properties:
+                                capabilities:
+                                  items:
+                                    type: string
+                                  type: array
+                                tags:
+                                  items:
+                                    type: string
+                                  type: array
+                                users:
+                                  description: Users are login names in lower case,
+                                    or *@domain. A tagged device has none.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            certificates:
+                              description: |-
+                                Certificates are offered by server name. With none, the listener has
+                                those of HTTP.TLSSecrets and the one for the identity's own name.
+                              items:
+                                description: SecretRef names a user's TLS Secret.
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              type: array
+                            host:
+                              description: |-
+                                Host is a lower-case DNS name, a wildcard such as *.example.com for one
+                                or more labels, or empty for every host. Only the most specific listener
+                                of a port sees a request, whether or not it has a rule for it.
+                              type: string
+                            name:
+                              description: Name is for messages and logs.
+                              type: string
+                            passCapabilities:
+                              description: |-
+                                PassCapabilities are the app capabilities whose grants to the caller
+                                reach the backend, in the header Tailscale-App-Capabilities.
+                              items:
+                                type: string
+                              type: array
+                            port:
+                              format: int32
+                              type: integer
+                            protocol:
+                              description: ListenerProtocol is what clients speak
+                                to a listener.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - TLS
+                              - Passthrough
+                              - TCP
+                              - UDP
+                              type: string
+                            rules:
+                              description: |-
+                                Rules are tried for the exact host, then for wildcards from the longest,
+                                then for every host; and within each of those in order.
+                              items:
+                                description: |-
+                                  Rule says what happens to some of a listener's traffic. A listener that does
+                                  not speak HTTP reads only Hosts, Access and the weights and addresses of Targets.
+                                properties:
+                                  access:
+                                    description: Access, if set, refuses everyone
+                                      whom it does not name.
+                                    properties:
+                                      capabilities:
+                                        items:
+                                          type: string
+                                        type: array
+                                      tags:
+                                        items:
+                                          type: string
+                                        type: array
+                                      users:
+                                        description: Users are login names in lower
+                                          case, or *@domain. A tagged device has none.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  backendTimeout:
+                                    type: string
+                                  filters:
+                                    description: Filters change a request and its
+                                      answer.
+                                    properties:
+                                      mirrors:
+                                        items:
+                                          description: Mirror sends copies of requests
+                                            to a backend, and ignores its answers.
+                                          properties:
+                                            backend:
+                                              description: Backend is one port of
+                                                a Service.
+                                              properties:
+                                                addresses:
+                                                  description: |-
+                                                    Addresses are ip:port pairs: the ClusterIP, or a headless Service's
+                                                    ready endpoints. With none, requests get 503.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                down:
+                                                  description: Down is true while
+                                                    the Service has no ready endpoint.
+                                                  type: boolean
+                                                namespace:
+                                                  description: Namespace is the Service's.
+                                                    Empty means the source's.
+                                                  type: string
+                                                port:
+                                                  description: Port is the Service's
+                                                    port. It is 0 for a backend that
+                                                    was not found.
+                                                  format: int32
+                                                  type: integer
+                                                protocol:
+                                                  description: BackendProtocol is
+                                                    how a backend is spoken to.
+                                                  enum:
+                                                  - HTTPS
+                                                  - H2C
+                                                  type: string
+                                                service:
+                                                  description: Service is the Service's
+                                                    name, for messages and logs.
+                                                  type: string
+                                                tls:
+                                                  description: TLS, if set, makes
+                                                    connections use verified TLS,
+                                                    whatever Protocol says.
+                                                  properties:
+                                                    authorities:
+                                                      description: Authorities is
+                                                        a PEM bundle. Empty means
+                                                        the system's.
+                                                      type: string
+                                                    dnsNames:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    serverName:
+                                                      description: |-
+                                                        ServerName is sent in the handshake. The certificate must be for it,
+                                                        unless DNSNames or URIs are set: it must then have one of those.
+                                                      type: string
+                                                    uris:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - serverName
+                                                  type: object
+                                              required:
+                                              - service
+                                              type: object
+                                            denominator:
+                                              format: int32
+                                              type: integer
+                                            numerator:
+                                              description: Numerator of every Denominator
+                                                requests are copied. With a Denominator
+                                                of 0, all are.
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - backend
+                                          type: object
+                                        type: array
+                                      redirect:
+                                        description: Redirect answers in a backend's
+                                          place. What is unset is kept from the request.
+                                        properties:
+                                          host:
+                                            type: string
+                                          path:
+                                            description: PathChange replaces a request's
+                                              path.
+                                            properties:
+                                              prefix:
+                                                description: Prefix replaces only
+                                                  the part that the rule's prefix
+                                                  matched.
+                                                type: boolean
+                                              value:
+                                                type: string
+                                            required:
+                                            - value
+                                            type: object
+                                          port:
+                                            description: Port defaults to the usual
+                                              one of Scheme, or without that to the
+                                              listener's.
+                                            format: int32
+                                            type: integer
+                                          scheme:
+                                            type: string
+                                          status:
+                                            description: Status defaults to 302.
+                                            format: int32
+                                            type: integer
+                                        type: object
+                                      requestHeaders:
+                                        description: RequestHeaders cannot touch the
+                                          headers that state who the caller is.
+                                        properties:
+                                          add:
+                                            items:
+                                              description: Header is one HTTP header.
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          remove:
+                                            items:
+                                              type: string
+                                            type: array
+                                          set:
+                                            items:
+                                              description: Header is one HTTP header.
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                        type: object
+                                      responseHeaders:
+                                        description: HeaderChanges are made in the
+                                          order Remove, Set, Add.
+                                        properties:
+                                          add:
+                                            items:
+                                              description: Header is one HTTP header.
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          remove:
+                                            items:
+                                              type: string
+                                            type: array
+                                          set:
+                                            items:
+                                              description: Header is one HTTP header.
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                        type: object
+                                      rewrite:
+                                        description: Rewrite changes what the backend
+                                          is asked for.
+                                        properties:
+                                          host:
+                                            type: string
+                                          path:
+                                            description: PathChange replaces a request's
+                                              path.
+                                            properties:
+                                              prefix:
+                                                description: Prefix replaces only
+                                                  the part that the rule's prefix
+                                                  matched.
+                                                type: boolean
+                                              value:
+                                                type: string
+                                            required:
+                                            - value
+                                            type: object
+                                        type: object
+                                    type: object
+                                  hosts:
+                                    description: Hosts are written as Listener.Host
+                                      is. None means every host.
+                                    items:
+                                      type: string
+                                    type: array
+                                  match:
+                                    description: Match is the conditions that a request
+                                      must all meet. The zero value takes every request.
+                                    properties:
+                                      headers:
+                                        items:
+                                          description: |-
+                                            ValueMatch is a condition on a header, whose repeats are joined by commas,
+                                            or on the first query parameter of a name.
+                                          properties:
+                                            name:
+                                              type: string
+                                            regexp:
+                                              description: Regexp makes Value an RE2
+                                                expression for the whole value.
+                                              type: boolean
+                                            value:
+                                              type: string
+                                          required:
+                                          - name
+                                          - value
+                                          type: object
+                                        type: array
+                                      method:
+                                        type: string
+                                      path:
+                                        type: string
+                                      pathType:
+                                        description: PathType is how a path is compared.
+                                        enum:
+                                        - Exact
+                                        - Regexp
+                                        type: string
+                                      query:
+                                        items:
+                                          description: |-
+                                            ValueMatch is a condition on a header, whose repeats are joined by commas,
+                                            or on the first query parameter of a name.
+                                          properties:
+                                            name:
+                                              type: string
+                                            regexp:
+                                              description: Regexp makes Value an RE2
+                                                expression for the whole value.
+                                              type: boolean
+                                            value:
+                                              type: string
+                                          required:
+                                          - name
+                                          - value
+                                          type: object
+                                        type: array
+                                    type: object
+                                  name:
+                                    description: Name is for messages and logs, such
+                                      as "HTTPRoute shop/web".
+                                    type: string
+                                  passCapabilities:
+                                    description: |-
+                                      PassCapabilities are the app capabilities whose grants to the caller
+                                      reach the backend, in the header Tailscale-App-Capabilities.
+                                    items:
+                                      type: string
+                                    type: array
+                                  singleLabel:
+                                    description: SingleLabel makes a wildcard in Hosts
+                                      stand for exactly one label.
+                                    type: boolean
+                                  targets:
+                                    description: |-
+                                      Targets share the traffic by weight. With none that has any, and no
+                                      redirect, requests get 500.
+                                    items:
+                                      description: Target is one destination of a
+                                        rule.
+                                      properties:
+                                        backend:
+                                          description: Backend is one port of a Service.
+                                          properties:
+                                            addresses:
+                                              description: |-
+                                                Addresses are ip:port pairs: the ClusterIP, or a headless Service's
+                                                ready endpoints. With none, requests get 503.
+                                              items:
+                                                type: string
+                                              type: array
+                                            down:
+                                              description: Down is true while the
+                                                Service has no ready endpoint.
+                                              type: boolean
+                                            namespace:
+                                              description: Namespace is the Service's.
+                                                Empty means the source's.
+                                              type: string
+                                            port:
+                                              description: Port is the Service's port.
+                                                It is 0 for a backend that was not
+                                                found.
+                                              format: int32
+                                              type: integer
+                                            protocol:
+                                              description: BackendProtocol is how
+                                                a backend is spoken to.
+                                              enum:
+                                              - HTTPS
+                                              - H2C
+                                              type: string
+                                            service:
+                                              description: Service is the Service's
+                                                name, for messages and logs.
+                                              type: string
+                                            tls:
+                                              description: TLS, if set, makes connections
+                                                use verified TLS, whatever Protocol
+                                                says.
+                                              properties:
+                                                authorities:
+                                                  description: Authorities is a PEM
+                                                    bundle. Empty means the system's.
+                                                  type: string
+                                                dnsNames:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                serverName:
+                                                  description: |-
+                                                    ServerName is sent in the handshake. The certificate must be for it,
+                                                    unless DNSNames or URIs are set: it must then have one of those.
+                                                  type: string
+                                                uris:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - serverName
+                                              type: object
+                                          required:
+                                          - service
+                                          type: object
+                                        filters:
+                                          description: Filters apply after the rule's.
+                                          properties:
+                                            mirrors:
+                                              items:
+                                                description: Mirror sends copies of
+                                                  requests to a backend, and ignores
+                                                  its answers.
+                                                properties:
+                                                  backend:
+                                                    description: Backend is one port
+                                                      of a Service.
+                                                    properties:
+                                                      addresses:
+                                                        description: |-
+                                                          Addresses are ip:port pairs: the ClusterIP, or a headless Service's
+                                                          ready endpoints. With none, requests get 503.
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                      down:
+                                                        description: Down is true
+                                                          while the Service has no
+                                                          ready endpoint.
+                                                        type: boolean
+                                                      namespace:
+                                                        description: Namespace is
+                                                          the Service's. Empty means
+                                                          the source's.
+                                                        type: string
+                                                      port:
+                                                        description: Port is the Service's
+                                                          port. It is 0 for a backend
+                                                          that was not found.
+                                                        format: int32
+                                                        type: integer
+                                                      protocol:
+                                                        description: BackendProtocol
+                                                          is how a backend is spoken
+                                                          to.
+                                                        enum:
+                                                        - HTTPS
+                                                        - H2C
+                                                        type: string
+                                                      service:
+                                                        description: Service is the
+                                                          Service's name, for messages
+                                                          and logs.
+                                                        type: string
+                                                      tls:
+                                                        description: TLS, if set,
+                                                          makes connections use verified
+                                                          TLS, whatever Protocol says.
+                                                        properties:
+                                                          authorities:
+                                                            description: Authorities
+                                                              is a PEM bundle. Empty
+                                                              means the system's.
+                                                            type: string
+                                                          dnsNames:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                          serverName:
+                                                            description: |-
+                                                              ServerName is sent in the handshake. The certificate must be for it,
+                                                              unless DNSNames or URIs are set: it must then have one of those.
+                                                            type: string
+                                                          uris:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - serverName
+                                                        type: object
+                                                    required:
+                                                    - service
+                                                    type: object
+                                                  denominator:
+                                                    format: int32
+                                                    type: integer
+                                                  numerator:
+                                                    description: Numerator of every
+                                                      Denominator requests are copied.
+                                                      With a Denominator of 0, all
+                                                      are.
+                                                    format: int32
+                                                    type: integer
+                                                required:
+                                                - backend
+                                                type: object
+                                              type: array
+                                            redirect:
+                                              description: Redirect answers in a backend's
+                                                place. What is unset is kept from
+                                                the request.
+                                              properties:
+                                                host:
+                                                  type: string
+                                                path:
+                                                  description: PathChange replaces
+                                                    a request's path.
+                                                  properties:
+                                                    prefix:
+                                                      description: Prefix replaces
+                                                        only the part that the rule's
+                                                        prefix matched.
+                                                      type: boolean
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - value
+                                                  type: object
+                                                port:
+                                                  description: Port defaults to the
+                                                    usual one of Scheme, or without
+                                                    that to the listener's.
+                                                  format: int32
+                                                  type: integer
+                                                scheme:
+                                                  type: string
+                                                status:
+                                                  description: Status defaults to
+                                                    302.
+                                                  format: int32
+                                                  type: integer
+                                              type: object
+                                            requestHeaders:
+                                              description: RequestHeaders cannot touch
+                                                the headers that state who the caller
+                                                is.
+                                              properties:
+                                                add:
+                                                  items:
+                                                    description: Header is one HTTP
+                                                      header.
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                      value:
+                                                        type: string
+                                                    required:
+                                                    - name
+                                                    - value
+                                                    type: object
+                                                  type: array
+                                                remove:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                set:
+                                                  items:
+                                                    description: Header is one HTTP
+                                                      header.
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                      value:
+                                                        type: string
+                                                    required:
+                                                    - name
+                                                    - value
+                                                    type: object
+                                                  type: array
+                                              type: object
+                                            responseHeaders:
+                                              description: HeaderChanges are made
+                                                in the order Remove, Set, Add.
+                                              properties:
+                                                add:
+                                                  items:
+                                                    description: Header is one HTTP
+                                                      header.
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                      value:
+                                                        type: string
+                                                    required:
+                                                    - name
+                                                    - value
+                                                    type: object
+                                                  type: array
+                                                remove:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                set:
+                                                  items:
+                                                    description: Header is one HTTP
+                                                      header.
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                      value:
+                                                        type: string
+                                                    required:
+                                                    - name
+                                                    - value
+                                                    type: object
+                                                  type: array
+                                              type: object
+                                            rewrite:
+                                              description: Rewrite changes what the
+                                                backend is asked for.
+                                              properties:
+                                                host:
+                                                  type: string
+                                                path:
+                                                  description: PathChange replaces
+                                                    a request's path.
+                                                  properties:
+                                                    prefix:
+                                                      description: Prefix replaces
+                                                        only the part that the rule's
+                                                        prefix matched.
+                                                      type: boolean
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - value
+                                                  type: object
+                                              type: object
+                                          type: object
+                                        invalid:
+                                          description: Invalid answers its share with
+                                            500, or closes its share of connections.
+                                          type: boolean
+                                        weight:
+                                          description: Weight is its share. With 0
+                                            it gets nothing.
+                                          format: int32
+                                          type: integer
+                                      required:
+                                      - weight
+                                      type: object
+                                    type: array
+                                  timeout:
+                                    description: |-
+                                      Timeout bounds a whole request, and BackendTimeout its exchange with a
+                                      backend. Zero means no bound.
+                                    type: string
+                                type: object
+                              type: array
+                          required:
+                          - port
+                          - protocol
+                          type: object
+                        type: array
+                    type: object
                   tlsSecrets:
                     description: |-
                       TLSSecrets name TLS Secrets in the source's namespace. The operator
@@ -317,6 +1061,7 @@ spec:
                     - Connector
                     - ProxyGroup
                     - Operator
+                    - Gateway
                     type: string
                   name:
                     type: string
@@ -366,6 +1111,17 @@ spec:
                 items:
                   description: Certificate points proxies to a TLS Secret.
                   properties:
+                    copyOf:
+                      description: CopyOf is the user's Secret that it holds, if any.
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
                     hash:
                       description: Hash changes with the Secret's content. It is empty
                         until there is any.
