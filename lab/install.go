@@ -24,6 +24,11 @@ func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	if err := c.InstallNoWait(ctx, values...); err != nil {
 		return err
 	}
+	return c.AwaitOperator(ctx)
+}
+
+// AwaitOperator waits until the Deployment "operator" has rolled out.
+func (c *Cluster) AwaitOperator(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go c.watchForCrashes(ctx, cancel)
@@ -60,20 +65,39 @@ func (c *Cluster) InstallNoWait(ctx context.Context, values ...string) error {
 	if err != nil {
 		return err
 	}
-	namespace := corev1apply.Namespace(c.Namespace).WithLabels(map[string]string{"pod-security.kubernetes.io/enforce": c.opts.PodSecurity})
-	if err := c.Client.Apply(ctx, namespace, client.FieldOwner("lab"), client.ForceOwnership); err != nil {
-		return fmt.Errorf("make the operator's namespace: %w", err)
-	}
 	documents, err := c.valueDocuments(values)
 	if err != nil {
 		return err
+	}
+	return c.InstallRelease(ctx, Release{
+		Name: c.opts.Release, Chart: filepath.Join(root, "charts", "towline"), PodSecurity: c.opts.PodSecurity, Values: documents,
+	})
+}
+
+// Release is an operator's chart, to be installed in the cluster's Namespace.
+type Release struct {
+	// Chart is a directory or an archive.
+	Name, Chart string
+	// PodSecurity is the level that the namespace is to enforce.
+	PodSecurity string
+	// Values are the YAML of values files. They are laid over the tailnet's URL and the Credential.
+	Values []string
+}
+
+// InstallRelease makes the namespace and runs `helm upgrade --install`.
+func (c *Cluster) InstallRelease(ctx context.Context, release Release) error {
+	namespace := corev1apply.Namespace(c.Namespace).WithLabels(map[string]string{"pod-security.kubernetes.io/enforce": release.PodSecurity})
+	if err := c.Client.Apply(ctx, namespace, client.FieldOwner("lab"), client.ForceOwnership); err != nil {
+		return fmt.Errorf("make the operator's namespace: %w", err)
 	}
 	dir, err := os.MkdirTemp(sandbox.StateDir, "values-")
 	if err != nil {
 		return err
 	}
-	args := []string{"upgrade", "--install", "--disable-openapi-validation", "--namespace=" + c.Namespace, c.opts.Release, filepath.Join(root, "charts", "towline")}
-	for i, document := range documents {
+	login := fmt.Sprintf("{loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}",
+		c.LoginServer(c.opts.Tailnet), c.Credential.ClientID, c.Credential.Secret)
+	args := []string{"upgrade", "--install", "--disable-openapi-validation", "--namespace=" + c.Namespace, release.Name, release.Chart}
+	for i, document := range append([]string{login}, release.Values...) {
 		path := filepath.Join(dir, fmt.Sprintf("%d.yaml", i))
 		if err := os.WriteFile(path, []byte(document), 0o600); err != nil {
 			return err
@@ -83,6 +107,9 @@ func (c *Cluster) InstallNoWait(ctx context.Context, values ...string) error {
 	_, err = c.Helm(ctx, args...)
 	return err
 }
+
+// ACMEDirectory is the URL at which this cluster's Pods reach the trusted authority.
+func (c *Cluster) ACMEDirectory() string { return c.reachable(c.lab.Authority.DirectoryURLs()) }
 
 // envValues is the one list among the values that the lab merges, as Helm would replace it whole.
 type envValues struct {
@@ -95,7 +122,7 @@ type envValues struct {
 func (c *Cluster) valueDocuments(values []string) ([]string, error) {
 	env := []corev1.EnvVar{
 		{Name: "TOWLINE_WAIT_SCALE", Value: strconv.FormatFloat(c.lab.waitScale, 'f', -1, 64)},
-		{Name: "TOWLINE_ACME_DIRECTORY_URL", Value: c.reachable(c.lab.Authority.DirectoryURLs())},
+		{Name: "TOWLINE_ACME_DIRECTORY_URL", Value: c.ACMEDirectory()},
 		{Name: "TOWLINE_ACME_STAGING_DIRECTORY_URL", Value: c.reachable(c.lab.Staging.DirectoryURLs())},
 	}
 	for _, document := range values {
@@ -111,7 +138,5 @@ func (c *Cluster) valueDocuments(values []string) ([]string, error) {
 	var merged envValues
 	merged.OperatorConfig.ExtraEnv = env
 	last, err := yaml.Marshal(merged)
-	first := fmt.Sprintf("{loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}",
-		c.LoginServer(c.opts.Tailnet), c.Credential.ClientID, c.Credential.Secret)
-	return slices.Concat([]string{first}, values, []string{string(last)}), err
+	return append(slices.Clone(values), string(last)), err
 }

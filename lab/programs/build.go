@@ -84,7 +84,10 @@ func Checkout() (string, error) {
 }
 
 func goCommand(ctx context.Context, dir, verb string, args ...string) *exec.Cmd {
-	args = append([]string{verb, "-trimpath", "-buildvcs=false", "-tags=" + buildTags}, args...)
+	return goIn(ctx, dir, append([]string{verb, "-trimpath", "-buildvcs=false", "-tags=" + buildTags}, args...)...)
+}
+
+func goIn(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = dir
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOWORK=off")

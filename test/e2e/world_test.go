@@ -11,6 +11,7 @@ import (
 
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/upstream"
 )
 
 // world is a cluster with Towline installed, its tailnet, and a user's laptop on it.
@@ -27,6 +28,8 @@ type worldOptions struct {
 	Values []string
 	// Prepare runs before the chart is installed.
 	Prepare func(*world) error
+	// Upstream installs upstream's operator, with Values, in place of Towline.
+	Upstream bool
 }
 
 // sharedWorld runs two operator replicas under the restricted Pod Security level.
@@ -84,6 +87,9 @@ func startWorld(ctx context.Context, opts worldOptions) (w *world, err error) {
 		if err := opts.Prepare(w); err != nil {
 			return nil, err
 		}
+	}
+	if opts.Upstream {
+		return w, upstream.Install(ctx, w.cluster, opts.Values...)
 	}
 	return w, w.cluster.Install(ctx, opts.Values...)
 }

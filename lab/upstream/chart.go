@@ -1,0 +1,55 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"github.com/towline-k8s/towline/lab/sandbox"
+)
+
+// Chart returns the directory of upstream's chart. It lasts as long as the lab's sandbox.
+func Chart() (string, error) { return chartOnce() }
+
+var chartOnce = sync.OnceValues(func() (string, error) {
+	root, err := source.Path(context.Background())
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(sandbox.StateDir, "upstream-chart")
+	if err := assembleChart(dir, os.DirFS(filepath.Join(root, "cmd", "k8s-operator", "deploy"))); err != nil {
+		return "", fmt.Errorf("assemble upstream's chart: %w", err)
+	}
+	return dir, nil
+})
+
+// assembleChart copies the chart, and adds the CRDs as templates, as upstream's release does.
+// That matters to a takeover: Helm deletes templated CRDs with their release.
+func assembleChart(dir string, deploy fs.FS) error {
+	chart, err := fs.Sub(deploy, "chart")
+	if err != nil {
+		return err
+	}
+	if err := os.CopyFS(dir, chart); err != nil {
+		return err
+	}
+	crds, err := fs.Glob(deploy, "crds/*.yaml")
+	if err != nil {
+		return err
+	}
+	for _, name := range crds {
+		crd, err := fs.ReadFile(deploy, name)
+		if err != nil {
+			return err
+		}
+		template := fmt.Appendf(nil, "{{- if .Values.installCRDs }}\n%s\n{{- end }}\n", crd)
+		if err := os.WriteFile(filepath.Join(dir, "templates", path.Base(name)), template, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
