@@ -19,6 +19,7 @@ import (
 const (
 	noncePath       = "/nonce-plz"
 	newOrderPath    = "/order-plz"
+	orderPath       = "/my-order/"
 	finalizePath    = "/finalize-order/"
 	renewalInfoPath = "/draft-ietf-acme-ari-03/renewalInfo/"
 )
@@ -80,7 +81,10 @@ func (s *Server) front(pebble http.Handler) http.Handler {
 	mux.Handle("/", pebble)
 	mux.HandleFunc("POST "+newOrderPath, func(w http.ResponseWriter, r *http.Request) { s.newOrder(w, r, pebble) })
 	mux.HandleFunc("POST "+finalizePath, func(w http.ResponseWriter, r *http.Request) {
-		s.beforeFinalize(path.Base(r.URL.Path))
+		orderID := path.Base(r.URL.Path)
+		s.beforeFinalize(orderID)
+		// Let's Encrypt sends this and Pebble does not. Stock tailscaled polls the order there.
+		w.Header().Set("Location", "https://"+r.Host+orderPath+orderID)
 		pebble.ServeHTTP(w, r)
 	})
 	mux.HandleFunc("GET "+renewalInfoPath, s.renewalInfo)
