@@ -35,6 +35,7 @@ func proxyCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Fleet, "fleet", "", "the fleet whose Exposures are served")
 	flags.BoolVar(&opts.Private, "private", false, "serve under the device's own name, with the config in the state Secret")
+	flags.BoolVar(&opts.Pool, "pool", false, "the fleet is the pool: run the devices that the operator gives this Pod")
 	flags.BoolVar(&opts.EgressGroup, "egress-group", false, "the fleet is a ProxyGroup of type egress")
 	flags.Uint16Var(&opts.HealthPort, "health-port", 0, "serve health and metrics on this port instead of 9002")
 	flags.BoolVar(&opts.Redirect, "redirect", false, "forward undeclared egress ports too, which needs NET_ADMIN")

@@ -27,6 +27,8 @@ const (
 	clientQPS   = 200
 	clientBurst = 400
 	readTimeout = 10 * time.Second
+	// A new Role takes some milliseconds to come into force, and no event says when.
+	firstRetry = 10 * time.Millisecond
 )
 
 // cluster is the proxy's narrow view of the API server.
@@ -66,7 +68,7 @@ func connect(config *rest.Config, namespace string) (*cluster, error) {
 
 // awaitSecret reads a Secret, waiting until it exists and may be read.
 func (c *cluster) awaitSecret(ctx context.Context, name string) (*corev1.Secret, error) {
-	for delay := 100 * time.Millisecond; ; delay = min(2*delay, 3*time.Second) {
+	for delay := firstRetry; ; delay = min(2*delay, 3*time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, readTimeout)
 		secret, err := c.core.Secrets(c.namespace).Get(attempt, name, metav1.GetOptions{})
 		cancel()
@@ -76,7 +78,9 @@ func (c *cluster) awaitSecret(ctx context.Context, name string) (*corev1.Secret,
 		if err := wait.Sleep(ctx, delay); err != nil {
 			return nil, err
 		}
-		slog.Warn("waiting for the state Secret", "secret", name, "error", err)
+		if delay > 10*firstRetry {
+			slog.Warn("waiting for the state Secret", "secret", name, "error", err)
+		}
 	}
 }
 
@@ -92,6 +96,18 @@ func (c *cluster) watchConfigMap(name string, seen func(*corev1.ConfigMap)) cach
 func (c *cluster) watchExposures(fleet string, seen, gone func(*towlinev1.Exposure)) cache.Controller {
 	source := cache.NewFilteredListWatchFromClient(c.exposures, "exposures", c.namespace, func(o *metav1.ListOptions) {
 		o.LabelSelector = labels.Set{names.LabelFleet: fleet}.String()
+	})
+	return informer(source, &towlinev1.Exposure{}, seen, gone)
+}
+
+// watchSeats follows the Exposures that have their seat in a Pod of the pool.
+func (c *cluster) watchSeats(pod string, seen, gone func(*towlinev1.Exposure)) cache.Controller {
+	source := cache.NewFilteredListWatchFromClient(c.exposures, "exposures", c.namespace, func(o *metav1.ListOptions) {
+		o.LabelSelector = labels.Set{names.LabelPoolPod: pod}.String()
+		// "0" takes any API server's cache, which may show a seat that has since been released.
+		if o.ResourceVersion == "0" {
+			o.ResourceVersion = ""
+		}
 	})
 	return informer(source, &towlinev1.Exposure{}, seen, gone)
 }

@@ -28,7 +28,10 @@ func newMetrics(p *replica) *metrics {
 	m := &metrics{replica: p, registry: prometheus.NewRegistry()}
 	m.exposures = meter.NewSet(func() func(netip.Addr) node.Path { return p.node.Paths() })
 	m.log = meter.NewAccessLog(slog.Default(), m.exposures, func(addr netip.AddrPort) (l7.Identity, error) { return p.whoIs(addr, "") })
-	m.registry.MustRegister(m.exposures, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.exposures)
+	if !p.opts.Pool {
+		registerProcess(m.registry)
+	}
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("towline_proxy_", m.registry))
 	gauge := func(name, help string, value func() int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
@@ -38,6 +41,10 @@ func newMetrics(p *replica) *metrics {
 	gauge("open_tcp_connections", "Relayed TCP connections that are open.", func() int { tcp, _ := p.flows.Open(); return tcp })
 	gauge("open_udp_flows", "Relayed UDP flows that are open.", func() int { _, udp := p.flows.Open(); return udp })
 	return m
+}
+
+func registerProcess(registry *prometheus.Registry) {
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 }
 
 func (m *metrics) request(record l7.Record) {

@@ -33,6 +33,8 @@ type Options struct {
 	Fleet string
 	// Private is for a fleet whose devices serve one Exposure under their own names.
 	Private bool
+	// Pool is for a Pod of the pool, and for each replica that it runs.
+	Pool bool
 	// EgressGroup is for a ProxyGroup of type egress.
 	EgressGroup bool
 	// Redirect forwards undeclared egress ports too.

@@ -6,6 +6,7 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"path/filepath"
 	"runtime/debug"
@@ -45,11 +46,19 @@ const (
 	pingTimeout = 3 * time.Second
 )
 
+// probeServer is what a replica needs of a health.Server.
+type probeServer interface {
+	SetState(health.State)
+	SetMetrics(http.Handler)
+	SetPreStop(http.HandlerFunc)
+	SetDebug(on bool) error
+}
+
 // replica is the parts of a running proxy.
 type replica struct {
 	opts    Options
 	cluster *cluster
-	health  *health.Server
+	health  probeServer
 	state   *state.Secret
 	report  *report.Writer
 	metrics *metrics
@@ -79,13 +88,15 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if secret, err := cluster.awaitSecret(ctx, opts.Pod); err == nil {
+	if opts.Pool {
+		runPool(ctx, opts, cluster, probes)
+	} else if secret, err := cluster.awaitSecret(ctx, opts.Pod); err == nil {
 		newReplica(opts, cluster, probes, secret).run(ctx)
 	}
 	return probes.Close()
 }
 
-func newReplica(opts Options, cluster *cluster, probes *health.Server, secret *corev1.Secret) *replica {
+func newReplica(opts Options, cluster *cluster, probes probeServer, secret *corev1.Secret) *replica {
 	log := logr.FromSlogHandler(slog.Default().Handler())
 	p := &replica{opts: opts, cluster: cluster, health: probes, table: &table{}}
 	p.state = state.NewSecret(cluster.core.Secrets(opts.Namespace), secret)
@@ -166,7 +177,7 @@ func (p *replica) run(ctx context.Context) {
 	p.drain()
 	p.finishRequests()
 
-	defer time.AfterFunc(stopLimit, abandonStop).Stop()
+	defer time.AfterFunc(stopLimit, p.abandonStop).Stop()
 	stopWatches()
 	p.names.configure(wire.Names{})
 	stopReconciler()
@@ -191,8 +202,13 @@ func (p *replica) run(ctx context.Context) {
 const stopLimit = 30 * time.Second
 
 // abandonStop ends a process that would otherwise hold up its successor for the
-// Pod's whole grace period, and shows where it was stuck.
-func abandonStop() {
+// Pod's whole grace period, and shows where it was stuck. In the pool that
+// would end the other devices too.
+func (p *replica) abandonStop() {
+	if p.opts.Pool {
+		slog.Error("a device does not stop, and so cannot move: delete this Pod", "fleet", p.opts.Fleet)
+		return
+	}
 	debug.SetTraceback("all")
 	panic("the proxy did not stop within " + stopLimit.String())
 }
@@ -210,9 +226,7 @@ func start(run func(context.Context)) (stop func()) {
 
 // watch feeds the parts from the API server.
 func (p *replica) watch(ctx context.Context) {
-	exposures := p.cluster.watchExposures(p.opts.Fleet, p.reconciler.exposureSeen, p.reconciler.exposureGone)
 	watches := []cache.Controller{
-		exposures,
 		p.cluster.watchConfigMap(names.Report(p.opts.Pod), p.report.Observe),
 		p.cluster.watchSecret(p.opts.Pod, func(secret *corev1.Secret) {
 			p.state.Observe(secret)
@@ -228,8 +242,13 @@ func (p *replica) watch(ctx context.Context) {
 	for _, watch := range watches {
 		running.Go(func() { watch.RunWithContext(ctx) })
 	}
-	if cache.WaitForCacheSync(ctx.Done(), exposures.HasSynced) {
-		p.reconciler.notify(listingDone)
+	// The pool has one watch for all its devices.
+	if !p.opts.Pool {
+		exposures := p.cluster.watchExposures(p.opts.Fleet, p.reconciler.exposureSeen, p.reconciler.exposureGone)
+		running.Go(func() { exposures.RunWithContext(ctx) })
+		if cache.WaitForCacheSync(ctx.Done(), exposures.HasSynced) {
+			p.reconciler.notify(listingDone)
+		}
 	}
 	running.Wait()
 }
@@ -253,12 +272,15 @@ func (p *replica) configure(secret *corev1.Secret) {
 	p.node.Configure(config)
 	p.names.configure(config.Settings.Names)
 	p.metrics.log.SetEnabled(config.Settings.AccessLog)
-	if config.Settings.Metrics {
-		p.health.SetMetrics(p.metrics)
-	} else {
-		p.health.SetMetrics(nil)
+	configureProbes(p.health, config.Settings, p.metrics)
+}
+
+func configureProbes(probes probeServer, settings wire.Settings, metrics http.Handler) {
+	if !settings.Metrics {
+		metrics = nil
 	}
-	if err := p.health.SetDebug(config.Settings.Debug); err != nil {
+	probes.SetMetrics(metrics)
+	if err := probes.SetDebug(settings.Debug); err != nil {
 		slog.Error("cannot switch profiling", "error", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Fleet",type=string,JSONPath=`.spec.fleet`
+// +kubebuilder:printcolumn:name="Pool",type=string,JSONPath=`.metadata.labels.towline\.dev/pool-pod`
 // +kubebuilder:printcolumn:name="Address",type=string,JSONPath=`.status.fqdn`
 // +kubebuilder:printcolumn:name="Serving",type=integer,JSONPath=`.status.serving`
 // +kubebuilder:printcolumn:name="Problem",type=string,JSONPath=`.status.problem.reason`
@@ -97,6 +98,9 @@ type Device struct {
 	// Keep leaves the device and its state in place on deletion, for the
 	// next object of this name.
 	Keep bool `json:"keep,omitempty"`
+	// Pool runs the one device in a Pod of the pool, while there is a pool.
+	// The label towline.dev/pool-pod then names that Pod.
+	Pool bool `json:"pool,omitempty"`
 }
 
 // Shared asks for one address that every replica of a ProxyGroup serves, and

@@ -18,6 +18,9 @@ spec:
     - jsonPath: .spec.fleet
       name: Fleet
       type: string
+    - jsonPath: .metadata.labels.towline\.dev/pool-pod
+      name: Pool
+      type: string
     - jsonPath: .status.fqdn
       name: Address
       type: string
@@ -73,6 +76,11 @@ spec:
                     description: |-
                       Keep leaves the device and its state in place on deletion, for the
                       next object of this name.
+                    type: boolean
+                  pool:
+                    description: |-
+                      Pool runs the one device in a Pod of the pool, while there is a pool.
+                      The label towline.dev/pool-pod then names that Pod.
                     type: boolean
                   proxyClass:
                     description: ProxyClass is laid over the fleet's workload.
