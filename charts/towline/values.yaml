@@ -174,6 +174,10 @@ proxyConfig:
   # The ProxyClass of Services, Ingresses and ProxyGroups that name none.
   defaultProxyClass: ""
 
+  # A new image replaces the Pods of one ProxyGroup or standalone proxy first,
+  # then of this many at a time, and stops at a failure. Empty means 3.
+  upgradeBatch: ""
+
   # Accepted and ignored: proxies forward in user space.
   firewallMode: auto
 

@@ -109,6 +109,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		err,
 		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		fleets.SetupGrants(mgr),
+		fleets.RegisterUpgradeMetrics(metrics.Registry),
 		sweep.Setup(mgr, fleets, s.SweepInterval),
 		proxyclass.Setup(mgr, s.Fleets.Namespace),
 		records.Setup(ctx, mgr, fleets),

@@ -117,6 +117,10 @@ func (env *environment) install(config *fleet.Config) {
 		config.Namespace = strings.TrimSpace(string(own))
 	}
 	var err error
+	batch := env.text("PROXY_UPGRADE_BATCH", "3")
+	if config.UpgradeBatch, err = strconv.Atoi(batch); err != nil || config.UpgradeBatch < 1 {
+		env.fail("PROXY_UPGRADE_BATCH is %q: give a number of fleets, 1 or more", batch)
+	}
 	if config.Scale, err = wait.Parse(env.text(wait.Env, "")); err != nil {
 		env.faults = append(env.faults, err)
 	}

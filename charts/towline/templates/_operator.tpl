@@ -22,6 +22,7 @@
   "PROXY_IMAGE" (include "towline.proxyImage" .)
   "PROXY_TAGS" (join "," $proxy.defaultTags)
   "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
+  "PROXY_UPGRADE_BATCH" $proxy.upgradeBatch
   "PROXY_FIREWALL_MODE" $proxy.firewallMode
   "APISERVER_PROXY" (.Values.apiServerProxyConfig | default dict).mode
 }}

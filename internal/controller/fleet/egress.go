@@ -50,7 +50,7 @@ func (j *job) admitsRedirect(ctx context.Context, observed Replicas) (bool, erro
 		j.refusedRedirect = hash
 		return false, nil
 	}
-	if live.Annotations[annotationAdmitted] == hash && len(observed) > 0 {
+	if (live.Annotations[annotationAdmitted] == hash || originOf(live).Tried == hash) && len(observed) > 0 {
 		return true, nil
 	}
 	// A Pod whose account is missing is refused for that alone.

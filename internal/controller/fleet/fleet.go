@@ -48,6 +48,8 @@ type Config struct {
 	ACMEStagingDirectory string
 	// Watched lists the namespaces whose objects the operator may read. Nil means all.
 	Watched []string
+	// UpgradeBatch is the most fleets whose Pods an upgrade replaces at one time.
+	UpgradeBatch int
 }
 
 // Watches reports whether the operator may read a namespace; "" is the cluster's scope.
@@ -73,11 +75,15 @@ type Manager struct {
 	offline  sync.Map // replica name to when its device was first seen offline
 	reissues sync.Map // fleet name to *rate.Limiter
 	sweeping sync.Map // the fleet that RemoveOrphan is at
+	upgrade  *upgradeState
 }
 
 // NewManager returns a Manager. The cache behind c needs AddIndexes.
 func NewManager(c client.Client, live client.Reader, config Config, tailnets Tailnets) *Manager {
-	return &Manager{Config: config, Tailnets: tailnets, Pacer: tailnet.NewPacer(config.Scale), client: c, live: live}
+	return &Manager{
+		Config: config, Tailnets: tailnets, Pacer: tailnet.NewPacer(config.Scale),
+		client: c, live: live, upgrade: newUpgradeState(defaultsHash(config.Install)),
+	}
 }
 
 // Poll is how long a settled object waits for its next check.
@@ -110,6 +116,8 @@ type job struct {
 	egressUnsettled bool
 	// refusedRedirect is the value of annotationRedirectRefused, if any.
 	refusedRedirect string
+	// upgradeProblem is set when an upgrade has failed at this fleet, or stopped before it.
+	upgradeProblem *towlinev1.Problem
 }
 
 func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
@@ -159,7 +167,7 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 		problems, failures = append(problems, problem), append(failures, err)
 	}
 	failures = append(failures, j.ensureWorkload(ctx, observed), j.removeSurplus(ctx))
-	return kube.Worst(problems...), first(failures)
+	return kube.Worst(j.upgradeProblem, kube.Worst(problems...)), first(failures)
 }
 
 // keepLoggedIn looks after the devices of the Pods that already run, with the

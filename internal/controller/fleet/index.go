@@ -77,6 +77,7 @@ func (m *Manager) AddIndexes(ctx context.Context, indexer client.FieldIndexer) e
 	}
 	errs := []error{
 		addStaticIndexes(ctx, indexer),
+		kube.Index(ctx, indexer, &appsv1.StatefulSet{}, indexUpgrade, m.upgrade.stage),
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, IndexFleet, func(e *towlinev1.Exposure) []string { return []string{e.Spec.Fleet} }),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexCertificates, func(s *corev1.Secret) []string { return []string{certificateFleet(s)} }),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexDevice, func(s *corev1.Secret) []string { return []string{wire.NodeID(s)} }),

@@ -66,6 +66,7 @@ func (m *Manager) Teardown(ctx context.Context, spec Spec, keep string) error {
 		return err
 	}
 	m.reissues.Delete(spec.Name)
+	m.upgrade.forget(spec.Name)
 	if keeping {
 		return j.record(ctx, func(l *Ledger) { l.Kept = keep })
 	}

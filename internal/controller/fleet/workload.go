@@ -66,22 +66,31 @@ func (j *job) ensureStatefulSet(ctx context.Context, observed Replicas) error {
 	if !exists && slices.ContainsFunc(observed, func(r Replica) bool { return r.Pod.DeletionTimestamp != nil }) {
 		return nil // The old Pod's name is not free yet.
 	}
+	if err := j.rollOut(ctx, want, live, observed); err != nil || !exists {
+		return err
+	}
+	return j.unstick(ctx, live, observed)
+}
 
-	// A template that would be refused must not replace Pods that serve.
+// applyStatefulSet applies want, unless its Pods would be refused: such a
+// template must not replace Pods that serve.
+func (j *job) applyStatefulSet(ctx context.Context, want, live *appsv1.StatefulSet, from origin, observed Replicas) error {
 	hash := templateHash(want)
-	metav1.SetMetaDataAnnotation(&want.ObjectMeta, annotationAdmitted, hash)
+	annotate(want, annotationAdmitted, hash)
+	annotate(want, annotationOrigin, from.String())
 	if j.refusedRedirect != "" {
-		want.Annotations[annotationRedirectRefused] = j.refusedRedirect
+		annotate(want, annotationRedirectRefused, j.refusedRedirect)
 	}
 	if live.Annotations[annotationAdmitted] != hash || (len(observed) == 0 && j.spec.Replicas > 0) {
 		if err := j.Admit(ctx, want); err != nil {
 			return err
 		}
 	}
-	if err := kube.Apply(ctx, j.client, want); err != nil || !exists {
-		return err
-	}
-	return j.unstick(ctx, live, observed)
+	return kube.Apply(ctx, j.client, want)
+}
+
+func annotate(set *appsv1.StatefulSet, key, value string) {
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, key, value)
 }
 
 func templateHash(set *appsv1.StatefulSet) string {
