@@ -42,6 +42,13 @@ groups:
         annotations:
           summary: Over a quarter of the calls to the control plane fail.
           description: What runs keeps running, but no device or address can be added. The label "result" tells a bad credential from an outage.
+      - alert: TowlineUpgradeStopped
+        expr: max(towline_upgrade_failed_fleets) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An upgrade has failed and stopped.
+          description: The other proxies keep their old Pods. The events UpgradeFailed and UpgradeStopped give the cause. Correct the image, or run helm rollback.
   - name: towline-proxies
     rules:
       - alert: TowlineHTTPErrors

@@ -23,16 +23,22 @@ ignored repository is dropped with it.
 {{- toYaml (dict "repository" $repository "version" $version) }}
 {{- end }}
 
+{{/* A repository, where none or the default means the one that `make dist IMAGE=...` packaged. Takes a list: the root and the repository. */}}
+{{- define "towline.repository" -}}
+{{- $repository := last . | default "towline" }}
+{{- if eq $repository "towline" }}{{ index (first .).Chart.Annotations "towline.dev/repository" | default $repository }}{{ else }}{{ $repository }}{{ end }}
+{{- end }}
+
 {{- define "towline.operatorImage" -}}
 {{- $operator := include "towline.imageParts" .Values.operatorConfig.image | fromYaml }}
-{{- $operator.repository | default "towline" }}{{ $operator.version | default (print ":" .Chart.AppVersion) }}
+{{- include "towline.repository" (list . $operator.repository) }}{{ $operator.version | default (print ":" .Chart.AppVersion) }}
 {{- end }}
 
 {{- define "towline.proxyImage" -}}
 {{- $operator := include "towline.imageParts" .Values.operatorConfig.image | fromYaml }}
 {{- $proxy := include "towline.imageParts" .Values.proxyConfig.image | fromYaml }}
 {{- if or $proxy.repository $proxy.version }}
-{{- coalesce $proxy.repository $operator.repository "towline" }}{{ $proxy.version | default (print ":" .Chart.AppVersion) }}
+{{- include "towline.repository" (list . (coalesce $proxy.repository $operator.repository)) }}{{ $proxy.version | default (print ":" .Chart.AppVersion) }}
 {{- else }}
 {{- include "towline.operatorImage" . }}
 {{- end }}

@@ -8,6 +8,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
+  annotations:
+    {{- include "towline.outlivesUninstall" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -15,6 +17,8 @@ metadata:
   name: tailscale-auth-proxy
   labels:
     {{- include "towline.labels" . | nindent 4 }}
+  annotations:
+    {{- include "towline.outlivesUninstall" . | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [users, groups]
@@ -26,6 +30,8 @@ metadata:
   name: tailscale-auth-proxy
   labels:
     {{- include "towline.labels" . | nindent 4 }}
+  annotations:
+    {{- include "towline.outlivesUninstall" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

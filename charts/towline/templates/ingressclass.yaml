@@ -5,6 +5,8 @@ metadata:
   name: {{ .Values.ingressClass.name | default "tailscale" | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
+  annotations:
+    {{- include "towline.outlivesUninstall" . | nindent 4 }}
 spec:
   controller: tailscale.com/ts-ingress
 {{- end }}

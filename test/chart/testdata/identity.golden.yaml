@@ -17,6 +17,27 @@ subjects:
     name: operator
     namespace: "tailnet"
 ---
+# Source: towline/templates/uninstall-notice.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: proxies-keep-serving-until-towline-uninstall
+  namespace: "tailnet"
+  labels:
+    app.kubernetes.io/name: towline
+    app.kubernetes.io/instance: "release"
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    helm.sh/resource-policy: Keep
+data:
+  README: |
+    `helm uninstall` removes only the operator. Proxies, nameservers and recorders keep running
+    with their devices and Tailscale Services, but no change reaches them.
+
+    To see what runs:      towline uninstall --dry-run
+    To remove all of it:   towline uninstall
+    To manage it again:    install the chart in this namespace as release
+---
 # Source: towline/templates/deployment.yaml
 apiVersion: apps/v1
 kind: Deployment

@@ -1,0 +1,18 @@
+{{- /* `helm uninstall` prints no notes, but it lists what it keeps. A hook would need an image that can be pulled. */ -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: proxies-keep-serving-until-towline-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "towline.labels" . | nindent 4 }}
+  annotations:
+    {{- include "towline.outlivesUninstall" . | nindent 4 }}
+data:
+  README: |
+    `helm uninstall` removes only the operator. Proxies, nameservers and recorders keep running
+    with their devices and Tailscale Services, but no change reaches them.
+
+    To see what runs:      towline uninstall --dry-run
+    To remove all of it:   towline uninstall
+    To manage it again:    install the chart in this namespace as {{ .Release.Name }}
