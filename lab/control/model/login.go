@@ -38,7 +38,7 @@ func (t *Tailnet) Register(machine key.MachinePublic, req tailcfg.RegisterReques
 			}
 		}
 		t.setHostinfo(n, req.Hostinfo)
-		owner := t.owner(n)
+		owner := t.ownProfile(n)
 		reply = tailcfg.RegisterResponse{
 			MachineAuthorized: n.authorized,
 			User:              tailcfg.User{ID: owner.ID, DisplayName: owner.DisplayName},
@@ -121,4 +121,13 @@ func (t *Tailnet) owner(n *node) tailcfg.UserProfile {
 		t.users[login] = tailcfg.UserID(t.nextID())
 	}
 	return tailcfg.UserProfile{ID: t.users[login], LoginName: login, DisplayName: DisplayName(login)}
+}
+
+// ownProfile returns who a node is told that it is. The hosted service gives a tagged node a user
+// of its own, whose login is the node's name. Upstream's operator learns the tailnet's domain so.
+func (t *Tailnet) ownProfile(n *node) tailcfg.UserProfile {
+	if len(n.tags) == 0 || t.config.Headscale != nil {
+		return t.owner(n)
+	}
+	return tailcfg.UserProfile{ID: tailcfg.UserID(n.id), LoginName: t.fqdn(n.label), DisplayName: n.label}
 }

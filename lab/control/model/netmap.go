@@ -61,9 +61,13 @@ func (t *Tailnet) NetMap(id Identity) (NetMap, error) {
 		t.view = t.buildView()
 	}
 	self := *t.view.peers[n]
+	profile, users := t.ownProfile(n), t.view.users
+	if profile.ID != self.User {
+		self.User, users = profile.ID, append(slices.Clip(users), profile)
+	}
 	self.CapMap = t.selfCaps(n)
 	m := NetMap{
-		Self: &self, Users: t.view.users, DNS: t.dnsConfig(n), Stale: t.stale,
+		Self: &self, Users: users, DNS: t.dnsConfig(n), Stale: t.stale,
 		ServicesOutdated: n.offersHash != n.hostinfo.ServicesHash(),
 	}
 	if !n.admitted(time.Now()) {

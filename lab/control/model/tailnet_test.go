@@ -297,3 +297,17 @@ func TestInvalidPolicyChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestTaggedDeviceIsItsOwnUser(t *testing.T) {
+	run(t, func(f fixture) {
+		host, laptop := f.join("host", proxy), f.join("laptop", model.KeySpec{})
+		login := func(m model.NetMap, of *tailcfg.Node) string {
+			return m.Users[slices.IndexFunc(m.Users, func(u tailcfg.UserProfile) bool { return u.ID == of.User })].LoginName
+		}
+		own, other := f.netMap(host), f.netMap(laptop)
+		got := []string{login(own, own.Self), login(other, other.Peers[0]), login(other, other.Self)}
+		if want := []string{"host.lab.ts.net", "tagged-devices", model.DefaultUser}; !slices.Equal(got, want) {
+			f.t.Errorf("the logins are %q, want %q", got, want)
+		}
+	})
+}
