@@ -178,6 +178,11 @@ proxyConfig:
   # then of this many at a time, and stops at a failure. Empty means 3.
   upgradeBatch: ""
 
+  pool:
+    # Above 0, standalone Services, Ingresses and Gateways share this many Pods,
+    # and keep a device each. Those with a ProxyClass of their own stay out.
+    replicas: 0
+
   # Accepted and ignored: proxies forward in user space.
   firewallMode: auto
 

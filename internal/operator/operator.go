@@ -104,6 +104,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		}
 	}
 	fleets := fleet.NewManager(client.WithFieldOwner(mgr.GetClient(), kube.FieldManager), mgr.GetAPIReader(), s.Fleets, tailnets)
+	pool := fleet.NewPool(fleets, s.Pool)
 	egresses, err := addEgress(ctx, mgr, fleets)
 	return errors.Join(
 		err,
@@ -122,7 +123,8 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
 		recorder.Setup(mgr, fleets),
 		apiproxy.Setup(mgr, fleets, s.APIProxy),
-		exposure.Setup(ctx, mgr, fleets, egresses, userSecrets),
+		pool.Setup(ctx, mgr),
+		exposure.Setup(ctx, mgr, fleets, pool, egresses, userSecrets),
 		source.Setup(ctx, mgr, fleets, egresses, s.Defaults),
 	)
 }

@@ -31,6 +31,7 @@ type Settings struct {
 	Fleets   fleet.Config
 	Defaults translate.Defaults
 	APIProxy apiproxy.Settings
+	Pool     fleet.PoolSettings
 
 	// SweepInterval is 0 when nothing is to be swept.
 	SweepInterval time.Duration
@@ -100,6 +101,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 	}
 	env.install(&s.Fleets)
 	env.tenancy(&s)
+	env.pool(&s)
 	s.APIProxy = env.apiProxy(s)
 	return s, errors.Join(env.faults...)
 }

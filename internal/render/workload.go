@@ -49,6 +49,7 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 		set.Spec.ServiceName = f.Name
 		set.Spec.Template.Spec.PriorityClassName = f.PriorityClass
 	}
+	f.addPool(set)
 	overlay(set, f.Class)
 	f.addEgress(&set.Spec.Template.Spec)
 	f.addRelay(set)

@@ -24,6 +24,8 @@ type Defaults struct {
 	Tags []string
 	// ProxyClass is for standalone Services and Ingresses that name none.
 	ProxyClass string
+	// Pool says that there are Pods for standalone devices to share.
+	Pool bool
 	// DefaultLoadBalancer also serves LoadBalancer Services without a class.
 	DefaultLoadBalancer bool
 	// Tenants limits the tags and egress targets of each namespace.

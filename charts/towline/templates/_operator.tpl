@@ -23,6 +23,7 @@
   "PROXY_TAGS" (join "," $proxy.defaultTags)
   "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
   "PROXY_UPGRADE_BATCH" $proxy.upgradeBatch
+  "PROXY_POOL_REPLICAS" (($proxy.pool | default dict).replicas | default "")
   "PROXY_FIREWALL_MODE" $proxy.firewallMode
   "APISERVER_PROXY" (.Values.apiServerProxyConfig | default dict).mode
 }}

@@ -34,6 +34,7 @@ type reconciler struct {
 	// install withholds the right to read them.
 	userSecrets client.Reader
 	fleets      *fleet.Manager
+	pool        *fleet.Pool
 	egress      *egress.Manager
 	authority   *authority.Keeper
 	claims      sync.Map // Exposure name to lastClaim
@@ -56,7 +57,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		r.claims.Delete(req.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	replicas, err := r.fleets.Observe(ctx, e.Spec.Fleet)
+	replicas, err := r.pool.Replicas(ctx, e)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -104,7 +105,9 @@ func (p *pass) withdraw(ctx context.Context) error {
 	var err error
 	switch spec := p.exposure.Spec; {
 	case spec.Device != nil:
-		err = p.fleets.Teardown(ctx, privateFleet(p.exposure), keptName(spec.Device))
+		if err = p.pool.Vacate(ctx, p.exposure, privateFleet(p.exposure)); err == nil {
+			err = p.fleets.Teardown(ctx, privateFleet(p.exposure), keptName(spec.Device))
+		}
 	case spec.Shared != nil:
 		err = p.releaseAddress(ctx)
 	}

@@ -13,7 +13,7 @@ import (
 func (p *pass) provideDevices(ctx context.Context) error {
 	size := len(p.exposure.Spec.Device.Hostnames)
 	p.status.Replicas = int32(size)
-	problem, err := p.fleets.Ensure(ctx, privateFleet(p.exposure))
+	problem, err := p.pool.Ensure(ctx, p.exposure, privateFleet(p.exposure))
 	p.note(problem)
 
 	p.replicas = slices.DeleteFunc(p.replicas, func(r fleet.Replica) bool { return r.Ordinal >= size })

@@ -32,8 +32,8 @@ const (
 
 // Setup adds the Exposure controller to mgr. userSecrets caches the metadata
 // of Secrets in all namespaces; it is nil if the install may not read them.
-func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, userSecrets cache.Cache) error {
-	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses}
+func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool *fleet.Pool, egresses *egress.Manager, userSecrets cache.Cache) error {
+	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, pool: pool, egress: egresses}
 	r.authority = authority.NewKeeper(r.client, r.live, fleets.Namespace)
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
@@ -48,6 +48,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 		Watches(&corev1.Service{}, kube.EnqueueNamed(fleets.Namespace, r.egressExposure)).
 		Watches(&discoveryv1.EndpointSlice{}, kube.EnqueueNamed(fleets.Namespace, r.egressExposure)).
 		Watches(&corev1.Pod{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, fleets.Of)).
+		Watches(&corev1.Pod{}, pool.EnqueueSeated()).
 		Watches(&corev1.ConfigMap{}, fleets.EnqueueReported())
 	// A private fleet has its Exposure's name.
 	for _, part := range fleet.Parts() {

@@ -44,11 +44,15 @@ func needsKey(s stored, record Record, observed Replica) bool {
 // It lasts until the next login, so that the user's object shows the cause.
 func loss(replica string, s stored, record Record, observed Replica) *towlinev1.Problem {
 	_, asking := s.state.Data[wire.KeyReissue]
+	pod := replica
+	if observed.Pod != nil {
+		pod = observed.Pod.Name // It is another in the pool.
+	}
 	switch id := s.nodeID(); {
 	case record.Dead && (id == "" || id == record.ID), asking && id != "":
-		return deviceGone(replica)
+		return deviceGone(pod)
 	case asking:
-		return &towlinev1.Problem{Reason: "AuthKeyRefused", Message: fmt.Sprintf("the control plane refused the login of Pod %s, which gets a new auth key", replica)}
+		return &towlinev1.Problem{Reason: "AuthKeyRefused", Message: fmt.Sprintf("the control plane refused the login of Pod %s, which gets a new auth key", pod)}
 	case id == "" && record.ID != "" && observed.Report.Device.ID == "":
 		return &towlinev1.Problem{Reason: "StateLost", Message: fmt.Sprintf("Secret %s has lost its device's identity; the device is being replaced", replica)}
 	}

@@ -52,20 +52,28 @@ func (m *Manager) Observe(ctx context.Context, fleet string) (Replicas, error) {
 		if !ok {
 			continue
 		}
-		replica := Replica{Ordinal: ordinal, Pod: pod}
-		cm := &corev1.ConfigMap{}
-		if err := m.client.Get(ctx, m.key(names.Report(pod.Name)), cm); client.IgnoreNotFound(err) != nil {
+		replica, err := m.observePod(ctx, fleet, ordinal, pod, ledger)
+		if err != nil {
 			return nil, err
-		}
-		if report := m.Report(ctx, cm); report.PodUID == pod.UID && !containerStopped(pod) {
-			record := ledger.Devices[ordinal]
-			replica.Report, replica.Dead = report, record.Dead && record.ID == report.Device.ID
-			replica.CutOff = record.CutOff && record.ID == report.Device.ID
 		}
 		replicas = append(replicas, replica)
 	}
 	slices.SortFunc(replicas, func(a, b Replica) int { return a.Ordinal - b.Ordinal })
 	return replicas, nil
+}
+
+// observePod reads what a Pod reports as one of a fleet's replicas.
+func (m *Manager) observePod(ctx context.Context, fleet string, ordinal int, pod *corev1.Pod, ledger *ledger) (Replica, error) {
+	replica, cm := Replica{Ordinal: ordinal, Pod: pod}, &corev1.ConfigMap{}
+	if err := m.client.Get(ctx, m.key(names.Report(names.Replica(fleet, ordinal))), cm); client.IgnoreNotFound(err) != nil {
+		return replica, err
+	}
+	if report := m.Report(ctx, cm); report.PodUID == pod.UID && !containerStopped(pod) {
+		record := ledger.Devices[ordinal]
+		replica.Report, replica.Dead = report, record.Dead && record.ID == report.Device.ID
+		replica.CutOff = record.CutOff && record.ID == report.Device.ID
+	}
+	return replica, nil
 }
 
 // At gives the replica with an ordinal, which has no Pod if there is none.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
@@ -20,15 +21,15 @@ func (j *job) cutOff(ctx context.Context, device tailnet.Device, observed Replic
 	if observed.Pod == nil || j.spec.Egress != render.NoEgress || j.spec.GroupType == tsv1.ProxyGroupTypeEgress {
 		return false
 	}
-	report := observed.Report
+	report, replica := observed.Report, names.Replica(j.spec.Name, observed.Ordinal)
 	if device.Online || !report.Device.Running || report.Draining || report.Device.ID != device.ID {
-		j.offline.Delete(observed.Pod.Name)
+		j.offline.Delete(replica)
 		return false
 	}
 	if observed.CutOff {
 		return true
 	}
-	if since, _ := j.offline.LoadOrStore(observed.Pod.Name, time.Now()); time.Since(since.(time.Time)) < j.Scale.Of(offlineGrace) {
+	if since, _ := j.offline.LoadOrStore(replica, time.Now()); time.Since(since.(time.Time)) < j.Scale.Of(offlineGrace) {
 		return false
 	}
 	// The listing may be older than the connection.

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -148,15 +149,23 @@ func (j *job) config(ordinal int, s stored) wire.Config {
 	}
 	class := j.spec.Class.Spec
 	config.Node.AcceptRoutes = class.Tailscale != nil && class.Tailscale.AcceptRoutes
-	config.Settings.Metrics = class.Metrics != nil && class.Metrics.Enable
-	config.Settings.Debug = config.Settings.Metrics
-	if set := class.StatefulSet; set != nil && set.Pod != nil && set.Pod.TailscaleContainer != nil && set.Pod.TailscaleContainer.Debug != nil {
-		config.Settings.Debug = set.Pod.TailscaleContainer.Debug.Enable
-	}
+	config.Settings.Metrics, config.Settings.Debug = probesOf(j.spec.Class)
 	if class.UseLetsEncryptStagingEnvironment {
 		config.Settings.ACMEDirectory, config.Settings.ACMEStaging = j.ACMEStagingDirectory, true
 	}
 	return config
+}
+
+// probesOf says whether a ProxyClass, which may be nil, asks for metrics and for profiles.
+func probesOf(class *tsv1.ProxyClass) (metrics, debug bool) {
+	if class == nil {
+		return false, false
+	}
+	metrics = class.Spec.Metrics != nil && class.Spec.Metrics.Enable
+	if set := class.Spec.StatefulSet; set != nil && set.Pod != nil && set.Pod.TailscaleContainer != nil && set.Pod.TailscaleContainer.Debug != nil {
+		return metrics, set.Pod.TailscaleContainer.Debug.Enable
+	}
+	return metrics, metrics
 }
 
 // writeConfig takes no lock on the Secret: only the operator writes these

@@ -108,6 +108,7 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 	o := outcome{retired: existing}
 	if obj.GetDeletionTimestamp() == nil {
 		o.Result = r.limit(ctx, r.kind.translate(obj, cluster))
+		translate.Pool(o.Spec, obj, r.defaults)
 	}
 	if o.Form == translate.FormNone && len(existing) == 0 && (!holdsFinalizer(obj) || r.kind.foreign(obj, cluster)) {
 		r.tell(obj, o)
