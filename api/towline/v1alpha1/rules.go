@@ -1,6 +1,14 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Rule says what happens to some of a listener's traffic. A listener that does
 // not speak HTTP reads only Hosts, Access and the weights and addresses of Targets.
@@ -148,4 +156,39 @@ func (f *Filters) appendBackends(all []*Backend) []*Backend {
 		all = append(all, &f.Mirrors[i].Backend)
 	}
 	return all
+}
+
+// RulesOf gives the rules that do what routes do, in order of precedence.
+func RulesOf(routes []Route) []Rule {
+	rules := make([]Rule, 0, len(routes))
+	// Backwards, so that the last of two equal routes wins.
+	for _, route := range slices.Backward(routes) {
+		rule := Rule{Match: Match{Path: route.Path}, Targets: []Target{{Weight: 1, Backend: route.Backend}}}
+		if route.Host != "" {
+			rule.Hosts = []string{route.Host}
+		}
+		if route.Exact {
+			rule.Match.PathType = PathExact
+		}
+		rules = append(rules, rule)
+	}
+	slices.SortStableFunc(rules, func(a, b Rule) int { return cmp.Compare(b.Match.narrowness(), a.Match.narrowness()) })
+	return rules
+}
+
+// narrowness ranks an exact path above every prefix, and a prefix by its segments.
+func (m Match) narrowness() int {
+	if m.PathType == PathExact {
+		return math.MaxInt
+	}
+	return len(strings.FieldsFunc(m.Path, func(c rune) bool { return c == '/' }))
+}
+
+// ToHTTPS gives rules that answer the requests of these with a 301 to HTTPS.
+func ToHTTPS(rules []Rule) []Rule {
+	rules = slices.Clone(rules)
+	for i := range rules {
+		rules[i].Targets, rules[i].Filters = nil, Filters{Redirect: &Redirect{Status: http.StatusMovedPermanently, Scheme: "https"}}
+	}
+	return rules
 }

@@ -35,16 +35,27 @@ var errNoAddress = errors.New("no ready endpoint")
 // backend is a route's Service, and its turn among the addresses.
 type backend struct {
 	towlinev1.Backend
-	turn atomic.Uint64
+	turn  atomic.Uint64
+	pools *transports
+	// secure is nil for a backend without TLS.
+	secure *tlsPools
 }
 
-func newBackend(spec towlinev1.Backend) (*backend, error) {
+func (c compiler) compileBackend(spec towlinev1.Backend) (*backend, error) {
 	for _, address := range spec.Addresses {
 		if _, err := netip.ParseAddrPort(address); err != nil {
 			return nil, fmt.Errorf("address %q of Service %s is not ip:port: %w", address, spec.Service, err)
 		}
 	}
-	b := &backend{Backend: spec}
+	b := &backend{Backend: spec, pools: c.transports}
+	if spec.TLS != nil {
+		var err error
+		if b.secure, err = c.verifiedPools(spec.TLS); err != nil {
+			return nil, err
+		}
+	} else if spec.Protocol == towlinev1.BackendHTTPS {
+		b.secure = c.transports.unverified
+	}
 	b.Addresses = slices.Clone(spec.Addresses)
 	// Frequent edits must not favour the first address.
 	b.turn.Store(uint64(rand.Uint32()))
@@ -54,12 +65,13 @@ func newBackend(spec towlinev1.Backend) (*backend, error) {
 // roundTrip sends a request to the next address, and to those after it for as
 // long as none can be dialled. A failed dial has sent nothing, so this is safe
 // for every method.
-func (b *backend) roundTrip(transport http.RoundTripper, req *http.Request) (*http.Response, error) {
+func (b *backend) roundTrip(req *http.Request) (*http.Response, error) {
+	transport, scheme := b.transport(req)
 	err := errNoAddress
 	first, n := b.turn.Add(1), uint64(len(b.Addresses))
 	for i := range n {
 		attempt, target := *req, *req.URL
-		target.Host = b.Addresses[(first+i)%n]
+		target.Scheme, target.Host = scheme, b.Addresses[(first+i)%n]
 		attempt.URL = &target
 
 		var resp *http.Response
@@ -84,6 +96,8 @@ func (b *backend) explain(err error) *refusal {
 		cause = "could not be reached"
 	case errors.As(err, new(tls.RecordHeaderError)):
 		cause = "does not speak TLS on this port"
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		cause = "has a certificate that could not be verified"
 	}
 	return &refusal{http.StatusBadGateway, "Service " + b.Service + " " + cause}
 }
@@ -98,29 +112,42 @@ type dialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 
 // transports are the connection pools that all Sites share.
 type transports struct {
+	dial       dialFunc
 	http1, h2c *http.Transport
-	// tls speaks HTTP/2 if the backend does; tlsHTTP1 is for upgrades.
-	tls, tlsHTTP1 *http.Transport
+	unverified *tlsPools
+}
+
+// tlsPools are the connections that were made with one TLS configuration.
+type tlsPools struct {
+	// either speaks HTTP/2 if the backend does; http1 is for upgrades.
+	either, http1 *http.Transport
 }
 
 func newTransports(dial dialFunc) *transports {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	var http1, h2c, either http.Protocols
+	var http1, h2c http.Protocols
 	http1.SetHTTP1(true)
 	h2c.SetUnencryptedHTTP2(true)
-	either.SetHTTP1(true)
-	either.SetHTTP2(true)
 	return &transports{
-		http1:    newTransport(dial, http1),
-		h2c:      newTransport(dial, h2c),
-		tls:      newTransport(dial, either),
-		tlsHTTP1: newTransport(dial, http1),
+		dial:  dial,
+		http1: newTransport(dial, http1, nil),
+		h2c:   newTransport(dial, h2c, nil),
+		// Such a backend is dialled by address, and no authority is known for it.
+		unverified: newTLSPools(dial, &tls.Config{InsecureSkipVerify: true}),
 	}
 }
 
-func newTransport(dial dialFunc, protocols http.Protocols) *http.Transport {
+func newTLSPools(dial dialFunc, config *tls.Config) *tlsPools {
+	var http1, either http.Protocols
+	http1.SetHTTP1(true)
+	either.SetHTTP1(true)
+	either.SetHTTP2(true)
+	return &tlsPools{either: newTransport(dial, either, config), http1: newTransport(dial, http1, config)}
+}
+
+func newTransport(dial dialFunc, protocols http.Protocols, config *tls.Config) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -131,9 +158,8 @@ func newTransport(dial dialFunc, protocols http.Protocols) *http.Transport {
 			}
 			return c, nil
 		},
-		Protocols: &protocols,
-		// A backend is dialled by address, and no authority is known for it.
-		TLSClientConfig:       &tls.Config{InsecureSkipVerify: true},
+		Protocols:             &protocols,
+		TLSClientConfig:       config.Clone(),
 		TLSHandshakeTimeout:   HeaderTimeout,
 		DisableCompression:    true,
 		MaxIdleConnsPerHost:   maxIdlePerAddress,
@@ -142,23 +168,23 @@ func newTransport(dial dialFunc, protocols http.Protocols) *http.Transport {
 	}
 }
 
-// pick gives the pool and URL scheme for a request to a backend.
-func (t *transports) pick(protocol towlinev1.BackendProtocol, req *http.Request) (*http.Transport, string) {
+// transport gives the pool and URL scheme for a request.
+func (b *backend) transport(req *http.Request) (*http.Transport, string) {
 	upgrade := req.Header.Get("Upgrade") != ""
 	switch {
-	case protocol == towlinev1.BackendHTTPS && upgrade:
-		return t.tlsHTTP1, "https"
-	case protocol == towlinev1.BackendHTTPS:
-		return t.tls, "https"
-	case !upgrade && (protocol == towlinev1.BackendH2C || isGRPC(req)):
-		return t.h2c, "http"
+	case b.secure != nil && upgrade:
+		return b.secure.http1, "https"
+	case b.secure != nil:
+		return b.secure.either, "https"
+	case !upgrade && (b.Protocol == towlinev1.BackendH2C || isGRPC(req)):
+		return b.pools.h2c, "http"
 	default:
-		return t.http1, "http"
+		return b.pools.http1, "http"
 	}
 }
 
 func (t *transports) closeIdle() {
-	for _, transport := range []*http.Transport{t.http1, t.h2c, t.tls, t.tlsHTTP1} {
+	for _, transport := range []*http.Transport{t.http1, t.h2c, t.unverified.either, t.unverified.http1} {
 		transport.CloseIdleConnections()
 	}
 }

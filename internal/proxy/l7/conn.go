@@ -22,6 +22,9 @@ type conn struct {
 	site     *Site
 	arrival  Arrival
 	identity identityCache
+	// serverName is the one in the TLS handshake, which ends before any request.
+	// A request's own TLS state will not do: HTTP/2 omits it for the scheme http.
+	serverName string
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -35,6 +38,11 @@ func newConn(site *Site, raw net.Conn, arrival Arrival) *conn {
 	if remote := raw.RemoteAddr(); !arrival.Source.IsValid() && remote != nil {
 		// A connection that is not IP has no source, and so no identity.
 		arrival.Source, _ = netip.ParseAddrPort(remote.String())
+	}
+	if arrival.Port == 0 {
+		if arrival.Port = httpPort; arrival.TLS {
+			arrival.Port = httpsPort
+		}
 	}
 	arrival.Source = netip.AddrPortFrom(arrival.Source.Addr().Unmap(), arrival.Source.Port())
 	if accepted := site.proxy.accepted; accepted != nil {
@@ -109,7 +117,7 @@ func awaitClosed(ctx context.Context, conns []*conn) error {
 
 type connKey struct{}
 
-// unwrap finds our connection in one that the server got from the listener.
+// unwrap finds our connection in one that the server got from the feed.
 func unwrap(served net.Conn) (*conn, bool) {
 	if encrypted, ok := served.(*tls.Conn); ok {
 		served = encrypted.NetConn()
@@ -129,19 +137,19 @@ func trackState(served net.Conn, state http.ConnState) {
 	}
 }
 
-// listener feeds the server with connections that were accepted elsewhere.
-type listener struct {
+// feed supplies the server with connections that were accepted elsewhere.
+type feed struct {
 	conns     chan net.Conn
 	closed    chan struct{}
 	closeOnce sync.Once
 }
 
-func newListener() *listener {
-	return &listener{conns: make(chan net.Conn), closed: make(chan struct{})}
+func newFeed() *feed {
+	return &feed{conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
 // offer reports whether the server took the connection.
-func (l *listener) offer(c net.Conn) bool {
+func (l *feed) offer(c net.Conn) bool {
 	select {
 	case l.conns <- c:
 		return true
@@ -150,7 +158,7 @@ func (l *listener) offer(c net.Conn) bool {
 	}
 }
 
-func (l *listener) Accept() (net.Conn, error) {
+func (l *feed) Accept() (net.Conn, error) {
 	select {
 	case c := <-l.conns:
 		return c, nil
@@ -159,9 +167,9 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 }
 
-func (l *listener) Close() error {
+func (l *feed) Close() error {
 	l.closeOnce.Do(func() { close(l.closed) })
 	return nil
 }
 
-func (l *listener) Addr() net.Addr { return &net.TCPAddr{} }
+func (l *feed) Addr() net.Addr { return &net.TCPAddr{} }

@@ -1,6 +1,9 @@
 package l7
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -8,8 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
 
 // exchange is one request and its answer.
@@ -20,10 +21,17 @@ type exchange struct {
 	body requestBody
 
 	callerHeaders http.Header
-	backend       *backend
-	transport     http.RoundTripper
-	record        Record
+	listener      *listener
+	rule          *rule
+	target        *target
+	// path is for the backend, or for a redirect.
+	path string
+	// deadline ends the exchange with the backend. It is nil without a timeout.
+	deadline *time.Timer
+	record   Record
 }
+
+var errTimeout = errors.New("the route's timeout has passed")
 
 func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	c, _ := r.Context().Value(connKey{}).(*conn)
@@ -33,52 +41,69 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		// Deferred, because a broken stream ends the handler by panicking.
 		defer x.report(time.Now())
 	}
-	x.record.Caller, x.callerHeaders = c.identify(r.Context())
+	t := c.site.table.Load()
+	x.record.Caller, x.callerHeaders = c.identify(r.Context(), t.guarded)
 
 	if c.site.handler != nil {
 		x.delegate(c.site.handler)
 		return
 	}
-	t := c.site.table.Load()
-	route, refused := x.route(t)
-	switch {
+	switch refused := x.route(t); {
 	case refused != nil:
 		x.refuse(refused)
-	case !c.arrival.TLS && t.plain == towlinev1.PlainRedirect:
-		x.redirect()
+	case x.target.backend == nil:
+		x.redirect(x.target.filters)
 	default:
-		x.forward(route.backend)
+		x.forward()
 	}
 }
 
-func (x *exchange) route(t *table) (*route, *refusal) {
+// route chooses the listener, rule, target and path.
+func (x *exchange) route(t *table) (refused *refusal) {
 	if x.in.Method == http.MethodConnect {
-		return nil, refuseConnect
+		return refuseConnect
 	}
 	var ok bool
 	if x.record.Path, ok = rawPath(x.in); !ok {
-		return nil, refuseTarget
+		return refuseTarget
 	}
-	return t.match(routeHost(x.in.Host), x.record.Path)
+	q := question{Request: x.in, host: routeHost(x.in.Host), caller: &x.record.Caller}
+	if x.listener, refused = t.listenerFor(x.conn.arrival.Port, q.host, x.conn.serverName); refused != nil {
+		return refused
+	}
+	if x.rule, refused = x.listener.route(&q, x.record.Path); refused != nil {
+		return refused
+	}
+	if x.target = x.rule.targets.Next(); x.target == nil {
+		return refuseInvalid
+	}
+	x.path, refused = x.target.filters.changePath(x.record.Path, x.rule.path.text)
+	return refused
 }
 
 func (x *exchange) refuse(r *refusal) {
 	x.answering(r.status)
-	http.Error(&x.out, r.text, r.status)
+	r.write(&x.out, x.in)
 }
 
-func (x *exchange) redirect() {
-	location := "https://" + withoutPort(x.in.Host) + x.record.Path
-	if _, query, ok := strings.Cut(x.in.RequestURI, "?"); ok {
-		location += "?" + query
+func (x *exchange) redirect(f *filters) {
+	status := cmp.Or(int(f.redirect.Status), http.StatusFound)
+	x.answering(status)
+	x.out.Header().Set("Location", f.location(x.in, x.conn.arrival, x.path))
+	f.response.apply(x.out.Header())
+	x.out.WriteHeader(status)
+}
+
+func (x *exchange) forward() {
+	x.record.Service = x.target.backend.Service
+	req := x.in
+	if x.rule.timeout > 0 {
+		ctx, cancel := context.WithCancelCause(req.Context())
+		defer cancel(nil)
+		x.deadline = time.AfterFunc(x.rule.timeout, func() { cancel(errTimeout) })
+		defer x.deadline.Stop()
+		req = req.WithContext(ctx)
 	}
-	x.answering(http.StatusMovedPermanently)
-	x.out.Header().Set("Location", location)
-	x.out.WriteHeader(http.StatusMovedPermanently)
-}
-
-func (x *exchange) forward(b *backend) {
-	x.backend, x.record.Service = b, b.Service
 	if x.in.ProtoMajor == 1 && x.in.ContentLength != 0 {
 		// Without this, the first byte of the answer would end the upload.
 		// It fails only for writers that are not the server's own.
@@ -92,7 +117,7 @@ func (x *exchange) forward(b *backend) {
 		BufferPool:     &buffers,
 		ErrorLog:       x.conn.site.proxy.errorLog,
 	}
-	proxy.ServeHTTP(&x.out, x.in)
+	proxy.ServeHTTP(&x.out, req)
 }
 
 // rewrite runs after the headers that Connection names have been removed, so
@@ -108,11 +133,23 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 		out.Header.Del("Connection")
 	}
 
-	x.transport, out.URL.Scheme = x.conn.site.proxy.transports.pick(x.backend.Protocol, out)
+	x.record.Caller.passCapabilities(out.Header, x.listener.guard.PassCapabilities, x.rule.guard.PassCapabilities)
+
+	f := x.target.filters
+	if f != nil {
+		out.Host = cmp.Or(f.host, out.Host)
+		f.request.apply(out.Header)
+		for _, edit := range f.request {
+			edit.clear(out.Trailer)
+		}
+	}
 	out.URL.RawQuery = x.in.URL.RawQuery
-	setRawPath(out.URL, x.in.Host, x.record.Path)
+	setRawPath(out.URL, out.Host, x.path)
 	if out.Body != nil {
 		x.body.from, out.Body = out.Body, &x.body
+	}
+	if f != nil {
+		x.conn.site.proxy.mirror(f.mirrors, out)
 	}
 }
 
@@ -130,11 +167,17 @@ func tunnelsHTTP(upgrade string) bool {
 
 // RoundTrip sends the rewritten request.
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
-	return x.backend.roundTrip(x.transport, req)
+	return x.target.backend.roundTrip(req)
 }
 
 func (x *exchange) answered(resp *http.Response) error {
 	x.answering(resp.StatusCode)
+	if x.deadline != nil && resp.StatusCode == http.StatusSwitchingProtocols {
+		x.deadline.Stop() // The request is over, and what follows is not bounded.
+	}
+	if f := x.target.filters; f != nil {
+		f.response.apply(resp.Header)
+	}
 	if _, ok := resp.Header["Content-Type"]; !ok {
 		// Keep the server from guessing one.
 		x.out.Header()["Content-Type"] = nil
@@ -142,15 +185,19 @@ func (x *exchange) answered(resp *http.Response) error {
 	return nil
 }
 
-func (x *exchange) failed(_ http.ResponseWriter, _ *http.Request, err error) {
+func (x *exchange) failed(_ http.ResponseWriter, req *http.Request, err error) {
 	x.record.Err = err
 	if x.in.Context().Err() != nil {
 		x.record.Status = StatusClientClosed
 		// A client that only half-closed must not be sent an empty 200.
 		panic(http.ErrAbortHandler)
 	}
-	x.conn.site.proxy.log.V(1).Info("Backend failed", "site", x.record.Site, "service", x.backend.Service, "cause", err)
-	x.refuse(x.backend.explain(err))
+	x.conn.site.proxy.log.V(1).Info("Backend failed", "site", x.record.Site, "service", x.record.Service, "cause", err)
+	if errors.Is(context.Cause(req.Context()), errTimeout) {
+		x.refuse(refuseTimeout)
+		return
+	}
+	x.refuse(x.target.backend.explain(err))
 }
 
 // answering notes the status, and decides whether the connection is kept.

@@ -7,15 +7,25 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"time"
+
+	"tailscale.com/tailcfg"
 )
+
+// GrantLifetime is how long a connection keeps its caller's identity where
+// access depends on it: not every change of grants is announced.
+const GrantLifetime = time.Second
 
 // Identity is who holds a tailnet address. The zero value is nobody known.
 type Identity struct {
 	// Node is the device's name.
 	Node string
-	// Tags are the device's ACL tags. A tagged device has no user, so the
-	// fields below are then not passed to backends.
+	// Tags are the device's ACL tags. A tagged device has no user, so Login
+	// and the fields below it are then not passed to backends.
 	Tags []string
+
+	// Grants are the app capabilities that the tailnet policy gives it towards the site.
+	Grants tailcfg.PeerCapMap
 
 	Login      string
 	Name       string
@@ -34,21 +44,22 @@ type identityCache struct {
 	mu      sync.Mutex
 	valid   bool
 	epoch   uint64
+	since   time.Time
 	caller  Caller
 	headers http.Header
 }
 
 // identify gives the connection's Caller and its headers, which are shared and
 // must not be changed.
-func (c *conn) identify(ctx context.Context) (Caller, http.Header) {
+func (c *conn) identify(ctx context.Context, guarded bool) (Caller, http.Header) {
 	cache, epoch := &c.identity, c.site.proxy.epoch.Load()
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
-	if cache.valid && cache.epoch >= epoch {
+	if cache.valid && cache.epoch >= epoch && (!guarded || time.Since(cache.since) < GrantLifetime) {
 		return cache.caller, cache.headers
 	}
 	caller := Caller{Origin: c.arrival.Origin, Source: c.arrival.Source}
-	cache.valid, cache.epoch = true, epoch
+	cache.valid, cache.epoch, cache.since = true, epoch, time.Now()
 	if caller.Origin == FromTailnet && c.arrival.Identify != nil {
 		if identity, err := c.arrival.Identify(ctx, caller.Source); err == nil {
 			caller.Identity = identity
@@ -119,17 +130,29 @@ func isReserved(name string) bool {
 // and with all punctuation alike.
 func spells(name, reserved string) bool {
 	for i := range len(name) {
-		b := name[i]
-		switch {
-		case 'A' <= b && b <= 'Z':
-			b += 'a' - 'A'
-		case 'a' <= b && b <= 'z', '0' <= b && b <= '9':
-		default:
-			b = '-'
-		}
-		if b != reserved[i] {
+		if spell(name[i]) != reserved[i] {
 			return false
 		}
 	}
 	return true
+}
+
+// spelling gives the form of a name that spells compares with.
+func spelling(name string) string {
+	spelt := []byte(name)
+	for i, b := range spelt {
+		spelt[i] = spell(b)
+	}
+	return string(spelt)
+}
+
+func spell(b byte) byte {
+	switch {
+	case 'A' <= b && b <= 'Z':
+		return b + 'a' - 'A'
+	case 'a' <= b && b <= 'z', '0' <= b && b <= '9':
+		return b
+	default:
+		return '-'
+	}
 }

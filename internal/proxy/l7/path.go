@@ -1,6 +1,7 @@
 package l7
 
 import (
+	"encoding/hex"
 	"iter"
 	"net/http"
 	"net/url"
@@ -151,4 +152,60 @@ func setRawPath(u *url.URL, host, raw string) {
 	default:
 		u.Opaque = raw
 	}
+}
+
+// decodeLeniently decodes the escapes in a path, and leaves a stray % alone.
+func decodeLeniently(raw string) string {
+	parts := strings.Split(raw, "%")
+	for i, part := range parts[1:] {
+		if decoded, err := hex.DecodeString(part[:min(2, len(part))]); err == nil && len(decoded) == 1 {
+			parts[i+1] = string(decoded) + part[2:]
+		} else {
+			parts[i+1] = "%" + part
+		}
+	}
+	return strings.Join(parts, "")
+}
+
+// loosen drops from a decoded path what some backends overlook: case, a final
+// slash, dots and spaces at the end of a segment, and what follows a NUL, ? or #.
+func loosen(path string) string {
+	if end := strings.IndexAny(path, "\x00?#"); end >= 0 {
+		path = path[:end]
+	}
+	var loose strings.Builder
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment = strings.TrimRightFunc(segment, func(c rune) bool { return c <= ' ' || c == '.' }); segment != "" {
+			loose.WriteString("/")
+			// Through upper case, so that a dotless i or a long s counts as the plain letter.
+			loose.WriteString(strings.ToLower(strings.ToUpper(segment)))
+		}
+	}
+	return loose.String()
+}
+
+// afterSegments gives what follows the first n segments that are not empty.
+func afterSegments(raw string, n int) string {
+	for range n {
+		raw = strings.TrimLeft(raw, "/")
+		end := strings.IndexByte(raw, '/')
+		if end < 0 {
+			return ""
+		}
+		raw = raw[end:]
+	}
+	return raw
+}
+
+// mayClimb reports whether any reading of a path could find a .. segment in it.
+func mayClimb(raw string) bool {
+	if strings.Contains(raw, "%") {
+		raw = decodeLeniently(decodeLeniently(raw))
+	}
+	for segment := range strings.FieldsFuncSeq(raw, func(c rune) bool { return c == '/' || c == '\\' || c == ';' }) {
+		if segment == ".." {
+			return true
+		}
+	}
+	return false
 }

@@ -76,8 +76,12 @@ type Proxy struct {
 	accepted   func(string, net.Conn, Caller) net.Conn
 	server     *http.Server
 	errorLog   *stdlog.Logger
-	listener   *listener
+	feed       *feed
 	transports *transports
+
+	// running ends with Shutdown, and takes the work that no request waits for with it.
+	running context.Context
+	stop    context.CancelFunc
 
 	draining atomic.Bool
 	// epoch counts changes of the tailnet, to date the cached identities.
@@ -97,10 +101,11 @@ func New(opts Options) *Proxy {
 		observe:    opts.Observe,
 		accepted:   opts.Accepted,
 		errorLog:   stdlog.New(logWriter{opts.Log}, "", 0),
-		listener:   newListener(),
+		feed:       newFeed(),
 		transports: newTransports(opts.Dial),
 		conns:      map[*Site]map[*conn]struct{}{},
 	}
+	p.running, p.stop = context.WithCancel(context.Background())
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
@@ -117,7 +122,7 @@ func New(opts Options) *Proxy {
 		ConnState:         trackState,
 	}
 	go func() {
-		if err := p.server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := p.server.Serve(p.feed); !errors.Is(err, http.ErrServerClosed) {
 			p.log.Error(err, "HTTP server stopped")
 		}
 	}()
@@ -142,6 +147,7 @@ func (p *Proxy) SetDraining(on bool) {
 // end. When ctx ends first it closes them, and returns the context's error.
 func (p *Proxy) Shutdown(ctx context.Context) error {
 	defer p.transports.closeIdle()
+	defer p.stop()
 	p.SetDraining(true)
 	// The server tells HTTP/2 clients to go away, but forgets upgraded connections.
 	err := p.server.Shutdown(ctx)

@@ -19,15 +19,20 @@ func to(service, host, path string, exact bool) towlinev1.Route {
 
 // outcome gives the Service that a request reaches, or the status that refuses it.
 func outcome(t *table, host, rawPath string) string {
-	r, refused := t.match(routeHost(host), rawPath)
+	q := &question{host: routeHost(host), caller: &Caller{}}
+	r, refused := t.find(httpsPort).listeners.Best(q.host).route(q, rawPath)
 	if refused != nil {
 		return strconv.Itoa(refused.status)
 	}
-	return r.backend.Service
+	return r.targets.Next().backend.Service
+}
+
+func compile(spec towlinev1.HTTP) (*table, error) {
+	return newTable(spec, newTransports(nil), &table{})
 }
 
 func TestMatch(t *testing.T) {
-	routes := must(newTable(towlinev1.HTTP{Routes: []towlinev1.Route{
+	routes := must(compile(towlinev1.HTTP{Routes: []towlinev1.Route{
 		to("overridden", "", "/api", false),
 		to("api", "", "/api/", false),
 		to("v2", "", "/api/v2", false),
@@ -88,7 +93,7 @@ func TestMatch(t *testing.T) {
 }
 
 func TestServedPathsStayInsideTheirRoute(t *testing.T) {
-	routes := must(newTable(towlinev1.HTTP{Routes: []towlinev1.Route{to("open", "", "/open", false)}}))
+	routes := must(compile(towlinev1.HTTP{Routes: []towlinev1.Route{to("open", "", "/open", false)}}))
 	piece := rapid.SampledFrom([]string{"/", "/", "/..", "/.", "open", "a", ".", "%2e", "%2F", ";"})
 	rapid.Check(t, func(t *rapid.T) {
 		raw := "/open" + strings.Join(rapid.SliceOfN(piece, 0, 10).Draw(t, "pieces"), "")

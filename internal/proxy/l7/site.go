@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/pick"
 )
 
 // Origin is the network that a connection came from.
@@ -36,7 +37,9 @@ func (o Origin) String() string {
 // Arrival says how a connection reached the proxy.
 type Arrival struct {
 	// TLS makes the Site terminate TLS. The connection itself is always raw.
-	TLS    bool
+	TLS bool
+	// Port is the one that the client dialled. It defaults to 443, or without TLS to 80.
+	Port   uint16
 	Origin Origin
 	// Source is the client's address. It defaults to the connection's remote
 	// address, so a Funnel connection must set it.
@@ -60,19 +63,43 @@ type Site struct {
 // logs and Records; certificate is asked during each TLS handshake.
 func (p *Proxy) NewSite(name string, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) *Site {
 	s := &Site{name: name, proxy: p, tls: &tls.Config{
-		GetCertificate: certificate,
-		MinVersion:     tls.VersionTLS12,
-		NextProtos:     []string{"h2", "http/1.1"},
+		GetCertificate:     certificate,
+		GetConfigForClient: noteServerName,
+		MinVersion:         tls.VersionTLS12,
+		NextProtos:         []string{"h2", "http/1.1"},
 	}}
 	s.table.Store(&table{})
 	return s
 }
 
+func noteServerName(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	if c, ok := hello.Conn.(*conn); ok {
+		c.serverName = pick.Name(hello.ServerName)
+	}
+	return nil, nil
+}
+
+// Certificates names those of the listener that a handshake with the Site is
+// for. It reports false if there is no such listener.
+func (s *Site) Certificates(hello *tls.ClientHelloInfo) ([]towlinev1.SecretRef, bool) {
+	if c, ok := hello.Conn.(*conn); ok {
+		if p := s.table.Load().find(c.arrival.Port); p != nil {
+			if l := p.listeners.Best(c.serverName); l != nil {
+				return l.certificates, true
+			}
+		}
+	}
+	return nil, false
+}
+
+// Fault says what part of the routes in force answers 500 or is left out, or is nil.
+func (s *Site) Fault() error { return s.table.Load().fault }
+
 // Update swaps the routes. Open connections stay open and use the new routes
 // for their next request, except those whose way in (Funnel, the Pod's address
-// or port 80) spec has shut. After an error the old routes stay.
+// or a port) spec has shut. After an error the old routes stay.
 func (s *Site) Update(spec towlinev1.HTTP) error {
-	t, err := newTable(spec)
+	t, err := newTable(spec, s.proxy.transports, s.table.Load())
 	if err != nil {
 		return err
 	}
@@ -92,7 +119,7 @@ func (s *Site) Serve(raw net.Conn, arrival Arrival) {
 	// Tracking comes before the checks, so a concurrent Update or Close either
 	// finds the connection or is seen here.
 	s.proxy.track(c)
-	if s.removed.Load() || !s.table.Load().admits(arrival) {
+	if s.removed.Load() || !s.table.Load().admits(c.arrival) {
 		c.abort()
 		return
 	}
@@ -100,7 +127,7 @@ func (s *Site) Serve(raw net.Conn, arrival Arrival) {
 	if arrival.TLS {
 		served = tls.Server(c, s.tls)
 	}
-	if !s.proxy.listener.offer(served) {
+	if !s.proxy.feed.offer(served) {
 		c.abort()
 	}
 }

@@ -1,0 +1,86 @@
+package l7
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/pick"
+)
+
+// rule is some requests and what is done with them.
+type rule struct {
+	conditions
+	guard   towlinev1.Guard
+	targets pick.Weighted[*target]
+	timeout time.Duration
+}
+
+// target is one way to answer. A rule yields nil for a share that has none.
+type target struct {
+	// backend is nil where filters redirect.
+	backend *backend
+	// filters are the rule's and then the target's own, or nil for none.
+	filters *filters
+}
+
+// compileRule gives nil for a rule that is left out. One that cannot be matched
+// as written but has an access rule stays, wider than written and answering
+// 500, so that its requests do not fall to a rule that is open.
+func (c compiler) compileRule(in towlinev1.Rule) *rule {
+	r := &rule{guard: in.Guard, timeout: shortest(in.Timeout, in.BackendTimeout)}
+	var err error
+	if r.conditions, err = newConditions(in); err != nil {
+		if c.note(in.Name, err); in.Access == nil {
+			return nil
+		}
+		return r
+	}
+	targets := in.Targets
+	if in.Filters.Redirect != nil {
+		targets = []towlinev1.Target{{Weight: 1}}
+	}
+	for _, spec := range targets {
+		t, err := c.compileTarget(in.Filters, spec)
+		if err != nil {
+			c.note(in.Name, err)
+		}
+		r.targets.Add(t, spec.Weight)
+	}
+	return r
+}
+
+func (c compiler) compileTarget(shared towlinev1.Filters, in towlinev1.Target) (*target, error) {
+	if in.Invalid {
+		return nil, nil
+	}
+	f, err := c.compileFilters(shared, in.Filters)
+	if err != nil {
+		return nil, err
+	}
+	if f != nil && f.redirect != nil {
+		return &target{filters: f}, nil
+	}
+	b, err := c.compileBackend(in.Backend)
+	if err != nil {
+		return nil, err
+	}
+	return &target{backend: b, filters: f}, nil
+}
+
+// shortest gives the lowest bound, or zero for none. A request is sent to one
+// backend once, so one bound does for both of a rule's.
+func shortest(bounds ...*metav1.Duration) time.Duration {
+	var set []time.Duration
+	for _, bound := range bounds {
+		if bound != nil && bound.Duration > 0 {
+			set = append(set, bound.Duration)
+		}
+	}
+	if len(set) == 0 {
+		return 0
+	}
+	return slices.Min(set)
+}

@@ -1,0 +1,168 @@
+package l7
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/pick"
+)
+
+const (
+	httpPort  = 80
+	httpsPort = 443
+)
+
+// table is one version of a Site's settings. It never changes.
+type table struct {
+	ports   []port
+	funnel  bool
+	onPodIP bool
+	// guarded is true if any answer depends on the caller's identity or grants.
+	guarded bool
+	// verified are the pools for backends with TLS settings of their own.
+	verified map[string]*tlsPools
+	// fault is the first thing that could not be compiled.
+	fault error
+}
+
+type port struct {
+	number    uint16
+	tls       bool
+	listeners pick.Hosts[*listener]
+}
+
+// compiler makes one table.
+type compiler struct {
+	*table
+	transports *transports
+	// reusable are the last table's pools, whose connections stay in use.
+	reusable map[string]*tlsPools
+}
+
+// newTable compiles a spec. Under Routing it cannot fail, since the table that
+// would stay in force might lack an access rule: a bad rule only answers 500.
+func newTable(spec towlinev1.HTTP, pools *transports, last *table) (*table, error) {
+	c := compiler{table: &table{funnel: spec.Funnel, onPodIP: spec.OnPodIP}, transports: pools, reusable: last.verified}
+	if spec.Routing != nil {
+		for _, in := range spec.Routing.Listeners {
+			c.addListener(in)
+		}
+		return c.table, nil
+	}
+	rules := towlinev1.RulesOf(spec.Routes)
+	secure := c.addListener(towlinev1.Listener{Protocol: towlinev1.ListenHTTPS, Port: httpsPort, Rules: rules})
+	switch spec.Plain {
+	case towlinev1.PlainServe:
+		c.port(httpPort, false).listeners.Add("", secure)
+	case towlinev1.PlainRedirect:
+		c.addListener(towlinev1.Listener{Protocol: towlinev1.ListenHTTP, Port: httpPort, Rules: towlinev1.ToHTTPS(rules)})
+	}
+	return c.table, c.fault
+}
+
+func (c compiler) addListener(in towlinev1.Listener) *listener {
+	l := &listener{guard: in.Guard, certificates: in.Certificates}
+	switch in.Protocol {
+	case towlinev1.ListenHTTP, towlinev1.ListenHTTPS:
+	case towlinev1.ListenTLS, towlinev1.ListenPassthrough:
+		// Its connections never come here, but its hosts are not for others to serve.
+		l.relayed, in.Rules = true, nil
+	default:
+		return nil
+	}
+	c.guarded = c.guarded || inUse(in.Guard)
+	for _, spec := range in.Rules {
+		r := c.compileRule(spec)
+		if r == nil {
+			continue
+		}
+		for host := range pick.Patterns(spec.Hosts) {
+			l.rules.Add(host, r)
+		}
+		l.guardsRules = l.guardsRules || spec.Access != nil
+		c.guarded = c.guarded || inUse(spec.Guard)
+	}
+	encrypted := in.Protocol != towlinev1.ListenHTTP
+	if p := c.port(uint16(in.Port), encrypted); p.tls == encrypted {
+		p.listeners.Add(in.Host, l)
+	} else {
+		c.note(in.Name, fmt.Errorf("port %d cannot be served both with and without TLS", in.Port))
+	}
+	return l
+}
+
+// port finds or adds a port. The result is valid until the next call.
+func (c compiler) port(number uint16, encrypted bool) *port {
+	if !slices.ContainsFunc(c.ports, func(p port) bool { return p.number == number }) {
+		c.ports = append(c.ports, port{number: number, tls: encrypted})
+	}
+	return c.find(number)
+}
+
+func (c compiler) note(name string, err error) {
+	if c.fault == nil {
+		c.fault = fmt.Errorf("%s: %w", cmp.Or(name, "a route"), err)
+	}
+}
+
+func (t *table) find(number uint16) *port {
+	for i := range t.ports {
+		if t.ports[i].number == number {
+			return &t.ports[i]
+		}
+	}
+	return nil
+}
+
+// admits reports whether connections may come this way.
+func (t *table) admits(a Arrival) bool {
+	if p := t.find(a.Port); p == nil || p.tls != a.TLS {
+		return false
+	}
+	if a.Origin == FromFunnel {
+		return t.funnel && a.TLS
+	}
+	return a.Origin != FromCluster || t.onPodIP
+}
+
+// listenerFor finds the listener for a request's host. Over TLS it must be the
+// one that the handshake was for, whose certificate the client has checked.
+func (t *table) listenerFor(number uint16, host, serverName string) (*listener, *refusal) {
+	p := t.find(number)
+	if p == nil {
+		return nil, refuseNoRoute
+	}
+	if t.guarded && !plainHost(host) {
+		return nil, refuseHost
+	}
+	l := p.listeners.Best(host)
+	switch {
+	case l == nil:
+		return nil, refuseNoRoute
+	case l.relayed, p.tls && p.listeners.Best(serverName) != l:
+		return nil, refuseMisdirected
+	}
+	return l, nil
+}
+
+// plainHost is false for a spelling that a backend might take for another host.
+func plainHost(host string) bool {
+	if strings.HasPrefix(host, "[") {
+		return strings.Trim(host[1:], "0123456789abcdef:.") == "]"
+	}
+	return strings.Trim(host, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" && !strings.HasSuffix(host, ".")
+}
+
+// withoutPort gives a Host header's name, or its address as a URL spells it.
+func withoutPort(host string) string {
+	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+		return host[:i]
+	}
+	return host
+}
+
+// routeHost spells a Host header as routes do.
+func routeHost(host string) string { return pick.Name(withoutPort(host)) }
