@@ -7,7 +7,6 @@ import (
 	"net/netip"
 
 	"github.com/towline-k8s/towline/internal/proxy/apiserver"
-	"github.com/towline-k8s/towline/internal/proxy/node"
 )
 
 func (p *replica) newAPIServer() (*apiserver.Proxy, error) {
@@ -33,8 +32,8 @@ func (j *httpJob) serveAPI(w http.ResponseWriter, r *http.Request, source netip.
 		return
 	}
 	who, _ := j.node.WhoIs(source, j.service) // It is nil for an unknown caller, who is refused.
-	if addr := j.routed.Load(); addr != nil && who != nil {
-		who.CapMap = node.MergeGrants(who.CapMap, j.node.Grants(source.Addr(), *addr))
+	if who != nil {
+		who.CapMap = j.withRoutedGrants(who.CapMap, source)
 	}
 	api.Serve(w, r, j.spec.Load().APIServer, who)
 }

@@ -36,7 +36,7 @@ func TestDeviceSiteAndFunnel(t *testing.T) {
 	device := p.awaitServing(e).Device
 	url, addr := "https://"+device.FQDN, netip.MustParseAddr(device.Addresses[0])
 	w.awaitPage(user.browser(addr), url, "wiki:"+control.DefaultUser)
-	w.check(user.refused(addr, httpPort))
+	w.check(user.refused(addr, 80))
 
 	visitor := w.browserVia(func(ctx context.Context, _, target string) (net.Conn, error) {
 		return w.control.DialFunnel(ctx, relay.dial, target, netip.MustParseAddrPort("192.0.2.7:4000"))

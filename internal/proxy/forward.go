@@ -57,6 +57,8 @@ func (j *forwardJob) udp(src, dst netip.AddrPort) func(net.Conn) {
 	return func(conn net.Conn) { j.forwarder.ServeUDP(conn, src, dst) }
 }
 
+func (j *forwardJob) servePackets(socket net.PacketConn) { j.forwarder.ServePackets(socket) }
+
 func (j *forwardJob) retire() {}
 func (j *forwardJob) close()  { j.forwarder.Close() }
 

@@ -7,20 +7,20 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"tailscale.com/tailcfg"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/proxy/certs"
 	"github.com/towline-k8s/towline/internal/proxy/l7"
 	"github.com/towline-k8s/towline/internal/proxy/node"
+	"github.com/towline-k8s/towline/internal/proxy/streams"
 )
 
 const (
-	httpPort  = 80
 	httpsPort = 443
 	// namePatience is how long a site waits for its certificate name before it
 	// advertises without a certificate: some control planes grant the name only then.
@@ -52,6 +52,11 @@ type httpJob struct {
 	// spec is the last good one, and rejected why the newest is not.
 	spec     atomic.Pointer[towlinev1.HTTP]
 	rejected error
+	// fault is a part of spec that is not served.
+	fault   error
+	serving bool
+	// streams is set once the site has had a listener that does not speak HTTP.
+	streams atomic.Pointer[streams.Server]
 	// routed is the site's address, where that is a route.
 	routed atomic.Pointer[netip.Addr]
 
@@ -67,13 +72,13 @@ func newHTTPJob(p *replica, e *towlinev1.Exposure, later func(time.Duration)) *h
 		replica:    p,
 		name:       e.Name,
 		service:    serviceName(e),
-		site:       p.web.NewSite(e.Name, p.certs.GetCertificate(e.Name)),
 		later:      later,
 		generation: -1,
 		listeners:  map[netip.AddrPort]net.Listener{},
 	}
+	j.site = p.web.NewSite(e.Name, j.certificate)
 	if e.Spec.HTTP.APIServer != "" {
-		j.site = p.web.NewHandlerSite(e.Name, p.certs.GetCertificate(e.Name), j.serveAPI)
+		j.site = p.web.NewHandlerSite(e.Name, j.certificate, j.serveAPI)
 		_, _ = p.apiServer() // This starts its counters. Requests show a failure.
 	}
 	return j
@@ -82,9 +87,7 @@ func newHTTPJob(p *replica, e *towlinev1.Exposure, later func(time.Duration)) *h
 func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	if e.Generation != j.generation {
 		j.generation = e.Generation
-		if j.rejected = j.site.Update(*e.Spec.HTTP); j.rejected == nil {
-			j.spec.Store(e.Spec.HTTP)
-		}
+		j.rejected = j.apply(e.Spec.HTTP)
 	}
 	if _, text, ok := e.RoutedName(); ok {
 		addr, _ := netip.ParseAddr(text) // the place reports a bad one
@@ -96,20 +99,11 @@ func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 		out.Problem = invalid(j.rejected)
 		return out
 	}
-	certificate := j.updateCertificates(e, device)
-	secure, plain := !certificate.Expiry.IsZero(), spec.Plain != ""
-	out.CertificateExpiry, out.NextOrder, out.Problem = certificate.Expiry, certificate.NextOrder, certificate.Problem
-	if p := out.Problem; p.Blocks() && p.Reason == certs.ReasonNotGranted && device.Running && len(device.CertDomains) == 0 {
-		out.Problem = problemNoHTTPS
-	}
-	out.tcpPorts = sitePorts(spec)
-	// A certificate that is only being read is worth the moment's wait.
-	if !j.loading(certificate) {
-		out.Serving = secure || plain
-		out.attract = out.Serving || !e.Status.Routed && j.nameOverdue(device)
-	}
-	if secure {
-		j.advertiseFirst = false
+	out.Routing = spec.Routing != nil
+	out.tcpPorts, out.udpPorts = spec.Ports(corev1.ProtocolTCP), spec.Ports(corev1.ProtocolUDP)
+	j.assess(e, spec, device, &out)
+	if j.fault != nil {
+		out.Problem = gravest(out.Problem, &towlinev1.Problem{Reason: "RouteNotApplied", Severity: towlinev1.Notice, Message: "part of the site is not served: " + j.fault.Error()})
 	}
 	if j.service == "" {
 		j.updateEntrances(spec, device, &out)
@@ -120,15 +114,30 @@ func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	return out
 }
 
-func sitePorts(spec *towlinev1.HTTP) []uint16 {
-	if spec.Plain != "" {
-		return []uint16{httpsPort, httpPort}
+// assess says whether the site can serve, which depends on its certificates.
+func (j *httpJob) assess(e *towlinev1.Exposure, spec *towlinev1.HTTP, device *node.Status, out *outcome) {
+	certificate := j.updateCertificates(e, spec, device)
+	certified, bare := kindsOf(spec)
+	if !certified {
+		certificate = certs.State{}
 	}
-	return []uint16{httpsPort}
+	secure := !certificate.Expiry.IsZero()
+	out.CertificateExpiry, out.NextOrder, out.Problem = certificate.Expiry, certificate.NextOrder, certificate.Problem
+	if p := out.Problem; p.Blocks() && p.Reason == certs.ReasonNotGranted && device.Running && len(device.CertDomains) == 0 {
+		out.Problem = problemNoHTTPS
+	}
+	// A certificate that is only being read is worth the moment's wait, unless clients are here already.
+	if j.serving && bare || !j.loading(certificate) {
+		out.Serving = secure || bare
+		out.attract = out.Serving || !e.Status.Routed && spec.ServesOwnName() && j.nameOverdue(device)
+	}
+	if j.serving = out.Serving; secure {
+		j.advertiseFirst = false
+	}
 }
 
-func (j *httpJob) updateCertificates(e *towlinev1.Exposure, device *node.Status) certs.State {
-	j.certificates.Certificates, j.certificates.Device = e.Status.Certificates, j.service == "" && !j.noACME.Load()
+func (j *httpJob) updateCertificates(e *towlinev1.Exposure, spec *towlinev1.HTTP, device *node.Status) certs.State {
+	j.certificates.Certificates, j.certificates.Device = e.Status.Certificates, j.service == "" && !j.noACME.Load() && spec.ServesOwnName()
 	if j.service != "" {
 		j.certificates.FQDN = e.Status.FQDN
 	} else if device.FQDN != "" {
@@ -199,7 +208,8 @@ func (j *httpJob) listen(wanted []netip.AddrPort) error {
 			return fmt.Errorf("the site is not served to cluster clients: %w; check that the Pod has the sysctl net.ipv4.ip_unprivileged_port_start=0", err)
 		}
 		j.listeners[at] = listener
-		go j.accept(listener, l7.Arrival{TLS: at.Port() == httpsPort, Origin: l7.FromCluster})
+		encrypted, _ := j.site.Port(at.Port())
+		go j.accept(listener, l7.Arrival{TLS: encrypted, Port: at.Port(), Origin: l7.FromCluster})
 	}
 	return nil
 }
@@ -216,38 +226,6 @@ func (j *httpJob) accept(listener net.Listener, arrival l7.Arrival) {
 			time.Sleep(acceptRetry)
 		}
 	}
-}
-
-func (j *httpJob) tcp(src, dst netip.AddrPort) func(net.Conn) {
-	if spec := j.spec.Load(); spec == nil || !slices.Contains(sitePorts(spec), dst.Port()) {
-		return nil
-	}
-	arrival := l7.Arrival{TLS: dst.Port() == httpsPort, Origin: l7.FromTailnet, Source: src, Identify: j.identify}
-	return func(conn net.Conn) { j.site.Serve(conn, arrival) }
-}
-
-func (j *httpJob) udp(_, _ netip.AddrPort) func(net.Conn) { return nil }
-
-func (j *httpJob) funnel(src netip.AddrPort) func(net.Conn) {
-	return func(conn net.Conn) { j.site.Serve(conn, l7.Arrival{TLS: true, Origin: l7.FromFunnel, Source: src}) }
-}
-
-func (j *httpJob) identify(_ context.Context, src netip.AddrPort) (l7.Identity, error) {
-	return j.whoIs(src, j.service)
-}
-
-func (p *replica) whoIs(src netip.AddrPort, service tailcfg.ServiceName) (l7.Identity, error) {
-	who, err := p.node.WhoIs(src, service)
-	if err != nil {
-		return l7.Identity{}, err
-	}
-	return l7.Identity{
-		Node:       strings.TrimSuffix(who.Node.Name, "."),
-		Tags:       who.Node.Tags,
-		Login:      who.UserProfile.LoginName,
-		Name:       who.UserProfile.DisplayName,
-		ProfilePic: who.UserProfile.ProfilePicURL,
-	}, nil
 }
 
 // retire keeps the loaded certificates, which handshakes need until close.
@@ -270,6 +248,9 @@ func withoutIssuer(certificates []towlinev1.Certificate) []towlinev1.Certificate
 func (j *httpJob) close() {
 	j.retire()
 	j.certs.Remove(j.name)
+	if relayed := j.streams.Load(); relayed != nil {
+		relayed.Close()
+	}
 	for _, listener := range j.listeners {
 		_ = listener.Close()
 	}

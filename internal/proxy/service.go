@@ -119,7 +119,7 @@ func (p *servicePlace) listen(session uint64, addrs []netip.Addr, ports []uint16
 		}
 	}
 	p.session = session
-	forward, ok := p.job.(*forwardJob)
+	receiver, ok := p.job.(packetJob)
 	if !ok {
 		return nil
 	}
@@ -134,7 +134,7 @@ func (p *servicePlace) listen(session uint64, addrs []netip.Addr, ports []uint16
 				return err
 			}
 			p.sockets[at] = socket
-			go forward.forwarder.ServePackets(socket)
+			go receiver.servePackets(socket)
 		}
 	}
 	return nil

@@ -42,7 +42,12 @@ func IssuedCertificate(e *towlinev1.Exposure, fqdn string) *corev1.Secret {
 
 // CopiedCertificate is the empty Secret into which a user's Secret is copied.
 func CopiedCertificate(e *towlinev1.Exposure, userSecret string) *corev1.Secret {
-	return certificate(e, "tls-"+names.Hash(20, e.Name, e.Spec.Source.Namespace, userSecret), map[string]string{
+	return CopiedCertificateOf(e, towlinev1.SecretRef{Namespace: e.Spec.Source.Namespace, Name: userSecret})
+}
+
+// CopiedCertificateOf is CopiedCertificate for a Secret in any namespace.
+func CopiedCertificateOf(e *towlinev1.Exposure, ref towlinev1.SecretRef) *corev1.Secret {
+	return certificate(e, "tls-"+names.Hash(20, e.Name, ref.Namespace, ref.Name), map[string]string{
 		names.LabelSecretType: names.SecretTypeCerts,
 		names.LabelPart:       PartCopy,
 	})

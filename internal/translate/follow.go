@@ -1,8 +1,9 @@
 package translate
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
@@ -14,8 +15,11 @@ import (
 func Follow(spec *towlinev1.ExposureSpec, c Cluster) {
 	switch {
 	case spec.HTTP != nil:
-		for i := range spec.HTTP.Routes {
-			followBackend(&spec.HTTP.Routes[i].Backend, spec.Source.Namespace, c)
+		for backend := range spec.HTTP.Backends() {
+			followBackend(backend, cmp.Or(backend.Namespace, spec.Source.Namespace), corev1.ProtocolTCP, c)
+		}
+		for _, l := range spec.HTTP.Listeners() {
+			followUDP(l, spec.Source.Namespace, c)
 		}
 	case spec.Forward != nil:
 		if svc := c.Service(spec.Source.Namespace, spec.Source.Name); svc != nil {
@@ -24,13 +28,35 @@ func Follow(spec *towlinev1.ExposureSpec, c Cluster) {
 	}
 }
 
-func followBackend(backend *towlinev1.Backend, namespace string, c Cluster) {
+// followUDP looks again at a UDP listener's backends, whose ports are UDP too.
+func followUDP(l towlinev1.Listener, namespace string, c Cluster) {
+	if l.Protocol != towlinev1.ListenUDP {
+		return
+	}
+	for _, rule := range l.Rules {
+		for i := range rule.Targets {
+			backend := &rule.Targets[i].Backend
+			followBackend(backend, cmp.Or(backend.Namespace, namespace), corev1.ProtocolUDP, c)
+		}
+	}
+}
+
+func followBackend(backend *towlinev1.Backend, namespace string, protocol corev1.Protocol, c Cluster) {
 	if backend.Port == 0 {
 		return // It never led anywhere.
 	}
-	ref := networkingv1.IngressServiceBackend{Name: backend.Service, Port: networkingv1.ServiceBackendPort{Number: backend.Port}}
-	now, err := resolveBackend(namespace, networkingv1.IngressBackend{Service: &ref}, c)
-	backend.Addresses, backend.Down = now.Addresses, now.Down || err != nil
+	backend.Addresses, backend.Down = nil, true
+	svc := c.Service(namespace, backend.Service)
+	if svc == nil {
+		return
+	}
+	dest := newDestination(svc, c)
+	_, hasIP := dest.clusterIP()
+	for _, port := range svc.Spec.Ports {
+		if port.Port == backend.Port && protocolOf(port) == protocol && (hasIP || dest.headless()) {
+			backend.Addresses, backend.Down = dest.addresses(port)
+		}
+	}
 }
 
 // followForward opens no port that was not open before.

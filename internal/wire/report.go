@@ -61,6 +61,8 @@ type Entry struct {
 	// Serving is true when traffic that arrives is handled as the spec says,
 	// and a shared address is advertised and granted by the control plane.
 	Serving bool `json:"serving,omitempty"`
+	// Routing confirms that HTTP.Routing is in force. An older proxy does not know it.
+	Routing bool `json:"routing,omitempty"`
 	// CertificateExpiry is set while HTTPS is served.
 	CertificateExpiry time.Time `json:"certExpiry,omitzero"`
 	// NextOrder is set by the issuer while it must not order a certificate.

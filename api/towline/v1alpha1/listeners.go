@@ -121,7 +121,7 @@ func (h *HTTP) Secrets(namespace string) []SecretRef {
 	for _, name := range h.TLSSecrets {
 		add(SecretRef{Namespace: namespace, Name: name})
 	}
-	for _, l := range h.listeners() {
+	for _, l := range h.Listeners() {
 		for _, ref := range l.Certificates {
 			add(ref)
 		}
@@ -142,7 +142,7 @@ func (h *HTTP) Backends() iter.Seq[*Backend] {
 	for i := range h.Routes {
 		all = append(all, &h.Routes[i].Backend)
 	}
-	for _, l := range h.listeners() {
+	for _, l := range h.Listeners() {
 		for i := range l.Rules {
 			all = l.Rules[i].appendBackends(all)
 		}
@@ -150,7 +150,8 @@ func (h *HTTP) Backends() iter.Seq[*Backend] {
 	return slices.Values(all)
 }
 
-func (h *HTTP) listeners() []Listener {
+// Listeners gives those of Routing, if it is set.
+func (h *HTTP) Listeners() []Listener {
 	if h.Routing == nil {
 		return nil
 	}

@@ -7,6 +7,8 @@ type HTTP struct {
 	// Routing, if set, is served in place of Routes and Plain. A proxy too old
 	// to know it serves those, so they must then hold nothing that it guards.
 	Routing *Routing `json:"routing,omitempty"`
+	// Domains are the hosts of the user's own that an Ingress has claimed.
+	Domains []string `json:"domains,omitempty"`
 	// Routes are matched by host, then by longest path, Exact before Prefix.
 	Routes []Route `json:"routes,omitempty"`
 	// APIServer serves the cluster's own API in place of Routes.

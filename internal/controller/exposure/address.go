@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/tailnet"
@@ -118,11 +120,9 @@ func (p *pass) wantedClaim() tailnet.Claim {
 	if spec.Shared.Exclusive {
 		claim.Exclusive = tailnet.Holder{Name: spec.Source.Name, UID: string(spec.Source.UID)}
 	}
-	if spec.HTTP != nil {
-		claim.TCPPorts = []uint16{443}
-		if spec.HTTP.Plain != "" {
-			claim.TCPPorts = append(claim.TCPPorts, 80)
-		}
+	// A Service can list only TCP ports, so one with UDP lists none.
+	if spec.HTTP != nil && len(spec.HTTP.Ports(corev1.ProtocolUDP)) == 0 {
+		claim.TCPPorts = spec.HTTP.Ports(corev1.ProtocolTCP)
 	}
 	return claim
 }

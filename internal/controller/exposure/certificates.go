@@ -30,17 +30,17 @@ func (p *pass) provideCertificates(ctx context.Context) error {
 	var certificates []towlinev1.Certificate
 	if site := p.exposure.Spec.HTTP; site != nil {
 		covered := false
-		for _, name := range site.TLSSecrets {
-			copied, err := p.copyCertificate(ctx, name)
+		for _, ref := range site.Secrets(p.exposure.Spec.Source.Namespace) {
+			copied, err := p.copyCertificate(ctx, ref)
 			if err != nil {
 				return err
 			}
 			if copied != nil {
-				certificates = append(certificates, towlinev1.Certificate{Secret: copied.Name, Hash: wire.CertificateHash(copied)})
+				certificates = append(certificates, towlinev1.Certificate{Secret: copied.Name, CopyOf: &ref, Hash: wire.CertificateHash(copied)})
 				covered = covered || covers(copied, p.status.FQDN)
 			}
 		}
-		if !covered {
+		if !covered && site.ServesOwnName() {
 			provided, err := p.defaultCertificates(ctx)
 			if err != nil {
 				return err
@@ -81,18 +81,18 @@ func (p *pass) issuedCertificate(ctx context.Context) (towlinev1.Certificate, er
 
 // copyCertificate copies a user's TLS Secret in, and returns the copy. A Secret
 // that is missing or unusable is noted, and the last good copy stays.
-func (p *pass) copyCertificate(ctx context.Context, name string) (*corev1.Secret, error) {
-	want := render.CopiedCertificate(p.exposure, name)
+func (p *pass) copyCertificate(ctx context.Context, ref towlinev1.SecretRef) (*corev1.Secret, error) {
+	want := render.CopiedCertificateOf(p.exposure, ref)
 	copied := &corev1.Secret{}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(want), copied); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	source, fault, err := p.readUserSecret(ctx, name, copied.Annotations[annotationCopiedFrom])
+	source, fault, err := p.readUserSecret(ctx, ref, copied.Annotations[annotationCopiedFrom])
 	if err != nil {
 		return nil, err
 	}
 	if fault != "" {
-		p.note(&towlinev1.Problem{Reason: "InvalidTLSSecret", Severity: towlinev1.Notice, Message: fmt.Sprintf("TLS Secret %q %s", name, fault)})
+		p.note(&towlinev1.Problem{Reason: "InvalidTLSSecret", Severity: towlinev1.Notice, Message: fmt.Sprintf("TLS Secret %q %s", ref.Name, fault)})
 	}
 	if source != nil {
 		want.Annotations[annotationCopiedFrom] = source.ResourceVersion
@@ -106,11 +106,11 @@ func (p *pass) copyCertificate(ctx context.Context, name string) (*corev1.Secret
 }
 
 // readUserSecret returns the Secret if it is usable and not at the known version.
-func (p *pass) readUserSecret(ctx context.Context, name, knownVersion string) (secret *corev1.Secret, fault string, err error) {
+func (p *pass) readUserSecret(ctx context.Context, ref towlinev1.SecretRef, knownVersion string) (secret *corev1.Secret, fault string, err error) {
 	if p.userSecrets == nil {
 		return nil, "is not used, as this install may not read Secrets: set the Helm value readTLSSecrets, or remove secretName", nil
 	}
-	key := client.ObjectKey{Namespace: p.exposure.Spec.Source.Namespace, Name: name}
+	key := client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
 	if !p.fleets.Watches(key.Namespace) {
 		return nil, "is no longer followed, as its namespace is not watched: add that to the Helm value watchNamespaces", nil
 	}

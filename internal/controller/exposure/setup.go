@@ -87,7 +87,11 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			if e.Spec.HTTP == nil {
 				return nil
 			}
-			return kube.Keys(e.Spec.Source.Namespace, e.Spec.HTTP.TLSSecrets)
+			var keys []string
+			for _, ref := range e.Spec.HTTP.Secrets(e.Spec.Source.Namespace) {
+				keys = append(keys, ref.String())
+			}
+			return keys
 		}),
 	)
 }

@@ -8,6 +8,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/wire"
 )
 
 // summarize counts the replicas that serve this generation, and picks the one
@@ -19,7 +20,10 @@ func (p *pass) summarize(failure *towlinev1.Problem) {
 	var expiry time.Time
 	var ofServing, ofOthers []*towlinev1.Problem
 	for _, replica := range p.replicas.Running() {
-		entry, _ := replica.Entry(e)
+		entry, current := replica.Entry(e)
+		if current && e.Spec.HTTP != nil && e.Spec.HTTP.Routing != nil && !entry.Routing {
+			entry = outdated(entry, e.Spec.HTTP)
+		}
 		if !entry.Serving {
 			ofOthers = append(ofOthers, entry.Problem)
 			continue
@@ -48,6 +52,18 @@ func (p *pass) summarize(failure *towlinev1.Problem) {
 	status.Problem = kube.Worst(failure, kube.Worst(p.problems...), backendProblem(e.Spec), kube.Worst(ofServing...), others)
 }
 
+// outdated corrects the report of a proxy that is too old to know Routing, and
+// so serves only the site's Routes.
+func outdated(entry wire.Entry, site *towlinev1.HTTP) wire.Entry {
+	entry.Serving = entry.Serving && len(site.Routes) > 0
+	entry.Problem = &towlinev1.Problem{Reason: "ProxyOutdated", Message: "a proxy is too old for listeners, further hosts and access rules, and serves nothing that needs them: " +
+		"wait for its Pod to be replaced, or remove the image that its ProxyClass pins"}
+	if entry.Serving {
+		entry.Problem.Severity = towlinev1.Notice
+	}
+	return entry
+}
+
 // backendProblem reports Services with no ready endpoint. It is a failure
 // when nothing is left to answer.
 func backendProblem(spec towlinev1.ExposureSpec) *towlinev1.Problem {
@@ -59,14 +75,15 @@ func backendProblem(spec towlinev1.ExposureSpec) *towlinev1.Problem {
 		return nil
 	}
 	var problem *towlinev1.Problem
-	answering := false
-	for _, route := range spec.HTTP.Routes {
+	// A Gateway is in order whatever its routes lead to.
+	answering := spec.Source.Kind == towlinev1.SourceGateway
+	for backend := range spec.HTTP.Backends() {
 		switch {
-		case route.Backend.Service == "":
-		case !route.Backend.Down:
+		case backend.Service == "":
+		case !backend.Down:
 			answering = true
 		case problem == nil:
-			problem = &towlinev1.Problem{Reason: "NoReadyBackend", Message: fmt.Sprintf(message, route.Backend.Service)}
+			problem = &towlinev1.Problem{Reason: "NoReadyBackend", Message: fmt.Sprintf(message, backend.Service)}
 		}
 	}
 	if answering {

@@ -190,13 +190,14 @@ func (m *Manager) State(name string) State {
 }
 
 // GetCertificate gives a site's tls.Config.GetCertificate, which picks by SNI
-// and falls back to the first. It may be asked for before Set.
-func (m *Manager) GetCertificate(name string) func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+// and falls back to the first. It may be asked for before Set. With among, it
+// picks only from the copies of those Secrets.
+func (m *Manager) GetCertificate(name string, among ...towlinev1.SecretRef) func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		m.mu.RLock()
 		defer m.mu.RUnlock()
 		if s := m.sites[name]; s != nil {
-			if cert := s.pick(hello.ServerName, time.Now()); cert != nil {
+			if cert := s.pick(hello, among, time.Now()); cert != nil {
 				return &cert.Certificate, nil
 			}
 		}

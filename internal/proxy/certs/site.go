@@ -1,7 +1,9 @@
 package certs
 
 import (
+	"crypto/tls"
 	"slices"
+	"strings"
 	"time"
 
 	apiequality "k8s.io/apimachinery/pkg/api/equality"
@@ -24,6 +26,8 @@ type slot struct {
 	place place
 	// own marks the device's own certificate.
 	own bool
+	// copyOf is the user's Secret that it holds, if any.
+	copyOf *towlinev1.SecretRef
 	// hash is the last one that the Exposure gave.
 	hash string
 	// stale is true until the place has been read for that hash.
@@ -51,6 +55,7 @@ func (s *site) update(spec Site, pod, stateSecret string) bool {
 	var notBefore time.Time
 	for _, listed := range spec.Certificates {
 		sl := s.slotAt(tlsSecret(listed.Secret))
+		sl.copyOf = listed.CopyOf
 		sl.expect(listed.Hash)
 		slots = append(slots, sl)
 		if listed.Issuer != "" && listed.Issuer == pod && duty == nil {
@@ -125,27 +130,38 @@ func (s *site) needed(sl *slot) bool {
 	})
 }
 
-// pick chooses the certificate for a handshake. An expired one is the last
-// resort, since it gives the client a clearer error than none.
-func (s *site) pick(serverName string, now time.Time) *certificate {
+// pick chooses the certificate for a handshake, from among some Secrets or from all.
+func (s *site) pick(hello *tls.ClientHelloInfo, among []towlinev1.SecretRef, now time.Time) *certificate {
 	var best *certificate
 	bestRank := -1
 	for _, sl := range s.slots {
-		if sl.cert == nil {
+		if sl.cert == nil || len(among) > 0 && (sl.copyOf == nil || !slices.Contains(among, *sl.copyOf)) {
 			continue
 		}
-		rank := 0
-		if sl.cert.covers(serverName) {
-			rank += 2
-		}
-		if sl.cert.valid(now) {
-			rank++
-		}
-		if rank > bestRank {
+		if rank := sl.rank(hello, now); rank > bestRank {
 			best, bestRank = sl.cert, rank
 		}
 	}
 	return best
+}
+
+// rank grades a slot's certificate for a handshake, by merits in order of
+// weight. An expired one can still win, since it gives the client a clearer
+// error than none.
+func (sl *slot) rank(hello *tls.ClientHelloInfo, now time.Time) (rank int) {
+	covers := sl.cert.covers(hello.ServerName)
+	for _, merit := range []bool{
+		covers,
+		sl.cert.valid(now),
+		covers && hello.SupportsCertificate(&sl.cert.Certificate) == nil,
+		// A user's certificate for the very name beats a wildcard.
+		!sl.own && slices.Contains(sl.cert.Leaf.DNSNames, strings.ToLower(hello.ServerName)),
+	} {
+		if rank *= 2; merit {
+			rank++
+		}
+	}
+	return rank
 }
 
 // expiry gives the earliest expiry among the valid certificates, or zero.

@@ -36,7 +36,7 @@ func (e *Engine) Relay(exposure string, dial DialFunc) *Relay {
 func (r *Relay) Close() { r.cancel() }
 
 // open admits a flow and dials its far side. The caller must call finish, once.
-func (r *Relay) open(f Flow) (backend net.Conn, finish func(Result), err error) {
+func (r *Relay) open(f Flow, dial DialFunc) (backend net.Conn, finish func(Result), err error) {
 	done := r.engine.options.Observer(r.exposure, f)
 	release, err := r.admit(f.Network)
 	if err != nil {
@@ -47,7 +47,7 @@ func (r *Relay) open(f Flow) (backend net.Conn, finish func(Result), err error) 
 	ctx, cancel := context.WithTimeout(r.ctx, dialTimeout)
 	defer cancel()
 	began := time.Now()
-	if backend, err = r.dial(ctx, f); err != nil {
+	if backend, err = dial(ctx, f); err != nil {
 		release()
 		r.meter.Refused(f.Network)
 		done(Result{Err: err})

@@ -26,7 +26,7 @@ var errAbandoned = errors.New("the client did not finish its handshake")
 // connection to serve, which relays until it ends and closes it. If serve is
 // never called, the far side is closed after a while.
 func (r *Relay) OpenTCP(source, destination netip.AddrPort) (serve func(net.Conn), err error) {
-	backend, finish, err := r.open(Flow{TCP, source, destination})
+	backend, finish, err := r.open(Flow{TCP, source, destination}, r.dial)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,12 @@ func (r *Relay) OpenTCP(source, destination netip.AddrPort) (serve func(net.Conn
 // ServeTCP relays an accepted connection until it ends, and closes it. The
 // client is reset if the far side cannot be reached.
 func (r *Relay) ServeTCP(client net.Conn, source, destination netip.AddrPort) {
-	backend, finish, err := r.open(Flow{TCP, source, destination})
+	r.ServeTCPWith(client, Flow{TCP, source, destination}, r.dial)
+}
+
+// ServeTCPWith is ServeTCP for a connection whose far side depends on what it has sent.
+func (r *Relay) ServeTCPWith(client net.Conn, flow Flow, dial DialFunc) {
+	backend, finish, err := r.open(flow, dial)
 	if err != nil {
 		Reset(client)
 		return

@@ -77,7 +77,7 @@ func (f *udpFlow) relayReplies(reply func([]byte) (int, error)) {
 
 // openUDP starts a flow. ended is called once, from any goroutine, at its end.
 func (r *Relay) openUDP(flow Flow, reply func([]byte) (int, error), ended func()) (*udpFlow, error) {
-	backend, finish, err := r.open(flow)
+	backend, finish, err := r.open(flow, r.dial)
 	if err != nil {
 		return nil, err
 	}

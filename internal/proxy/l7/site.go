@@ -92,6 +92,12 @@ func (s *Site) Certificates(hello *tls.ClientHelloInfo) ([]towlinev1.SecretRef, 
 	return nil, false
 }
 
+// Port reports whether the Site takes connections to a port, and if so whether with TLS.
+func (s *Site) Port(number uint16) (encrypted, open bool) {
+	p := s.table.Load().find(number)
+	return p != nil && p.tls, p != nil
+}
+
 // Fault says what part of the routes in force answers 500 or is left out, or is nil.
 func (s *Site) Fault() error { return s.table.Load().fault }
 

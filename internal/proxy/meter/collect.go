@@ -58,12 +58,14 @@ func (m *meter) collect(ch chan<- prometheus.Metric, pathTo func(netip.Addr) nod
 	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, value int64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(desc, kind, float64(value), slices.Concat(m.labels, labels)...)
 	}
-	protocols := map[string]*traffic{"http": &m.http}
+	protocols := map[string]*traffic{}
 	if m.site {
+		protocols["http"] = &m.http
 		m.requests.Collect(ch)
 		m.requestTime.Collect(ch)
-	} else {
-		protocols = map[string]*traffic{"tcp": &m.tcp, "udp": &m.udp}
+	}
+	if !m.site || m.relays.Load() {
+		protocols["tcp"], protocols["udp"] = &m.tcp, &m.udp
 		m.connectTime.Collect(ch)
 	}
 	for protocol, t := range protocols {
@@ -71,7 +73,7 @@ func (m *meter) collect(ch chan<- prometheus.Metric, pathTo func(netip.Addr) nod
 		emit(openDesc, prometheus.GaugeValue, t.open.Load(), protocol)
 		emit(bytesDesc, prometheus.CounterValue, t.bytes.Sent.Load(), protocol, "from_client")
 		emit(bytesDesc, prometheus.CounterValue, t.bytes.Received.Load(), protocol, "to_client")
-		if !m.site {
+		if t != &m.http {
 			emit(refusedDesc, prometheus.CounterValue, t.refused.Load(), protocol)
 		}
 	}

@@ -45,7 +45,11 @@ func (s *Set) Remove(name string) { s.meters.Delete(name) }
 func (s *Set) SetState(name string, entry wire.Entry) { s.find(name).state.Store(&entry) }
 
 // Flows is for l4.Options.Meter.
-func (s *Set) Flows(name string) l4.Meter { return s.find(name) }
+func (s *Set) Flows(name string) l4.Meter {
+	m := s.find(name)
+	m.relays.Store(true)
+	return m
+}
 
 // Accepted is for l7.Options.Accepted.
 func (s *Set) Accepted(name string, raw net.Conn, caller l7.Caller) net.Conn {
@@ -88,7 +92,9 @@ type meter struct {
 	labels []string
 	// An egress Exposure's tailnet peer is the backend, any other's the client.
 	egress, site bool
-	state        atomic.Pointer[wire.Entry]
+	// relays is set once there is a Relay, which a site has only for listeners that need one.
+	relays atomic.Bool
+	state  atomic.Pointer[wire.Entry]
 
 	tcp, udp, http traffic
 	peers          peers

@@ -192,6 +192,12 @@ spec:
                     - Impersonate
                     - PassThrough
                     type: string
+                  domains:
+                    description: Domains are the hosts of the user's own that an Ingress
+                      has claimed.
+                    items:
+                      type: string
+                    type: array
                   funnel:
                     description: Funnel also opens the site to the internet.
                     type: boolean
