@@ -73,3 +73,6 @@ func Ledger(fleet string) string { return fleet + "-devices" }
 
 // IDSecret holds the ID of the install, and is as old as the install is.
 const IDSecret = "towline-id"
+
+// Lease is held by the operator's replica that leads.
+const Lease = "towline"

@@ -7,12 +7,14 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 // +kubebuilder:rbac:namespace=tailscale,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 
 const (
-	leaseName = "towline"
+	leaseName = names.Lease
 	// renewDeadline is the manager's own. Each request may take half of it.
 	renewDeadline = 10 * time.Second
 )

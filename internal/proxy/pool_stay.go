@@ -72,7 +72,7 @@ func (s *stay) host(ctx context.Context) {
 		return
 	}
 	log := slog.With("fleet", opts.Fleet)
-	r := newReplica(opts, p.cluster, &guestProbes{log: log, runs: p.deviceRuns}, secret)
+	r := newReplica(opts, p.cluster, &guestProbes{pod: p.health, log: log, runs: p.deviceRuns}, secret)
 	p.mu.Lock()
 	s.replica = r
 	s.update(s.exposure)
@@ -101,6 +101,7 @@ func (s *stay) confirmRelease(ctx context.Context) {
 
 // guestProbes stands in for the Pod's health server, which no single device of the pool may steer.
 type guestProbes struct {
+	pod  *health.Server
 	log  *slog.Logger
 	runs func()
 	last health.State
@@ -114,6 +115,10 @@ func (g *guestProbes) SetState(state health.State) {
 		g.runs()
 	}
 	g.log.Info("a device of the pool has changed", "notReady", state.NotReady, "stopping", state.Draining)
+}
+
+func (g *guestProbes) AddPeers(path string, peers func() wire.Peers) (remove func()) {
+	return g.pod.AddPeers(path, peers)
 }
 
 func (*guestProbes) SetMetrics(http.Handler)     {}

@@ -52,6 +52,7 @@ type probeServer interface {
 	SetMetrics(http.Handler)
 	SetPreStop(http.HandlerFunc)
 	SetDebug(on bool) error
+	AddPeers(path string, peers func() wire.Peers) (remove func())
 }
 
 // replica is the parts of a running proxy.
@@ -172,6 +173,7 @@ func (p *replica) run(ctx context.Context) {
 	stopNode := start(p.node.Run)
 	stopReconciler := start(p.reconciler.run)
 	stopWatches := start(p.watch)
+	defer p.health.AddPeers(wire.PeersPath(p.opts.PodUID, p.opts.Pod), p.node.Peers)()
 
 	<-ctx.Done()
 	p.drain()

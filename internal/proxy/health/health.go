@@ -43,6 +43,7 @@ type State struct {
 type Server struct {
 	opts   Options
 	probes *http.Server
+	peers  sync.Map // path to func() wire.Peers
 
 	mu      sync.Mutex
 	state   State
@@ -58,6 +59,7 @@ func Listen(opts Options) (*Server, error) {
 	mux.HandleFunc("GET "+wire.PathHealth, s.serveHealth)
 	mux.HandleFunc("GET "+wire.PathReady, s.serveReady)
 	mux.HandleFunc("GET "+wire.PathPreStop, s.servePreStop)
+	mux.HandleFunc("GET "+wire.PathPeers, s.servePeers)
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	s.probes = &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
 	for _, addr := range opts.Addrs {

@@ -1,0 +1,35 @@
+package node
+
+import "github.com/towline-k8s/towline/internal/wire"
+
+// maxNamedPeers bounds wire.Peers.Relayed.
+const maxNamedPeers = 3
+
+// Peers counts the device's peers by the Path to them. It sends nothing.
+func (n *Node) Peers() (peers wire.Peers) {
+	s := n.session.Load()
+	if s == nil {
+		return peers
+	}
+	nm, pathTo := s.backend.NetMapWithPeers(), n.Paths()
+	if nm == nil {
+		return peers
+	}
+	peers.Known = len(nm.Peers)
+	for _, peer := range nm.Peers {
+		if peer.Addresses().Len() == 0 {
+			continue
+		}
+		switch pathTo(peer.Addresses().At(0).Addr()) {
+		case PathDirect:
+			peers.Direct++
+		case PathPeerRelay:
+			peers.PeerRelay++
+		case PathDERP:
+			if peers.DERP++; peers.DERP <= maxNamedPeers {
+				peers.Relayed = append(peers.Relayed, canonical(peer.Name()))
+			}
+		}
+	}
+	return peers
+}
