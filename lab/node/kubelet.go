@@ -15,7 +15,7 @@ import (
 	"github.com/towline-k8s/towline/lab/node/remote"
 )
 
-// serveKubelet serves the one part of a kubelet's API that the lab has: exec, without a terminal.
+// serveKubelet serves the parts of a kubelet's API that the lab has: logs, and exec without a terminal.
 func (a *Agent) serveKubelet(context.Context) error {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("kubelet", nil, nil)
 	if err != nil {
@@ -35,6 +35,7 @@ func (a *Agent) serveKubelet(context.Context) error {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", a.serveExec)
+	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", a.serveLogs)
 	server := &http.Server{Handler: mux}
 	context.AfterFunc(a.ctx, func() { _ = server.Close() })
 	a.running.Go(func() { _ = server.Serve(listener) })
