@@ -113,7 +113,11 @@ func (r *reconciler) inheritDevice(ctx context.Context) error {
 	if err != nil || wire.NodeID(upstream) == "" {
 		return client.IgnoreNotFound(err)
 	}
-	state := render.Fleet{Install: r.fleets.Install, Name: Name, Parent: render.ParentOf(r.spec().Source)}.StateSecret(0)
+	inherited := render.Fleet{Install: r.fleets.Install, Name: Name, Parent: render.ParentOf(r.spec().Source)}
+	if err := fleet.Adopt(ctx, r.client, inherited, "", fleet.Adoption{Devices: map[string]fleet.Request{wire.NodeID(upstream): {}}}); err != nil {
+		return err
+	}
+	state := inherited.StateSecret(0)
 	state.Data = upstream.Data
 	return client.IgnoreAlreadyExists(r.client.Create(ctx, state))
 }

@@ -63,6 +63,9 @@ func (k *recordKeeper) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, fmt.Errorf("listing Exposures: %w", err)
 	}
 	records, err := buildRecords(exposures.Items, func(e *towlinev1.Exposure) ([]string, error) { return k.addresses(ctx, e) })
+	if err == nil {
+		err = k.keepAdopted(ctx, records)
+	}
 	if err != nil {
 		return ctrl.Result{}, err
 	}

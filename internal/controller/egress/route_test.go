@@ -117,7 +117,7 @@ func TestTheServiceInUseIsAdoptedWithItsPorts(t *testing.T) {
 	e := onFleet("x", "db", tcp(9002, 0))
 	inherited := func(name string, podPort int32) *corev1.Service {
 		return &corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: name, Labels: objectLabels(e), Finalizers: []string{recordsFinalizer}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: name, Labels: objectLabels(e), Finalizers: []string{"tailscale.com/dns-records-reconciler"}},
 			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: "TCP", Port: 9002, TargetPort: intstr.FromInt32(podPort)}, {Name: "dropped", Port: 1}}},
 		}
 	}

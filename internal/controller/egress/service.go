@@ -18,13 +18,13 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
 const (
 	serviceTypeEgress = "egress"
 	healthPortName    = "tailscale-health-check"
-	recordsFinalizer  = "tailscale.com/dns-records-reconciler"
 	unnamedPortName   = "tailscale-unnamed"
 )
 
@@ -69,7 +69,7 @@ func (m *Manager) ensureService(ctx context.Context, e *towlinev1.Exposure) (*co
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: serviceName(source)}}
 	for i := range services {
 		// Records need no finalizer here, and nothing else would release this one.
-		if err := kube.RemoveFinalizers(ctx, m.client, &services[i], recordsFinalizer); err != nil {
+		if err := kube.RemoveFinalizers(ctx, m.client, &services[i], upstream.FinalizerRecords); err != nil {
 			return nil, err
 		}
 	}

@@ -66,7 +66,7 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 		return &towlinev1.Problem{Reason: "DeviceNotApproved", Message: fmt.Sprintf(
 			"device %q is not approved: approve it in the control plane, or delete it there to have it replaced", device.Name)}, nil
 	}
-	return kube.Worst(kube.Soften(kube.Explain(j.retag(ctx, device))), kube.Soften(kube.Explain(j.rename(ctx, ordinal, device)))), nil
+	return j.conform(ctx, ordinal, device), nil
 }
 
 // Device gives a device as the control plane showed it a short while ago.
@@ -125,8 +125,8 @@ func holdsKeyOf(state *corev1.Secret, device tailnet.Device) bool {
 	return device.MachineKey == wire.MachineKey(state)
 }
 
-func (j *job) retag(ctx context.Context, device tailnet.Device) error {
-	tags := j.deviceTags()
+func (j *job) retag(ctx context.Context, device tailnet.Device, tags []string) error {
+	tags = j.withOwnerTag(tags)
 	if sets.New(tags...).Equal(sets.New(device.Tags...)) {
 		return nil
 	}

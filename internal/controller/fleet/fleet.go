@@ -118,6 +118,7 @@ type job struct {
 	refusedRedirect string
 	// upgradeProblem is set when an upgrade has failed at this fleet, or stopped before it.
 	upgradeProblem *towlinev1.Problem
+	handover       handover
 }
 
 func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
@@ -153,11 +154,16 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 		return nil, err
 	}
 
+	held, err := j.surveyHandover(ctx, observed)
+	if err != nil {
+		return nil, err
+	}
+
 	limited, err := j.settleEgress(ctx, observed)
 	j.egressUnsettled = err != nil
 
 	// One replica's trouble holds up neither the others nor the workload.
-	problems := []*towlinev1.Problem{limited, j.ensureMetrics(ctx), j.ensureStaticEndpoints(ctx)}
+	problems := []*towlinev1.Problem{held, limited, j.ensureMetrics(ctx), j.ensureStaticEndpoints(ctx)}
 	failures := []error{err, j.ensureRelayServices(ctx)}
 	for ordinal := range j.spec.Replicas {
 		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))

@@ -14,6 +14,7 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -52,6 +53,10 @@ func PartLists() []client.ObjectList {
 func (m *Manager) Of(obj client.Object) string {
 	if obj.GetNamespace() != m.Namespace || isCertificate(obj) {
 		return ""
+	}
+	// Upstream's Pods never get the label: their StatefulSet would make more without it.
+	if _, isPod := obj.(*corev1.Pod); isPod && upstream.FleetOf(obj) != "" {
+		return upstream.FleetOf(obj)
 	}
 	return obj.GetLabels()[names.LabelFleet]
 }

@@ -66,7 +66,7 @@ func deviceGone(replica string) *towlinev1.Problem {
 // issueKey puts a new auth key into config, and removes the device that the
 // replica had, so that the new one gets the same name.
 func (j *job) issueKey(ctx context.Context, ordinal int, s stored, config *wire.Config) error {
-	replica, tags := names.Replica(j.spec.Name, ordinal), j.deviceTags()
+	replica, tags := names.Replica(j.spec.Name, ordinal), j.withOwnerTag(j.spec.Tags)
 	previous := cmp.Or(s.nodeID(), j.ledger.Devices[ordinal].ID)
 	_, asking := s.state.Data[wire.KeyReissue]
 
@@ -137,9 +137,9 @@ func (m *Manager) KeyDescription(replica string) string {
 	return m.KeyPrefix() + names.Hash(16, replica)
 }
 
-func (j *job) deviceTags() []string {
-	if j.OwnerTag == "" || slices.Contains(j.spec.Tags, j.OwnerTag) {
-		return j.spec.Tags
+func (m *Manager) withOwnerTag(tags []string) []string {
+	if m.OwnerTag == "" || slices.Contains(tags, m.OwnerTag) {
+		return tags
 	}
-	return append(slices.Clone(j.spec.Tags), j.OwnerTag)
+	return append(slices.Clone(tags), m.OwnerTag)
 }

@@ -34,6 +34,8 @@ type Ledger struct {
 	Stranded bool `json:"stranded,omitempty"`
 	// Devices is keyed by ordinal.
 	Devices map[int]Record `json:"devices,omitempty"`
+	// Adopted is set for a fleet that Tailscale's operator made.
+	Adopted *Adoption `json:"adopted,omitempty"`
 }
 
 // Record is one device in a Ledger.

@@ -30,6 +30,8 @@ type Replica struct {
 	Dead bool
 	// CutOff is true when the control plane does not hear from the device, and so sends it no traffic.
 	CutOff bool
+	// predecessor is set for a Pod of Tailscale's operator, whose state Secret is its report.
+	predecessor *predecessor
 }
 
 // Replicas are a fleet's Pods by ascending ordinal.
@@ -68,7 +70,14 @@ func (m *Manager) observePod(ctx context.Context, fleet string, ordinal int, pod
 	if err := m.client.Get(ctx, m.key(names.Report(names.Replica(fleet, ordinal))), cm); client.IgnoreNotFound(err) != nil {
 		return replica, err
 	}
-	if report := m.Report(ctx, cm); report.PodUID == pod.UID && !containerStopped(pod) {
+	report := m.Report(ctx, cm)
+	if isUpstreamProxy(pod) {
+		var err error
+		if replica.predecessor, report, err = m.readPredecessor(ctx, pod); err != nil {
+			return replica, err
+		}
+	}
+	if report.PodUID == pod.UID && !containerStopped(pod) {
 		record := ledger.Devices[ordinal]
 		replica.Report, replica.Dead = report, record.Dead && record.ID == report.Device.ID
 		replica.CutOff = record.CutOff && record.ID == report.Device.ID
@@ -108,6 +117,9 @@ func (r Replica) Domain() string {
 
 // Entry gives what the replica reports about the current generation of e.
 func (r Replica) Entry(e *towlinev1.Exposure) (wire.Entry, bool) {
+	if r.predecessor != nil {
+		return r.predecessor.entry(e)
+	}
 	entry := r.Report.Exposures[e.Name]
 	if entry.Revision != wire.Revision(e) {
 		return wire.Entry{}, false

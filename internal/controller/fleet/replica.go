@@ -14,6 +14,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -46,6 +47,9 @@ func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) 
 	problem, checkErr := j.checkDevice(ctx, ordinal, s, observed)
 	lost := loss(s.state.Name, s, j.ledger.Devices[ordinal], observed)
 	problem = kube.Worst(lost, problem)
+	if j.handover.spares(observed) {
+		return problem, first([]error{j.prepareSuccessor(ctx, ordinal, s), checkErr})
+	}
 
 	if !needsKey(s, j.ledger.Devices[ordinal], observed) && reflect.DeepEqual(j.config(ordinal, s), s.config) {
 		return problem, checkErr
@@ -177,6 +181,9 @@ func (j *job) writeConfig(ctx context.Context, s stored, config wire.Config) err
 	}
 	if j.spec.Recorder != nil {
 		offerToRecorder(after, config.Node.AuthKey)
+	}
+	if j.spec.GroupType == tsv1.ProxyGroupTypeKubeAPIServer {
+		upstream.AddAPIServerConfig(after, s.state.Name, config.Node)
 	}
 	if equality.Semantic.DeepEqual(s.configSecret, after) {
 		return nil

@@ -121,7 +121,7 @@ func (j *job) provideNodePorts(ctx context.Context, config tsv1.NodePortConfig) 
 	}
 	static := &staticEndpoints{addresses: externalIPs(nodes.Items), ports: map[int]int32{}}
 	for ordinal := range j.spec.Replicas {
-		port, err := j.ensureNodePort(ctx, ordinal, target, config.Ports, static.ports)
+		port, err := j.ensureNodePort(ctx, ordinal, j.handover.wireGuardPort(ordinal, target), config.Ports, static.ports)
 		if err != nil {
 			return err
 		}

@@ -83,7 +83,11 @@ func (j *job) stop(ctx context.Context) error {
 
 func (j *job) awaitStopped(ctx context.Context) error {
 	var pods corev1.PodList
-	if err := j.list(ctx, j.live, &pods); err != nil || len(pods.Items) == 0 {
+	err := j.list(ctx, j.live, &pods)
+	if err == nil && len(pods.Items) == 0 && j.ledger.Adopted != nil {
+		err = j.list(ctx, j.client, &pods) // Only the index finds upstream's Pods.
+	}
+	if err != nil || len(pods.Items) == 0 {
 		return err
 	}
 	return &towlinev1.Problem{Reason: "Stopping", Severity: towlinev1.Waiting, Message: fmt.Sprintf(

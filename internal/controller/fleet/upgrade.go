@@ -90,6 +90,8 @@ func (j *job) rollOut(ctx context.Context, want, live *appsv1.StatefulSet, obser
 	admitted := live.Annotations[annotationAdmitted]
 	_, upgrading := live.Annotations[annotationUpgrading]
 	switch {
+	case j.handover.template:
+		return j.awaitTurn(ctx, want, live, now, observed) // A takeover goes like an upgrade.
 	case was.Defaults == now.Defaults:
 		now.Proven = was.Proven
 		if upgrading {

@@ -30,6 +30,7 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 		ordinals.Insert(replica.Ordinal)
 	}
 	role := j.spec.Role(sets.List(ordinals))
+	j.grantPredecessors(role)
 	accounts, err := j.ensureAccounts(ctx, observed)
 	if err != nil {
 		return err
@@ -46,7 +47,7 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 			return err
 		}
 	}
-	if j.egressUnsettled {
+	if j.egressUnsettled || j.handover.held {
 		return nil
 	}
 	return j.ensureStatefulSet(ctx, observed)

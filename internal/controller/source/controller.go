@@ -141,14 +141,24 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 		}
 	}
 	r.revoke(&o, existing)
+	if err := r.retireAdopted(ctx, obj, &o); err != nil {
+		return o, err
+	}
+	return o, r.conclude(ctx, obj, o, failure)
+}
 
+// conclude shows the outcome on the object, and lets go of what it no longer needs.
+func (r *reconciler[T]) conclude(ctx context.Context, obj T, o outcome, failure error) error {
 	r.tell(obj, o)
+	if o.premature(obj) {
+		return failure
+	}
 	// A namespace in deletion can take the operator's rights away first, and its proxies must still go.
 	reported := r.kind.report(ctx, obj, o)
 	if reported != nil && !apierrors.IsForbidden(reported) {
-		return o, reported
+		return reported
 	}
-	return o, cmp.Or(reported, failure, r.retire(ctx, o.retired, keepsDevice(obj, o)), r.release(ctx, obj, o))
+	return cmp.Or(reported, failure, r.retire(ctx, o.retired, keepsDevice(obj, o)), r.release(ctx, obj, o))
 }
 
 // keepServing leaves things as they are, for an object that cannot have what it asks for.
