@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(operatorCommand(), proxyCommand(), nameserverCommand(), checkCommand(), versionCommand())
+	root.AddCommand(operatorCommand(), proxyCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
 	return root
 }
 

@@ -2,6 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
+  {{- /* What `towline uninstall` needs to find the tailnet once the Deployment is gone. */}}
+  {{- $settings := list }}
+  {{- range include "towline.env" . | fromYamlArray }}
+    {{- if has .name (list "OPERATOR_LOGIN_SERVER" "OPERATOR_OWNER_TAG" "HEADSCALE_CA") }}{{ $settings = append $settings . }}{{ end }}
+  {{- end }}
+  settings: {{ toJson $settings | quote }}
   name: proxies-keep-serving-until-towline-uninstall
   namespace: {{ .Release.Namespace | quote }}
   labels:

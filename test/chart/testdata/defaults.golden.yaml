@@ -21,6 +21,7 @@ subjects:
 apiVersion: v1
 kind: ConfigMap
 metadata:
+  settings: "[]"
   name: proxies-keep-serving-until-towline-uninstall
   namespace: "tailnet"
   labels:

@@ -21,6 +21,7 @@ subjects:
 apiVersion: v1
 kind: ConfigMap
 metadata:
+  settings: "[{\"name\":\"OPERATOR_LOGIN_SERVER\",\"value\":\"https://control.example.com\"}]"
   name: proxies-keep-serving-until-towline-uninstall
   namespace: "tailnet"
   labels:

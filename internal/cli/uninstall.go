@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/uninstall"
+)
+
+// maxCredential is far above the size of any secret or API key.
+const maxCredential = 4096
+
+type uninstallFlags struct {
+	uninstall.Options
+	yes, dryRun            bool
+	secretFile, apiKeyFile string
+}
+
+func uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove Towline from the cluster, and its devices from the tailnet",
+		Long: `Remove the operator, the proxies, the CRDs with their objects, and the install's devices
+and Tailscale Services. Your Services, Ingresses and Gateways are kept.
+
+It shows its plan and asks first. It works with or without the operator, and can be
+interrupted and run again. To remove only the operator, use helm uninstall.`,
+		Args: cobra.NoArgs,
+	}
+	connection, f := addClusterFlags(cmd), &uninstallFlags{}
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "show the plan and change nothing")
+	flags.BoolVar(&f.Abandon, "abandon-tailnet", false, "go on when the credentials do not work, and list what is left in the tailnet")
+	flags.StringVar(&f.Access.LoginServer, "login-server", "", "the control plane's `URL`, if not the one that the install uses")
+	flags.StringVar(&f.Access.ClientID, "client-id", "", "the `ID` of an OAuth client to use in place of the install's")
+	flags.StringVar(&f.secretFile, "client-secret-file", "", "the `file` that holds that client's secret")
+	flags.StringVar(&f.apiKeyFile, "api-key-file", "", "a `file` that holds a Headscale API key to use in place of the install's")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := f.readAccess(); err != nil {
+			return usageError{err}
+		}
+		c, err := connection.connect()
+		if err != nil {
+			return err
+		}
+		f.Out = cmd.OutOrStdout()
+		if f.Namespace, err = c.operatorNamespace(cmd.Context(), connection.overrides.Context.Namespace); err == nil {
+			err = f.run(cmd, c)
+		}
+		// A second run has nothing to do, which is no failure. A mistyped namespace is one.
+		if errors.Is(err, errNotInstalled) {
+			fmt.Fprintf(f.Out, "The cluster at %s has no install of Towline.\n", c.config.Host)
+			return nil
+		}
+		return err
+	}
+	return cmd
+}
+
+func (f *uninstallFlags) run(cmd *cobra.Command, c *cluster) error {
+	ctx := cmd.Context()
+	plan, err := uninstall.Survey(ctx, c, f.Options)
+	if errors.Is(err, uninstall.ErrNothingInstalled) {
+		if _, elsewhere := c.operatorNamespace(ctx, ""); errors.Is(elsewhere, errNotInstalled) {
+			return elsewhere
+		}
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(f.Out, "Cluster: %s\n", c.config.Host)
+	plan.Describe()
+	fmt.Fprintln(f.Out)
+	if f.dryRun {
+		return nil
+	}
+	if err := plan.Check(); err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	if !f.yes && !agrees(ctx, cmd, "This cannot be undone. Remove all of it?") {
+		return errors.New("nothing was changed: answer yes, or pass --yes")
+	}
+	return plan.Run(ctx)
+}
+
+// agrees asks a question. Anything but yes is no, and so are Ctrl-C and the end of the input.
+func agrees(ctx context.Context, cmd *cobra.Command, question string) bool {
+	fmt.Fprintf(cmd.OutOrStdout(), "%s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (f *uninstallFlags) readAccess() error {
+	if server := f.Access.LoginServer; server != "" {
+		if u, err := url.Parse(server); err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
+			return errors.New("--login-server is not a URL: write it as https://host[:port]")
+		}
+	}
+	switch {
+	case (f.Access.ClientID == "") != (f.secretFile == ""):
+		return errors.New("--client-id and --client-secret-file go together: pass both")
+	case f.secretFile != "" && f.apiKeyFile != "":
+		return errors.New("--api-key-file is for Headscale and --client-id for Tailscale: pass one of them")
+	}
+	var secretErr, keyErr error
+	f.Access.ClientSecret, secretErr = readCredential("--client-secret-file", f.secretFile)
+	f.Access.APIKey, keyErr = readCredential("--api-key-file", f.apiKeyFile)
+	return errors.Join(secretErr, keyErr)
+}
+
+// readCredential never repeats the path, which may be a secret that was pasted in its place.
+func readCredential(flag, path string) (tailnet.Secret, error) {
+	if path == "" {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("%s takes the path of a file that holds the secret: %w", flag, errors.Unwrap(err))
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxCredential+1))
+	if words := strings.Fields(strings.TrimPrefix(string(content), "\ufeff")); err == nil && len(words) == 1 && len(content) <= maxCredential {
+		return tailnet.Secret(words[0]), nil
+	}
+	return "", fmt.Errorf("%s must name a file that holds the secret and nothing else", flag)
+}

@@ -1,0 +1,290 @@
+package uninstall
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/authority"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// object is of any kind, as most are only listed, patched and deleted.
+type object = *unstructured.Unstructured
+
+const (
+	// operatorName is that of the Deployment and its ServiceAccount, and of
+	// the Secret in which Tailscale's operator kept its own device.
+	operatorName = "operator"
+	kindExposure = "Exposure"
+	// ourPrefix begins our own finalizers, and our name as a controller of Gateways.
+	ourPrefix = "towline.dev/"
+)
+
+// Kinds, each as its apiVersion and name. Those that a cluster lacks are passed over.
+var (
+	workloadKinds = []string{"apps/v1 StatefulSet", "apps/v1 Deployment"}
+	// Ledgers are ConfigMaps, and go last.
+	partKinds = []string{
+		"v1 Service", "discovery.k8s.io/v1 EndpointSlice", "policy/v1 PodDisruptionBudget", "monitoring.coreos.com/v1 ServiceMonitor",
+		"rbac.authorization.k8s.io/v1 RoleBinding", "rbac.authorization.k8s.io/v1 Role", "v1 ServiceAccount", "v1 Secret", "v1 ConfigMap",
+	}
+	policyKinds = []string{"admissionregistration.k8s.io/v1 ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy"}
+	chartKinds  = []string{
+		"monitoring.coreos.com/v1 PodMonitor", "monitoring.coreos.com/v1 PrometheusRule", "v1 ConfigMap", "v1 Secret",
+		"v1 ServiceAccount", "rbac.authorization.k8s.io/v1 Role",
+	}
+	chartClusterKinds = []string{
+		"networking.k8s.io/v1 IngressClass", "gateway.networking.k8s.io/v1 GatewayClass",
+		"rbac.authorization.k8s.io/v1 RoleBinding", "rbac.authorization.k8s.io/v1 ClusterRoleBinding", "rbac.authorization.k8s.io/v1 ClusterRole",
+	}
+	userKinds = []string{
+		"v1 Service", "networking.k8s.io/v1 Ingress", "gateway.networking.k8s.io/v1 Gateway", "gateway.networking.k8s.io/v1 GatewayClass",
+		"gateway.networking.k8s.io/v1 HTTPRoute", "gateway.networking.k8s.io/v1 GRPCRoute", "gateway.networking.k8s.io/v1alpha2 TLSRoute",
+		"gateway.networking.k8s.io/v1alpha2 TCPRoute", "gateway.networking.k8s.io/v1alpha2 UDPRoute",
+	}
+)
+
+// inventory is what an install has in the cluster.
+type inventory struct {
+	client    client.Client
+	namespace string
+
+	id string
+	// operator is nil after `helm uninstall`.
+	operator  *appsv1.Deployment
+	settings  []corev1.EnvVar
+	secrets   []corev1.Secret
+	ledgers   map[string]fleet.Ledger
+	exposures []towlinev1.Exposure
+	tailnets  []tsv1.Tailnet
+
+	// These are deleted. kinds are the CRDs, and custom their objects.
+	workloads, parts, policies, kinds, custom, chart []object
+	// users are kept.
+	users []object
+}
+
+func takeInventory(ctx context.Context, c client.Client, namespace string) (*inventory, error) {
+	in := &inventory{client: c, namespace: namespace, ledgers: map[string]fleet.Ledger{}}
+	for _, read := range []func(context.Context) error{in.readInstall, in.readSettings, in.readRecords, in.readMade, in.readKinds, in.readChart, in.readUsers} {
+		if err := read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+// readInstall makes sure that the namespace has an install, and the cluster no
+// other operator: the CRDs and finalizers would be that one's too.
+func (in *inventory) readInstall(ctx context.Context) error {
+	var deployments appsv1.DeploymentList
+	var secrets corev1.SecretList
+	err := errors.Join(
+		in.client.List(ctx, &deployments, client.MatchingFields{"metadata.name": operatorName}),
+		in.client.List(ctx, &secrets, client.InNamespace(in.namespace)))
+	if err != nil {
+		return fmt.Errorf("reading the cluster, which takes an administrator's rights: %w", err)
+	}
+	in.secrets = secrets.Items
+	var other *appsv1.Deployment
+	for _, d := range deployments.Items {
+		switch container := d.Spec.Template.Spec.Containers[0]; {
+		case variable(container.Env, "PROXY_IMAGE").Name == "":
+		case d.Namespace == in.namespace && slices.Equal(container.Args, []string{"operator"}):
+			in.operator = &d
+		default:
+			other = &d
+		}
+	}
+	id := in.secret(names.IDSecret)
+	switch {
+	case id == nil && in.operator == nil:
+		return fmt.Errorf("namespace %s has no install of Towline: %w", in.namespace, ErrNothingInstalled)
+	case other != nil:
+		return fmt.Errorf("the Deployment %s/%s is another operator, Tailscale's or Towline's, which uses the same CRDs and objects: remove it first, or use helm uninstall, which keeps them",
+			other.Namespace, other.Name)
+	case id != nil:
+		in.id = strings.TrimSpace(string(id.Data["id"]))
+	}
+	return nil
+}
+
+// variable gives the named variable, which is empty if there is none.
+func variable(env []corev1.EnvVar, name string) corev1.EnvVar {
+	for _, v := range env {
+		if v.Name == name {
+			return v
+		}
+	}
+	return corev1.EnvVar{}
+}
+
+func (in *inventory) secret(name string) *corev1.Secret {
+	for i := range in.secrets {
+		if in.secrets[i].Name == name {
+			return &in.secrets[i]
+		}
+	}
+	return nil
+}
+
+// readRecords reads what tells of the tailnets.
+func (in *inventory) readRecords(ctx context.Context) error {
+	var ledgers corev1.ConfigMapList
+	var exposures towlinev1.ExposureList
+	var tailnets tsv1.TailnetList
+	err := errors.Join(
+		in.client.List(ctx, &ledgers, client.InNamespace(in.namespace), client.MatchingLabels{names.LabelPart: render.PartLedger}),
+		ignoreAbsent(in.client.List(ctx, &exposures, client.InNamespace(in.namespace))),
+		ignoreAbsent(in.client.List(ctx, &tailnets)))
+	if err != nil {
+		return fmt.Errorf("reading the operator's records: %w", err)
+	}
+	in.exposures, in.tailnets = exposures.Items, tailnets.Items
+	for _, cm := range ledgers.Items {
+		if in.ledgers[cm.Labels[names.LabelFleet]], err = fleet.ReadLedger(&cm); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tailnetNames names each tailnet that may hold something of ours; "" is the operator's own.
+func (in *inventory) tailnetNames() []string {
+	named := sets.New("")
+	for _, ledger := range in.ledgers {
+		named.Insert(ledger.Tailnet)
+	}
+	for _, e := range in.exposures {
+		named.Insert(e.Spec.Tailnet)
+	}
+	for _, resource := range in.tailnets {
+		named.Insert(resource.Name)
+	}
+	return sets.List(named)
+}
+
+// made reports whether the operator made an object in its namespace, or inherited it.
+func (in *inventory) made(obj client.Object) bool {
+	labels := obj.GetLabels()
+	if labels[names.LabelManaged] == "true" || labels[names.LabelFleet] != "" {
+		return true
+	}
+	switch kind, name := obj.GetObjectKind().GroupVersionKind().Kind, obj.GetName(); {
+	case name == authority.Name:
+		return kind == "Secret" || kind == "ConfigMap"
+	case name == operatorName && in.id != "" && (kind == "Secret" || kind == ""):
+		// The ID was taken from this device, which served the operator that came before.
+		state := in.secret(name)
+		return state != nil && wire.NodeID(state) == in.id
+	}
+	return false
+}
+
+func (in *inventory) readMade(ctx context.Context) error {
+	made := func(obj object) bool { return in.made(obj) }
+	var errs [3]error
+	in.workloads, errs[0] = in.list(ctx, workloadKinds, made, client.InNamespace(in.namespace))
+	in.parts, errs[1] = in.list(ctx, partKinds, made, client.InNamespace(in.namespace))
+	in.policies, errs[2] = in.list(ctx, policyKinds, nil, client.MatchingLabels{names.LabelParentType: "proxygrouppolicy"})
+	return errors.Join(errs[:]...)
+}
+
+// readKinds finds our CRDs, that of Exposures first: they name Tailnets, so they must not outlast them.
+func (in *inventory) readKinds(ctx context.Context) error {
+	for _, version := range []schema.GroupVersion{towlinev1.GroupVersion, tsv1.GroupVersion} {
+		var served []string
+		kinds, err := in.list(ctx, []string{"apiextensions.k8s.io/v1 CustomResourceDefinition"}, func(crd object) bool {
+			kind := text(crd.Object, "spec", "names", "kind")
+			ours := text(crd.Object, "spec", "group") == version.Group && in.client.Scheme().Recognizes(version.WithKind(kind))
+			if ours {
+				served = append(served, version.String()+" "+kind)
+			}
+			return ours
+		})
+		if err != nil {
+			return err
+		}
+		custom, err := in.list(ctx, served, nil)
+		if err != nil {
+			return err
+		}
+		in.kinds, in.custom = append(in.kinds, kinds...), append(in.custom, custom...)
+	}
+	return nil
+}
+
+// readChart finds the chart's objects, but for the Deployment, and Helm's records of its releases.
+func (in *inventory) readChart(ctx context.Context) error {
+	labels, ours := client.MatchingLabels{"app.kubernetes.io/name": chartName, "app.kubernetes.io/managed-by": "Helm"}, client.InNamespace(in.namespace)
+	releases := releasesOfChart(in.secrets)
+	clusterWide, err1 := in.list(ctx, chartClusterKinds, nil, labels)
+	local, err2 := in.list(ctx, chartKinds, nil, labels, ours)
+	records, err3 := in.list(ctx, []string{"v1 Secret"}, func(s object) bool { return releases.Has(s.GetLabels()["name"]) }, ours, client.MatchingLabels{"owner": "helm"})
+	in.chart = slices.Concat(clusterWide, local, records)
+	return errors.Join(err1, err2, err3)
+}
+
+func (in *inventory) readUsers(ctx context.Context) error {
+	doomed := sets.New[string]()
+	for _, obj := range slices.Concat(in.parts, in.chart) {
+		doomed.Insert(title(obj))
+	}
+	marked := func(obj object) bool { return !doomed.Has(title(obj)) && in.marks(obj) }
+	sources, err1 := in.list(ctx, userKinds, marked)
+	credentials, err2 := in.list(ctx, []string{"v1 Secret"}, marked, client.InNamespace(in.namespace))
+	in.users = slices.Concat(sources, credentials)
+	return errors.Join(err1, err2)
+}
+
+// list lists the objects of some kinds that keep accepts, or all if that is nil.
+func (in *inventory) list(ctx context.Context, kinds []string, keep func(object) bool, options ...client.ListOption) ([]object, error) {
+	var found []object
+	for _, kind := range kinds {
+		apiVersion, name, _ := strings.Cut(kind, " ")
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(schema.FromAPIVersionAndKind(apiVersion, name+"List"))
+		if err := in.client.List(ctx, list, options...); ignoreAbsent(err) != nil {
+			return nil, fmt.Errorf("listing each %s: %w", name, err)
+		}
+		slices.SortFunc(list.Items, func(a, b unstructured.Unstructured) int { return cmp.Compare(title(&a), title(&b)) })
+		for i := range list.Items {
+			if keep == nil || keep(&list.Items[i]) {
+				found = append(found, &list.Items[i])
+			}
+		}
+	}
+	return found, nil
+}
+
+// ignoreAbsent drops the error for an object, or a whole kind, that is not there.
+func ignoreAbsent(err error) error {
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return nil
+	}
+	return err
+}
+
+// text gives a nested string, or "".
+func text(content map[string]any, path ...string) string {
+	value, _, _ := unstructured.NestedString(content, path...)
+	return value
+}
