@@ -64,6 +64,7 @@ type Checker struct {
 	objects []*object
 	byID    map[towlinev1.Source]*object
 	claims  map[claim]*object
+	domains map[claim]*object
 	report  Report
 	// classNoted keeps the note about the IngressClass to one for all Ingresses.
 	classNoted bool
@@ -72,7 +73,7 @@ type Checker struct {
 // New returns a Checker without inputs.
 func New(options Options) *Checker {
 	options.Defaults.IngressClass = cmp.Or(options.Defaults.IngressClass, DefaultIngressClass)
-	return &Checker{options: options, byID: map[towlinev1.Source]*object{}, claims: map[claim]*object{}}
+	return &Checker{options: options, byID: map[towlinev1.Source]*object{}, claims: map[claim]*object{}, domains: map[claim]*object{}}
 }
 
 // Finish translates the objects that were added. Call it once.

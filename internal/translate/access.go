@@ -71,7 +71,7 @@ func (r *report) guard(obj metav1.Object) towlinev1.Guard {
 
 // refuseAll gives the rule that stands in for one with a mistake.
 func (r *report) refuseAll(field, format string, args ...any) *towlinev1.Access {
-	r.warnf(ReasonInvalidAccess, field, "every caller is refused, because of "+format, args...)
+	r.warnf(ReasonInvalidAccess, field, "every caller is refused: "+format, args...)
 	return &towlinev1.Access{}
 }
 

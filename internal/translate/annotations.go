@@ -22,6 +22,11 @@ type annotation struct {
 
 const egressOnly = "it is for a Service that leads to the tailnet and is not itself exposed on it, so move it to an ExternalName Service of its own"
 
+const guardedOnly = "it is for an Ingress, a Gateway or a route, so limit who reaches this in the tailnet policy"
+
+// guardedForms read the access annotations.
+var guardedForms = []Form{FormIngress, FormGroupIngress}
+
 var annotations = map[string]annotation{
 	names.AnnotationExpose: {
 		forms: []Form{FormService, FormGroupService}, on: "true",
@@ -78,6 +83,9 @@ var annotations = map[string]annotation{
 		forms:     []Form{FormGroupEgress},
 		elsewhere: "it is for an egress Service on a ProxyGroup, so remove it here",
 	},
+	names.AnnotationAllow:              {forms: guardedForms, elsewhere: guardedOnly},
+	names.AnnotationAllowPaths:         {forms: guardedForms, elsewhere: guardedOnly},
+	names.AnnotationPassCapabilities:   {forms: guardedForms, elsewhere: guardedOnly},
 	"tailscale.com/share-acme-account": {elsewhere: "it is for a ProxyGroup, so remove it here"},
 	"towline.dev/datapath":             {elsewhere: "set it on a ProxyClass"},
 }
@@ -99,7 +107,7 @@ func (r *report) checkMetadata(obj metav1.Object) {
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		if known, ok := annotations[key]; ok {
 			r.checkAnnotation(key, set[key], known)
-		} else {
+		} else if !slices.Contains(guardedForms, r.form) || !meansAccess(key) { // That has an effect, and its own finding.
 			r.checkUnknown(key)
 		}
 	}

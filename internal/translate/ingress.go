@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -50,11 +49,37 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 		spec.HTTP.Funnel = isOn(ing, names.AnnotationFunnel)
 		spec.HTTP.OnPodIP = isOn(ing, names.AnnotationClusterTraffic)
 	}
+	s.domains = r.claimDomains(ing, spec, s.suffix, c)
 	r.checkTLSHosts(ing, s)
-	spec.HTTP.Routes = r.routes(ing, s, c)
+	r.route(spec, ing, s, c)
 	r.checkLimits(spec, d.Tenants)
 	r.checkMetadata(ing)
+	if r.accessDigest != "" && r.result(spec).Err() != nil {
+		r.warnf(ReasonInvalidAccess, "metadata.annotations",
+			"while the Ingress is invalid, a change of its access rules refuses every caller: correct the Ingress")
+	}
 	return r.result(spec)
+}
+
+// route gives spec its routes, and listeners if routes cannot say all.
+func (r *report) route(spec *towlinev1.ExposureSpec, ing *networkingv1.Ingress, s site, c Cluster) {
+	paths := r.declaredPaths(ing, s)
+	routes, access := r.routes(ing.Namespace, paths, c), r.ingressAccess(ing, s, paths)
+	r.accessDigest = access.digest(ing)
+	shared, closed := routes[""], closedHosts(ing, s)
+	for _, route := range closed {
+		if _, apart := routes[route.Host]; !apart {
+			routes[""] = append(slices.Clip(routes[""]), route)
+		}
+	}
+	if r.accessDigest != "" || len(access.PassCapabilities) > 0 || len(s.apart()) > 0 {
+		spec.HTTP.Routing = &towlinev1.Routing{Listeners: s.listeners(spec, routes, access), AccessDigest: r.accessDigest}
+	}
+	// An older proxy serves these alone, and knows nothing of access.
+	if r.accessDigest == "" {
+		spec.HTTP.Routes = slices.Concat(shared, closed)
+		slices.SortFunc(spec.HTTP.Routes, compareRoutes)
+	}
 }
 
 // IngressBackends names, in order and once each, the Services that an Ingress
@@ -100,14 +125,15 @@ func (r *report) checkClass(name string, class *networkingv1.IngressClass) {
 	}
 }
 
-// site is the one name that an Ingress is served under.
+// site is an Ingress's name on the tailnet, and its further hosts.
 type site struct {
 	// hostname is the name's first label.
 	hostname string
 	// written is the host that hostname was taken from, if any.
 	written string
 	// suffix is the tailnet's MagicDNS suffix, if known.
-	suffix string
+	suffix  string
+	domains []domain
 }
 
 // answersTo reports whether a host in the Ingress is a way to write the site's name.
@@ -116,21 +142,29 @@ func (s site) answersTo(host string) bool {
 	if host == "" || host == s.written || host == s.hostname {
 		return true
 	}
+	// Beside app.example.com, app.example.org is a host of its own.
+	if strings.Contains(s.written, ".") && indexOfHost(s.domains, host) >= 0 {
+		return false
+	}
 	suffix, ok := strings.CutPrefix(host, s.hostname+".")
 	return ok && (s.suffix == "" || suffix == s.suffix)
 }
 
 func (r *report) nameSite(ing *networkingv1.Ingress) site {
+	name := ing.Namespace + "-" + ing.Name + "-ingress"
 	if tls := ing.Spec.TLS; len(tls) > 0 && len(tls[0].Hosts) > 0 {
 		host := canonicalName(tls[0].Hosts[0])
-		if !isLabel(firstLabel(host)) {
+		switch wildcard := firstLabel(host) == "*"; {
+		case wildcard && slices.Contains(IngressDomains(ing), host):
+			return r.defaultSite(name)
+		case wildcard:
+			r.invalidf(tlsHostField, "%s is %q: a wildcard needs a domain of your own, and its certificate in secretName", tlsHostField, clip(host))
+		case !isLabel(firstLabel(host)):
 			r.invalidf(tlsHostField, "%s is %q: begin it with the name to use on the tailnet, %s",
 				tlsHostField, clip(tls[0].Hosts[0]), labelRule)
 		}
 		return site{hostname: firstLabel(host), written: host}
 	}
-
-	name := ing.Namespace + "-" + ing.Name + "-ingress"
 	if i := namingRule(ing, name); i >= 0 {
 		host := canonicalName(ing.Spec.Rules[i].Host)
 		r.addf(Info, ReasonHostnameChosen, fmt.Sprintf("spec.rules[%d].host", i),
@@ -138,6 +172,10 @@ func (r *report) nameSite(ing *networkingv1.Ingress) site {
 			firstLabel(host), tlsHostField)
 		return site{hostname: firstLabel(host), written: host}
 	}
+	return r.defaultSite(name)
+}
+
+func (r *report) defaultSite(name string) site {
 	if r.form == FormIngress {
 		return site{hostname: r.fitHostname(name, tlsHostField)}
 	}
@@ -165,20 +203,20 @@ func namingRule(ing *networkingv1.Ingress, defaultName string) int {
 }
 
 func (r *report) checkTLSHosts(ing *networkingv1.Ingress, s site) {
-	tls := ing.Spec.TLS
-	if r.form == FormGroupIngress {
-		if len(tls) > 1 || (len(tls) == 1 && len(tls[0].Hosts) > 1) {
-			r.invalidf("spec.tls", "an Ingress on a ProxyGroup takes at most one TLS entry with one host: use one Ingress for each name")
-		}
-		return
-	}
-	for i, entry := range tls {
+	const fix = "give it an Ingress of its own, or write it as a full name with its certificate in secretName"
+	for i, entry := range ing.Spec.TLS {
 		for j, host := range entry.Hosts {
-			if !s.answersTo(host) {
+			switch {
+			case i+j == 0, indexOfHost(s.domains, canonicalName(host)) >= 0:
+			case r.form == FormGroupIngress:
+				r.invalidf("spec.tls", "an Ingress on a ProxyGroup has one tailnet name, so it cannot serve TLS host %q: %s", clip(host), fix)
+			case !s.answersTo(host):
 				r.warnf(ReasonHostIgnored, fmt.Sprintf("spec.tls[%d].hosts[%d]", i, j),
-					"TLS host %q is not served, because an Ingress has one name and this one's is %q: give it an Ingress of its own",
-					clip(host), clip(s.hostname))
+					"TLS host %q is not served, because an Ingress has one tailnet name and this one's is %q: %s", clip(host), clip(s.hostname), fix)
 			}
+		}
+		if r.form == FormGroupIngress && i > 0 && len(entry.Hosts) == 0 {
+			r.invalidf("spec.tls", "TLS entry %d of an Ingress on a ProxyGroup has no host: list the hosts that its certificate is for, or remove it", i)
 		}
 	}
 }
@@ -188,7 +226,7 @@ func (r *report) tlsSecrets(ing *networkingv1.Ingress) []string {
 	for i, entry := range ing.Spec.TLS {
 		switch name := entry.SecretName; {
 		case name == "" || slices.Contains(secrets, name):
-		case len(validation.IsDNS1123Subdomain(name)) > 0:
+		case !isDNSName(name):
 			r.warnf(ReasonInvalidIngress, fmt.Sprintf("spec.tls[%d].secretName", i),
 				"%q is not the name of a Secret and is ignored: name a TLS Secret in the Ingress's namespace, or remove secretName", clip(name))
 		default:

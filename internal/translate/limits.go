@@ -21,7 +21,7 @@ func Limit(result Result, can tailnet.Capabilities) Result {
 	if result.Spec == nil {
 		return result
 	}
-	r, spec := &report{form: result.Form, findings: slices.Clip(result.Findings)}, result.Spec.DeepCopy()
+	r, spec := &report{form: result.Form, findings: slices.Clip(result.Findings), accessDigest: result.AccessDigest}, result.Spec.DeepCopy()
 	if spec.HTTP != nil && spec.HTTP.Funnel && !can.Funnel {
 		spec.HTTP.Funnel = false
 		r.warnf(ReasonNotSupported, annotationField(names.AnnotationFunnel),

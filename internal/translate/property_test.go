@@ -76,7 +76,7 @@ func checkTraffic(t *testing.T, s *towlinev1.ExposureSpec) {
 	ok := true
 	switch {
 	case s.HTTP != nil:
-		ok = len(s.HTTP.Routes) > 0 && (s.Shared == nil || !s.HTTP.Funnel)
+		ok = (len(s.HTTP.Routes) > 0 || s.HTTP.Routing != nil) && (s.Shared == nil || !s.HTTP.Funnel)
 		for _, route := range s.HTTP.Routes {
 			ok = ok && strings.HasPrefix(route.Path, "/")
 			keys, addresses = append(keys, fmt.Sprint(route.Host, route.Path, route.Exact)), append(addresses, route.Backend.Addresses...)

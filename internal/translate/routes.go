@@ -2,7 +2,9 @@ package translate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,42 +32,51 @@ type declared struct {
 	field string
 }
 
-// routes gives the Ingress's routes, sorted by host and path.
+// routes gives the routes for each host's paths, sorted by path.
 //
 // A path whose backend is unusable is left out, and so answers 404, unless a
 // wider route would then take its requests. It stays in that case, with no
 // addresses, and answers 503: if /admin leads to a login proxy that is
 // missing, it must not reach the application behind / instead.
-func (r *report) routes(ing *networkingv1.Ingress, s site, c Cluster) []towlinev1.Route {
-	var routes []towlinev1.Route
-	var working []match
-	var broken []declared
-	cause := "set spec.defaultBackend, or add a rule with an http path and no host"
-	for _, d := range r.lastOfEach(r.declaredPaths(ing, s)) {
-		backend, err := resolveBackend(ing.Namespace, d.backend, c)
-		if err != nil {
-			r.warnf(ReasonInvalidBackend, d.field, "path %q is not served: %v", clip(d.path), err)
-			if broken = append(broken, d); len(broken) == 1 {
-				cause = err.Error()
+func (r *report) routes(namespace string, paths map[string][]declared, c Cluster) map[string][]towlinev1.Route {
+	all, served := map[string][]towlinev1.Route{}, false
+	var cause error
+	for _, host := range slices.Sorted(maps.Keys(paths)) {
+		var routes []towlinev1.Route
+		var working []match
+		var broken []declared
+		for _, d := range paths[host] {
+			backend, err := resolveBackend(namespace, d.backend, c)
+			if err != nil {
+				r.warnOncef(ReasonInvalidBackend, d.field, "path %q is not served: %v", clip(d.path), err)
+				broken, cause = append(broken, d), cmp.Or(cause, err)
+				continue
 			}
-			continue
-		}
-		working = append(working, d.match)
-		routes = append(routes, towlinev1.Route{Path: d.path, Exact: d.exact, Backend: backend})
-	}
-	if len(routes) == 0 {
-		r.addf(Error, ReasonNoValidBackends, "spec", "the Ingress has no backend to serve: %s", cause)
-		return nil
-	}
-	for _, d := range broken {
-		if slices.ContainsFunc(working, d.within) {
-			backend := towlinev1.Backend{Service: deref(d.backend.Service).Name, Down: true}
+			working, served = append(working, d.match), true
 			routes = append(routes, towlinev1.Route{Path: d.path, Exact: d.exact, Backend: backend})
 		}
+		for _, d := range broken {
+			if slices.ContainsFunc(working, d.within) {
+				backend := towlinev1.Backend{Service: deref(d.backend.Service).Name, Down: true}
+				routes = append(routes, towlinev1.Route{Path: d.path, Exact: d.exact, Backend: backend})
+			}
+		}
+		slices.SortFunc(routes, compareRoutes)
+		all[host] = routes
 	}
-	routes = append(routes, closedHosts(ing, s)...)
-	slices.SortFunc(routes, compareRoutes)
-	return routes
+	if !served {
+		r.addf(Error, ReasonNoValidBackends, "spec", "the Ingress has no backend to serve: %v", cmp.Or(cause, errNoPaths))
+	}
+	return all
+}
+
+var errNoPaths = errors.New("set spec.defaultBackend, or add a rule with an http path and no host")
+
+// warnOncef is warnf for a path without a host, which every host has.
+func (r *report) warnOncef(reason, field, format string, args ...any) {
+	if !slices.ContainsFunc(r.findings, func(f Finding) bool { return f.Reason == reason && f.Field == field }) {
+		r.warnf(reason, field, format, args...)
+	}
 }
 
 func compareRoutes(a, b towlinev1.Route) int {
@@ -79,9 +90,9 @@ func compareRoutes(a, b towlinev1.Route) int {
 }
 
 // closedHosts gives a route without a backend to each further TLS host that
-// has rules of its own. Those rules are skipped, but the user's DNS and
-// certificate may still bring its requests here, and they must not reach the
-// first host's backends.
+// has rules of its own. Those rules are skipped, or with a listener of their own
+// unknown to an older proxy. The user's DNS and certificate may still bring the
+// host's requests here, and they must not reach the first host's backends.
 func closedHosts(ing *networkingv1.Ingress, s site) []towlinev1.Route {
 	secured := map[string]bool{}
 	for _, entry := range ing.Spec.TLS {
@@ -99,33 +110,55 @@ func closedHosts(ing *networkingv1.Ingress, s site) []towlinev1.Route {
 	return routes
 }
 
-// declaredPaths lists the default backend and then the paths of the rules
-// that are for this site.
-func (r *report) declaredPaths(ing *networkingv1.Ingress, s site) []declared {
-	var all []declared
+// declaredPaths lists the paths of the site's name under "", and those of each
+// domain that is apart under its host. The default backend and rules without a
+// host count for all, and a domain's own rules win over them.
+func (r *report) declaredPaths(ing *networkingv1.Ingress, s site) map[string][]declared {
+	var common []declared
 	if backend := ing.Spec.DefaultBackend; backend != nil {
-		all = append(all, declared{match: match{path: "/"}, backend: *backend, field: defaultBackendField})
+		common = append(common, declared{match: match{path: "/"}, backend: *backend, field: defaultBackendField})
+	}
+	all := map[string][]declared{"": slices.Clone(common)}
+	for _, d := range s.apart() {
+		all[d.host] = nil
 	}
 	for i, rule := range ing.Spec.Rules {
-		field := fmt.Sprintf("spec.rules[%d]", i)
-		if !s.answersTo(rule.Host) {
+		field, host := fmt.Sprintf("spec.rules[%d]", i), canonicalName(rule.Host)
+		if _, apart := all[host]; !apart && !s.answersTo(host) {
 			r.warnf(ReasonInvalidBackend, field+".host",
-				"the rule for host %q is skipped, because the Ingress is served as %q: remove the host, put it in %s, or give it an Ingress of its own",
+				"the rule for host %q is skipped, because the Ingress is served as %q: remove the host, put it in %s, list it in spec.tls with a secretName, or give it an Ingress of its own",
 				clip(rule.Host), clip(s.hostname), tlsHostField)
 			continue
 		}
-		// Beside a default backend, a bare host is the usual way to name it.
-		if len(pathsOf(rule)) == 0 && ing.Spec.DefaultBackend == nil {
-			r.warnf(ReasonInvalidBackend, field+".http", "the rule for host %q has no backend: add http.paths to it", clip(rule.Host))
+		paths := r.rulePaths(rule, field, ing.Spec.DefaultBackend != nil)
+		if host == "" {
+			common = append(common, paths...)
 		}
-		for j, path := range pathsOf(rule) {
-			field := fmt.Sprintf("%s.http.paths[%d]", field, j)
-			if m, ok := r.matchOf(path, field+".path"); ok {
-				all = append(all, declared{match: m, backend: path.Backend, field: field + ".backend"})
-			}
+		if s.answersTo(host) {
+			host = ""
+		}
+		all[host] = append(all[host], paths...)
+	}
+	for _, host := range slices.Sorted(maps.Keys(all)) {
+		if all[host] = r.lastOfEach(all[host]); host != "" {
+			all[host] = new(report).lastOfEach(slices.Concat(common, all[host]))
 		}
 	}
 	return all
+}
+
+func (r *report) rulePaths(rule networkingv1.IngressRule, field string, hasDefault bool) (paths []declared) {
+	// Beside a default backend, a bare host is the usual way to name it.
+	if len(pathsOf(rule)) == 0 && !hasDefault {
+		r.warnf(ReasonInvalidBackend, field+".http", "the rule for host %q has no backend: add http.paths to it", clip(rule.Host))
+	}
+	for j, path := range pathsOf(rule) {
+		field := fmt.Sprintf("%s.http.paths[%d]", field, j)
+		if m, ok := r.matchOf(path, field+".path"); ok {
+			paths = append(paths, declared{match: m, backend: path.Backend, field: field + ".backend"})
+		}
+	}
+	return paths
 }
 
 const defaultBackendField = "spec.defaultBackend"

@@ -127,6 +127,8 @@ type Result struct {
 	// caller then leaves what is running alone.
 	Spec     *towlinev1.ExposureSpec
 	Findings []Finding
+	// AccessDigest identifies an Ingress's access rules, also when Spec is nil. See Restrict.
+	AccessDigest string
 }
 
 // Err returns the first finding of level Error, or nil.
@@ -141,8 +143,9 @@ func (r Result) Err() *Finding {
 
 // report gathers the findings about one object.
 type report struct {
-	form     Form
-	findings []Finding
+	form         Form
+	findings     []Finding
+	accessDigest string
 }
 
 // maxQuoted bounds each piece of users' text in a message: an annotation can
@@ -182,7 +185,7 @@ func (r *report) invalidf(field, format string, args ...any) {
 
 // result withholds spec if anything found is an Error.
 func (r *report) result(spec *towlinev1.ExposureSpec) Result {
-	res := Result{Form: r.form, Findings: r.findings}
+	res := Result{Form: r.form, Findings: r.findings, AccessDigest: r.accessDigest}
 	if res.Err() == nil {
 		res.Spec = spec
 	}

@@ -12,6 +12,8 @@ type Routing struct {
 	// Listeners may share a port if their hosts differ and they are all HTTP,
 	// or each HTTPS, TLS or Passthrough. UDP has ports of its own.
 	Listeners []Listener `json:"listeners,omitempty"`
+	// AccessDigest identifies the Ingress's access rules that the listeners carry.
+	AccessDigest string `json:"accessDigest,omitempty"`
 }
 
 // ListenerProtocol is what clients speak to a listener.
@@ -54,6 +56,9 @@ type Listener struct {
 	// or more labels, or empty for every host. Only the most specific listener
 	// of a port sees a request, whether or not it has a rule for it.
 	Host string `json:"host,omitempty"`
+	// SingleLabel makes a wildcard stand for exactly one label, as in an Ingress.
+	// Only HTTP and HTTPS listeners read it.
+	SingleLabel bool `json:"singleLabel,omitempty"`
 	// Certificates are offered by server name. With none, the listener has
 	// those of HTTP.TLSSecrets and the one for the identity's own name.
 	Certificates []SecretRef `json:"certificates,omitempty"`

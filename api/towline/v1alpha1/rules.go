@@ -17,8 +17,6 @@ type Rule struct {
 	Name string `json:"name,omitempty"`
 	// Hosts are written as Listener.Host is. None means every host.
 	Hosts []string `json:"hosts,omitempty"`
-	// SingleLabel makes a wildcard in Hosts stand for exactly one label.
-	SingleLabel bool `json:"singleLabel,omitempty"`
 	// +optional
 	Match Match `json:"match,omitzero"`
 	Guard `json:",inline"`

@@ -54,6 +54,14 @@ rules:
   - list
   - watch
 - apiGroups:
+  - apps
+  resourceNames:
+  - operator
+  resources:
+  - deployments
+  verbs:
+  - list
+- apiGroups:
   - discovery.k8s.io
   resources:
   - endpointslices

@@ -29,17 +29,18 @@ const annotationCopiedFrom = "towline.dev/copied-from"
 func (p *pass) provideCertificates(ctx context.Context) error {
 	var certificates []towlinev1.Certificate
 	if site := p.exposure.Spec.HTTP; site != nil {
-		covered := false
+		covered, copies := false, map[towlinev1.SecretRef]*corev1.Secret{}
 		for _, ref := range site.Secrets(p.exposure.Spec.Source.Namespace) {
 			copied, err := p.copyCertificate(ctx, ref)
 			if err != nil {
 				return err
 			}
-			if copied != nil {
+			if copies[ref] = copied; copied != nil {
 				certificates = append(certificates, towlinev1.Certificate{Secret: copied.Name, CopyOf: &ref, Hash: wire.CertificateHash(copied)})
 				covered = covered || covers(copied, p.status.FQDN)
 			}
 		}
+		p.checkDomains(site, copies)
 		if !covered && site.ServesOwnName() {
 			provided, err := p.defaultCertificates(ctx)
 			if err != nil {
@@ -93,6 +94,9 @@ func (p *pass) copyCertificate(ctx context.Context, ref towlinev1.SecretRef) (*c
 	}
 	if fault != "" {
 		p.note(&towlinev1.Problem{Reason: "InvalidTLSSecret", Severity: towlinev1.Notice, Message: fmt.Sprintf("TLS Secret %q %s", ref.Name, fault)})
+	}
+	if source != nil && p.wouldBreak(ref, copied, source) {
+		source = nil
 	}
 	if source != nil {
 		want.Annotations[annotationCopiedFrom] = source.ResourceVersion

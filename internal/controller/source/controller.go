@@ -130,10 +130,8 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 	} else if o.Form != translate.FormNone {
 		o.keepServing(existing)
 	}
-	if o.stalled() {
-		if failure = cmp.Or(failure, r.follow(ctx, o.current, cluster)); kube.Outdated(failure) {
-			return o, failure
-		}
+	if failure = cmp.Or(failure, r.maintain(ctx, o, existing, cluster)); kube.Outdated(failure) {
+		return o, failure
 	}
 	if svc, ok := any(obj).(*corev1.Service); ok {
 		if failure = cmp.Or(failure, r.steer(ctx, svc, &o, existing)); kube.Outdated(failure) {
@@ -175,6 +173,22 @@ func (o *outcome) keepServing(existing []*towlinev1.Exposure) {
 
 // stalled reports whether an earlier form of the object serves in place of what it asks for.
 func (o *outcome) stalled() bool { return o.current != nil && (o.Spec == nil || o.blocked != nil) }
+
+// maintain looks after the Exposures that still serve an earlier form of the object.
+func (s *shared) maintain(ctx context.Context, o outcome, existing []*towlinev1.Exposure, cluster *cachedCluster) error {
+	for _, e := range existing {
+		if placed := !o.stalled() && o.current != nil && e.Name == o.current.Name; placed || o.AccessDigest == "" {
+			continue
+		}
+		if err := kube.Update(ctx, s.client, e, func() { translate.Restrict(&e.Spec, o.Result) }); err != nil {
+			return err
+		}
+	}
+	if o.stalled() {
+		return s.follow(ctx, o.current, cluster)
+	}
+	return nil
+}
 
 // follow keeps the backend addresses of a stalled Exposure current.
 func (s *shared) follow(ctx context.Context, e *towlinev1.Exposure, cluster *cachedCluster) error {

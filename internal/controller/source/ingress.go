@@ -38,12 +38,18 @@ func (k ingressKind) report(ctx context.Context, ing *networkingv1.Ingress, o ou
 		switch {
 		case o.published() != nil:
 			*entries = []networkingv1.IngressLoadBalancerIngress{{Hostname: o.current.Status.FQDN, Ports: ingressPorts(o.current)}}
+			// external-dns makes A and AAAA records of these, in place of a CNAME that only MagicDNS could follow.
+			if len(domainsHeld(o.current)) > 0 {
+				for _, address := range o.current.Status.Addresses {
+					*entries = append(*entries, networkingv1.IngressLoadBalancerIngress{IP: address, Ports: ingressPorts(o.current)})
+				}
+			}
 		case o.Form != translate.FormNone:
 			*entries = nil
 		default:
 			// Another controller may serve it by now, so only our entry goes.
 			*entries = slices.DeleteFunc(*entries, func(entry networkingv1.IngressLoadBalancerIngress) bool {
-				return o.wasOurs(entry.Hostname)
+				return o.wasOurs(entry.Hostname) || o.wasOurs(entry.IP)
 			})
 		}
 	})

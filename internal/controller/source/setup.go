@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -42,7 +43,7 @@ const (
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) error {
 	s := &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults}
 	unwatched := kube.NewGauge("towline_unwatched_exposures", "Exposures whose object is in a namespace that is no longer watched.", s.countUnwatched)
-	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), metrics.Registry.Register(unwatched), addGauges(ctx, mgr)); err != nil {
+	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), addDomainIndexes(ctx, mgr.GetFieldIndexer()), metrics.Registry.Register(unwatched), addGauges(ctx, mgr)); err != nil {
 		return err
 	}
 	ingresses, services := &networkingv1.IngressList{}, &corev1.ServiceList{}
@@ -51,6 +52,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 			b.Watches(&corev1.Service{}, kube.EnqueueIndexed(s.client, ingresses, indexService, kube.Key))
 			b.Watches(&discoveryv1.EndpointSlice{}, kube.EnqueueIndexed(s.client, ingresses, indexService, func(slice client.Object) string { return serviceOf(slice).String() }))
 			b.Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(s.client, ingresses, indexGroup, client.Object.GetName))
+			b.Watches(&towlinev1.Exposure{}, handler.EnqueueRequestsFromMapFunc(s.rivals), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
 			b.Watches(&networkingv1.IngressClass{}, kube.EnqueueIndexed(s.client, ingresses, indexClass, client.Object.GetName))
 		}),
 		start(mgr, s, towlinev1.SourceService, &corev1.Service{}, serviceKind{s}, func(b *builder.Builder) {

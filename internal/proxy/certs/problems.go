@@ -19,10 +19,18 @@ func (sl *slot) problem(issuedHere bool, now time.Time) *towlinev1.Problem {
 			sl.place.secret, sl.fault, sl.place.chainKey, sl.place.keyKey)
 	case sl.cert != nil && !sl.cert.valid(now):
 		return failure(ReasonExpired, "The certificate in Secret %s expired at %s, and must be renewed.",
-			sl.place.secret, timestamp(sl.cert.Leaf.NotAfter))
+			sl.knownAs(), timestamp(sl.cert.Leaf.NotAfter))
 	default:
 		return nil
 	}
+}
+
+// knownAs names the Secret that a user would renew.
+func (sl *slot) knownAs() string {
+	if sl.copyOf != nil {
+		return sl.copyOf.String()
+	}
+	return sl.place.secret
 }
 
 func pending(fqdn string) *towlinev1.Problem {

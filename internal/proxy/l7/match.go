@@ -15,7 +15,6 @@ type conditions struct {
 	path           pathMatch
 	method         string
 	headers, query []valueMatch
-	singleLabel    bool
 }
 
 // pathMatch compares decoded paths. The zero value takes all.
@@ -39,7 +38,7 @@ func newConditions(in towlinev1.Rule) (conditions, error) {
 	path, pathErr := newPathMatch(in.Match, in.Access != nil)
 	headers, headerErr := newValueMatches(in.Match.Headers, http.CanonicalHeaderKey)
 	query, queryErr := newValueMatches(in.Match.Query, strings.Clone)
-	return conditions{path: path, method: in.Match.Method, headers: headers, query: query, singleLabel: in.SingleLabel},
+	return conditions{path: path, method: in.Match.Method, headers: headers, query: query},
 		errors.Join(pathErr, headerErr, queryErr)
 }
 
@@ -118,9 +117,9 @@ func hasSegments(path, prefix string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// takes checks all but the path. wild is what a wildcard host stood for.
-func (c *conditions) takes(q *question, wild string) bool {
-	if c.singleLabel && strings.Contains(wild, ".") || c.method != "" && c.method != q.Method {
+// takes checks all but the path.
+func (c *conditions) takes(q *question) bool {
+	if c.method != "" && c.method != q.Method {
 		return false
 	}
 	for _, m := range c.headers {

@@ -16,6 +16,8 @@ type listener struct {
 	rules        pick.Hosts[*rule]
 	// guardsRules is true if some rule admits fewer callers than the listener.
 	guardsRules bool
+	// singleLabel is true if its wildcard stands for exactly one label.
+	singleLabel bool
 	// relayed is true for one that takes TLS, but not as HTTP.
 	relayed bool
 }
@@ -89,8 +91,8 @@ func (l *listener) confirmReading(q *question, path string, found *rule) *refusa
 
 func (l *listener) lookup(q *question, path string) *rule {
 	merged := mergeSlashes(path)
-	for r, wild := range l.rules.Matching(q.host) {
-		if r.path.takes(path, merged) && r.takes(q, wild) {
+	for r := range l.rules.Matching(q.host) {
+		if r.path.takes(path, merged) && r.takes(q) {
 			return r
 		}
 	}
@@ -101,11 +103,11 @@ func (l *listener) lookup(q *question, path string) *rule {
 // that of a rule which comes before found, and which the caller may not use.
 func (l *listener) resemblesForbidden(q *question, path string, found *rule) bool {
 	loose := loosen(path)
-	for r, wild := range l.rules.Matching(q.host) {
+	for r := range l.rules.Matching(q.host) {
 		if r == found {
 			break
 		}
-		if r.guard.Access != nil && r.path.resembles(loose) && r.takes(q, wild) && !q.caller.Meets(r.guard.Access) {
+		if r.guard.Access != nil && r.path.resembles(loose) && r.takes(q) && !q.caller.Meets(r.guard.Access) {
 			return true
 		}
 	}

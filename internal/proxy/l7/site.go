@@ -84,7 +84,7 @@ func noteServerName(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 func (s *Site) Certificates(hello *tls.ClientHelloInfo) ([]towlinev1.SecretRef, bool) {
 	if c, ok := hello.Conn.(*conn); ok {
 		if p := s.table.Load().find(c.arrival.Port); p != nil {
-			if l := p.listeners.Best(c.serverName); l != nil {
+			if l := p.listener(c.serverName); l != nil {
 				return l.certificates, true
 			}
 		}

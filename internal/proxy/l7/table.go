@@ -34,6 +34,16 @@ type port struct {
 	listeners pick.Hosts[*listener]
 }
 
+// listener gives the most specific one for a host, or nil.
+func (p *port) listener(host string) *listener {
+	for l, wild := range p.listeners.Matching(host) {
+		if !l.singleLabel || !strings.Contains(wild, ".") {
+			return l
+		}
+	}
+	return nil
+}
+
 // compiler makes one table.
 type compiler struct {
 	*table
@@ -64,7 +74,7 @@ func newTable(spec towlinev1.HTTP, pools *transports, last *table) (*table, erro
 }
 
 func (c compiler) addListener(in towlinev1.Listener) *listener {
-	l := &listener{guard: in.Guard, certificates: in.Certificates}
+	l := &listener{guard: in.Guard, certificates: in.Certificates, singleLabel: in.SingleLabel}
 	switch in.Protocol {
 	case towlinev1.ListenHTTP, towlinev1.ListenHTTPS:
 	case towlinev1.ListenTLS, towlinev1.ListenPassthrough:
@@ -138,11 +148,11 @@ func (t *table) listenerFor(number uint16, host, serverName string) (*listener, 
 	if t.guarded && !plainHost(host) {
 		return nil, refuseHost
 	}
-	l := p.listeners.Best(host)
+	l := p.listener(host)
 	switch {
 	case l == nil:
 		return nil, refuseNoRoute
-	case l.relayed, p.tls && p.listeners.Best(serverName) != l:
+	case l.relayed, p.tls && p.listener(serverName) != l:
 		return nil, refuseMisdirected
 	}
 	return l, nil

@@ -5,6 +5,7 @@ findings:
 - about: Error InvalidIngressConfiguration metadata.annotations[tailscale.com/tags]
   message: 'annotation tailscale.com/tags: tag "k8s" lacks its prefix: write "tag:k8s"'
 - about: Error InvalidIngressConfiguration spec.tls
-  message: 'an Ingress on a ProxyGroup takes at most one TLS entry with one host:
-    use one Ingress for each name'
+  message: 'an Ingress on a ProxyGroup has one tailnet name, so it cannot serve TLS
+    host "b": give it an Ingress of its own, or write it as a full name with its certificate
+    in secretName'
 form: GroupIngress

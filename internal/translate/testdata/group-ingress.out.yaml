@@ -4,8 +4,8 @@ findings:
     serves the routes on port 80: remove one'
 - about: Warning InvalidIngressBackend spec.rules[1].host
   message: 'the rule for host "shop.example-net.ts.net" is skipped, because the Ingress
-    is served as "shop": remove the host, put it in spec.tls[0].hosts[0], or give
-    it an Ingress of its own'
+    is served as "shop": remove the host, put it in spec.tls[0].hosts[0], list it
+    in spec.tls with a secretName, or give it an Ingress of its own'
 - about: Warning IgnoredAnnotation metadata.annotations[tailscale.com/funnel]
   message: 'annotation tailscale.com/funnel has no effect here: to reach the internet,
     set it on an Ingress without tailscale.com/proxy-group'

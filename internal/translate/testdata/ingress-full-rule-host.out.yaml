@@ -1,8 +1,8 @@
 findings:
 - about: Warning InvalidIngressBackend spec.rules[1].host
   message: 'the rule for host "orders.example.com" is skipped, because the Ingress
-    is served as "orders": remove the host, put it in spec.tls[0].hosts[0], or give
-    it an Ingress of its own'
+    is served as "orders": remove the host, put it in spec.tls[0].hosts[0], list it
+    in spec.tls with a secretName, or give it an Ingress of its own'
 form: Ingress
 spec:
   device:

@@ -7,6 +7,8 @@ spec:
     - tag:k8s
   fleet: ts-portal-b7a5c4f154d1
   http:
+    domains:
+    - portal.example.com
     routes:
     - backend:
         addresses:

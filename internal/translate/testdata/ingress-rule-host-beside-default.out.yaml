@@ -1,8 +1,8 @@
 findings:
 - about: Warning InvalidIngressBackend spec.rules[0].host
   message: 'the rule for host "recipes" is skipped, because the Ingress is served
-    as "apps-cooking-ingress": remove the host, put it in spec.tls[0].hosts[0], or
-    give it an Ingress of its own'
+    as "apps-cooking-ingress": remove the host, put it in spec.tls[0].hosts[0], list
+    it in spec.tls with a secretName, or give it an Ingress of its own'
 form: Ingress
 spec:
   device:

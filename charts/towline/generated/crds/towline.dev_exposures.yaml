@@ -302,6 +302,10 @@ spec:
                       Routing, if set, is served in place of Routes and Plain. A proxy too old
                       to know it serves those, so they must then hold nothing that it guards.
                     properties:
+                      accessDigest:
+                        description: AccessDigest identifies the Ingress's access
+                          rules that the listeners carry.
+                        type: string
                       listeners:
                         description: |-
                           Listeners may share a port if their hosts differ and they are all HTTP,
@@ -687,10 +691,6 @@ spec:
                                     items:
                                       type: string
                                     type: array
-                                  singleLabel:
-                                    description: SingleLabel makes a wildcard in Hosts
-                                      stand for exactly one label.
-                                    type: boolean
                                   targets:
                                     description: |-
                                       Targets share the traffic by weight. With none that has any, and no
@@ -1006,6 +1006,11 @@ spec:
                                     type: string
                                 type: object
                               type: array
+                            singleLabel:
+                              description: |-
+                                SingleLabel makes a wildcard stand for exactly one label, as in an Ingress.
+                                Only HTTP and HTTPS listeners read it.
+                              type: boolean
                           required:
                           - port
                           - protocol

@@ -1,0 +1,55 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+var _ translate.DomainClaims = (*cluster)(nil)
+
+// DomainHolder takes the order of the files for the order of creation.
+func (v *cluster) DomainHolder(tailnet, host string, _ towlinev1.Source) string {
+	key := claim{tailnet, host}
+	holder := cmp.Or(v.checker.domains[key], v.subject)
+	if v.checker.domains[key] = holder; holder == v.subject {
+		return ""
+	}
+	return holder.id.String() + " (" + holder.at("").String() + ")"
+}
+
+// describeRouting shows an Ingress's HTTPS listeners. Port 80 repeats them.
+func (v *cluster) describeRouting(d *details, listeners []towlinev1.Listener) {
+	for i, l := range listeners {
+		if i == 0 {
+			d.add("allow", describeAccess(l.Access))
+			d.add("passes", strings.Join(l.PassCapabilities, ", "))
+		}
+		if l.Protocol != towlinev1.ListenHTTPS {
+			continue
+		}
+		for _, rule := range slices.Backward(l.Rules) {
+			text := v.describeRoute(towlinev1.Route{
+				Host: l.Host, Path: rule.Match.Path, Exact: rule.Match.PathType == towlinev1.PathExact, Backend: rule.Targets[0].Backend,
+			})
+			if rule.Access != nil {
+				text += ", only for " + describeAccess(rule.Access)
+			}
+			d.add("route", text)
+		}
+	}
+}
+
+func describeAccess(access *towlinev1.Access) string {
+	if access == nil {
+		return ""
+	}
+	entries := slices.Concat(access.Users, access.Tags)
+	for _, capability := range access.Capabilities {
+		entries = append(entries, "cap:"+capability)
+	}
+	return cmp.Or(strings.Join(entries, ", "), "nobody")
+}

@@ -1,0 +1,69 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+// indexDomain finds the Exposures that hold a domain, and the Ingresses that want it.
+const indexDomain = "domain"
+
+var _ translate.DomainClaims = (*cachedCluster)(nil)
+
+func addDomainIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	return errors.Join(
+		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexDomain, domainsHeld),
+		kube.Index(ctx, indexer, &networkingv1.Ingress{}, indexDomain, translate.IngressDomains),
+	)
+}
+
+func domainsHeld(e *towlinev1.Exposure) []string {
+	if e.Spec.HTTP == nil {
+		return nil
+	}
+	return e.Spec.HTTP.Domains
+}
+
+// DomainHolder goes by who serves the host, so an old Ingress that is edited
+// takes nothing from a newer one. Of two that got it at once, the older keeps it.
+func (c *cachedCluster) DomainHolder(tailnet, host string, claimant towlinev1.Source) string {
+	var list towlinev1.ExposureList
+	c.err = cmp.Or(c.err, c.client.List(c.ctx, &list, client.MatchingFields{indexDomain: host}))
+	// One that is being deleted counts, so an Ingress keeps its hosts while it moves.
+	holders := slices.DeleteFunc(list.Items, func(e towlinev1.Exposure) bool { return e.Spec.Tailnet != tailnet })
+	if len(holders) == 0 {
+		return ""
+	}
+	first := slices.MinFunc(holders, func(a, b towlinev1.Exposure) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	if sameObject(first.Spec.Source, claimant) {
+		return ""
+	}
+	return first.Spec.Source.String()
+}
+
+// rivals finds the Ingresses that want a domain of an Exposure.
+func (s *shared) rivals(ctx context.Context, obj client.Object) (requests []reconcile.Request) {
+	e := obj.(*towlinev1.Exposure)
+	for _, host := range domainsHeld(e) {
+		var list networkingv1.IngressList
+		if err := s.client.List(ctx, &list, client.MatchingFields{indexDomain: host}); err != nil {
+			continue // The cache fails only when stopping, and a warning is looked at again anyway.
+		}
+		for i := range list.Items {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+		}
+	}
+	return requests
+}
