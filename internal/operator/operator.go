@@ -76,6 +76,7 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 		LeaderElectionID:                    leaseName,
 		LeaderElectionResourceLockInterface: lease,
 		LeaderElectionReleaseOnCancel:       true,
+		PprofBindAddress:                    s.ProfileAddress,
 		HealthProbeBindAddress:              ":8081",
 		Metrics:                             metricsserver.Options{BindAddress: ":8080"},
 	})

@@ -37,6 +37,8 @@ type Settings struct {
 	SweepInterval time.Duration
 
 	LogLevel slog.Level
+	// ProfileAddress is where Go profiles are served. Empty means nowhere.
+	ProfileAddress string
 	// LoginServer is both control URL and API base. Empty means Tailscale's.
 	LoginServer string
 	// ClientID selects workload identity; otherwise the two files are read.
@@ -74,6 +76,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 			ACMEDirectory:        env.url("TOWLINE_ACME_DIRECTORY_URL", letsEncrypt),
 			ACMEStagingDirectory: env.url("TOWLINE_ACME_STAGING_DIRECTORY_URL", letsEncryptStaging),
 		},
+		ProfileAddress:   env.text("OPERATOR_PPROF_ADDRESS", ""),
 		LoginServer:      env.url("OPERATOR_LOGIN_SERVER", ""),
 		ClientID:         env.text("CLIENT_ID", ""),
 		ClientIDFile:     env.text("CLIENT_ID_FILE", ""),
