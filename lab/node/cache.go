@@ -25,9 +25,6 @@ type clusterCache struct {
 }
 
 func newClusterCache(client kubernetes.Interface) *clusterCache {
-	inform := func(group rest.Interface, resource string, kind runtime.Object, indexers cache.Indexers) cache.SharedIndexInformer {
-		return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(group, resource, "", fields.Everything()), kind, 0, indexers)
-	}
 	serviceOf := func(obj any) ([]string, error) {
 		slice := obj.(*discoveryv1.EndpointSlice)
 		return []string{slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]}, nil
@@ -40,6 +37,10 @@ func newClusterCache(client kubernetes.Interface) *clusterCache {
 		endpointSlices: inform(client.DiscoveryV1().RESTClient(), "endpointslices", &discoveryv1.EndpointSlice{}, cache.Indexers{byService: serviceOf}),
 		policies:       inform(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{}, nil),
 	}
+}
+
+func inform(group rest.Interface, resource string, kind runtime.Object, indexers cache.Indexers) cache.SharedIndexInformer {
+	return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(group, resource, "", fields.Everything()), kind, 0, indexers)
 }
 
 // wait returns when the watches and their handlers have ended.
@@ -86,8 +87,12 @@ func (a *Agent) watch(ctx context.Context) error {
 			return err
 		}
 	}
+	volumeSources, err := a.watchVolumeSources()
+	if err != nil {
+		return err
+	}
 	var synced []cache.InformerSynced
-	for _, informer := range []cache.SharedIndexInformer{c.pods, c.namespaces, c.services, c.endpointSlices, c.policies} {
+	for _, informer := range append(volumeSources, c.pods, c.namespaces, c.services, c.endpointSlices, c.policies) {
 		c.running.Go(func() { informer.RunWithContext(a.ctx) })
 		synced = append(synced, informer.HasSynced)
 	}

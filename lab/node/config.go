@@ -38,7 +38,7 @@ type Config struct {
 	// ExtraEnv holds NAME=value pairs for every container. The Pod's own env overrides them.
 	ExtraEnv []string
 	// VolumeRefresh is how often mounted Secrets, ConfigMaps and tokens are brought up to date.
-	// It defaults to a minute, which is what a kubelet takes.
+	// It defaults to a minute, which is what a kubelet takes. See also AtOnce.
 	VolumeRefresh time.Duration
 	// Log receives the agent's own messages. Nil discards them.
 	Log *slog.Logger
@@ -89,8 +89,8 @@ func (c Config) withDefaults() (Config, error) {
 	if c.ClusterDomain == "" {
 		c.ClusterDomain = "cluster.local"
 	}
-	if c.VolumeRefresh <= 0 {
-		c.VolumeRefresh = time.Minute
+	if c.VolumeRefresh <= 0 && c.VolumeRefresh != AtOnce {
+		c.VolumeRefresh = kubeletRefresh
 	}
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)

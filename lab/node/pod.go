@@ -31,6 +31,7 @@ type podWorker struct {
 	containers []*container
 	startTime  metav1.Time
 	changed    signal // the status may need writing
+	outdated   signal // the source of a volume has changed
 
 	// alive ends when the Pod is told to stop, and grace when its time for that is up.
 	alive, grace       context.Context
@@ -53,6 +54,7 @@ func newPodWorker(a *Agent, node Node, pod *corev1.Pod) *podWorker {
 		objects:   &podObjects{client: a.client.CoreV1(), pod: pod, tokens: map[tokenKey]token{}},
 		startTime: now(),
 		changed:   newSignal(),
+		outdated:  newSignal(),
 		pod:       pod,
 	}
 	w.volumes = &volumes{dir: filepath.Join(w.dir, "volumes"), objects: w.objects, canChown: !a.runtime.SingleUser, written: map[string]podspec.Files{}}
@@ -192,14 +194,6 @@ func (w *podWorker) runContainers() {
 		mains.Go(func() { c.supervise(w.alive) })
 	}
 	mains.Wait()
-}
-
-func (w *podWorker) refreshVolumes(ctx context.Context) {
-	for sleep(ctx, w.agent.cfg.VolumeRefresh) {
-		if err := w.volumes.sync(ctx, w.currentPod()); err != nil && ctx.Err() == nil {
-			w.log.Debug("volume keeps its old content", "error", err)
-		}
-	}
 }
 
 func (w *podWorker) cleanUp() {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/node"
 )
 
 // sharer is a cluster that serves shared names with a group and an app that are both called name.
@@ -56,7 +57,8 @@ func (n sharedName) awaitServedBy(in sharer) {
 
 func TestSharingANameWithUpstream(t *testing.T) {
 	t.Parallel()
-	theirs := sharer{scene: newUpstreamWorld(t, worldOptions{}).scene(t, "shop"), name: "east"}
+	quick := worldOptions{Cluster: lab.ClusterOptions{VolumeRefresh: node.AtOnce}}
+	theirs := sharer{scene: newUpstreamWorld(t, quick).scene(t, "shop"), name: "east"}
 	theirs.apply(group("east", "ingress", 1), backend("east"))
 	sameTailnet := worldOptions{Values: []string{"operatorID: nOURS"}, Cluster: lab.ClusterOptions{Tailnet: theirs.tailnet}}
 	ours := sharer{newWorld(t, sameTailnet).scene(t, "shop"), "west", "nOURS"}
