@@ -75,6 +75,7 @@ type node struct {
 	approvedRoutes []netip.Prefix
 	offers         map[string]*tailcfg.VIPService // by Service name
 	offersHash     string
+	preferredHost  *node // see PreferHost
 }
 
 func (n *node) stableID() string { return n.stable }

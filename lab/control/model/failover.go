@@ -21,8 +21,8 @@ func (t *Tailnet) settle(now time.Time) {
 		if !n.authorized || (!n.expiryDisabled && !next.pending(n.expires)) {
 			continue
 		}
-		for name, offer := range n.offers {
-			if s := t.services[name]; s != nil && offer.Active && s.coveredBy(offer) && t.approval(s, n) != NotApproved {
+		for name := range n.offers {
+			if s := t.services[name]; s != nil && t.serves(n, s) {
 				hosts[s] = append(hosts[s], n)
 			}
 		}

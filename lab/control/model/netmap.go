@@ -42,7 +42,7 @@ type NetMap struct {
 // most once per change, however many devices are listening.
 type view struct {
 	stale   chan struct{}
-	peers   map[*node]*tailcfg.Node
+	peers   map[*node]map[*node]*tailcfg.Node // by the host that the client prefers
 	hosted  map[*node][]*service
 	users   []tailcfg.UserProfile
 	records []tailcfg.DNSRecord
@@ -60,7 +60,8 @@ func (t *Tailnet) NetMap(id Identity) (NetMap, error) {
 	if t.view.stale != t.stale {
 		t.view = t.buildView()
 	}
-	self := *t.view.peers[n]
+	peers := t.view.peers[n.preferredHost]
+	self := *peers[n]
 	profile, users := t.ownProfile(n), t.view.users
 	if profile.ID != self.User {
 		self.User, users = profile.ID, append(slices.Clip(users), profile)
@@ -76,28 +77,24 @@ func (t *Tailnet) NetMap(id Identity) (NetMap, error) {
 	m.Filter = filterFor(t.view.rules, n)
 	for _, peer := range t.nodes {
 		if peer != n && peer.authorized && related(t.view.rules, n, peer) {
-			m.Peers = append(m.Peers, t.view.peers[peer])
+			m.Peers = append(m.Peers, peers[peer])
 		}
 	}
 	return m, nil
 }
 
 func (t *Tailnet) buildView() view {
-	v := view{stale: t.stale, peers: map[*node]*tailcfg.Node{}, hosted: map[*node][]*service{}}
-	served := map[*node][]netip.Prefix{}
+	v := view{stale: t.stale, peers: map[*node]map[*node]*tailcfg.Node{}, hosted: map[*node][]*service{}}
 	for _, name := range slices.Sorted(maps.Keys(t.services)) {
-		s := t.services[name]
-		for _, addr := range s.addrs.list() {
+		for _, addr := range t.services[name].addrs.list() {
 			v.records = append(v.records, tailcfg.DNSRecord{Name: t.serviceFQDN(name) + ".", Value: addr.String()})
 		}
-		served[s.primary] = append(served[s.primary], s.addrs.prefixes()...)
 	}
 	for _, n := range t.nodes {
-		peer := t.peer(n, served[n])
-		if old := t.view.peers[n]; old.Equal(peer) {
-			peer = old
+		if v.peers[n.preferredHost] == nil {
+			v.peers[n.preferredHost] = t.peersFor(n.preferredHost)
 		}
-		v.peers[n], v.hosted[n] = peer, t.hostedBy(n)
+		v.hosted[n] = t.hostedBy(n)
 		if owner := t.owner(n); !slices.ContainsFunc(v.users, func(u tailcfg.UserProfile) bool { return u.ID == owner.ID }) {
 			v.users = append(v.users, owner)
 		}

@@ -311,3 +311,30 @@ func TestTaggedDeviceIsItsOwnUser(t *testing.T) {
 		}
 	})
 }
+
+func TestPreferredHost(t *testing.T) {
+	run(t, func(f fixture) {
+		f.putWeb()
+		primary, standby := f.join("a", proxy), f.join("b", proxy)
+		near, far := f.join("near", model.KeySpec{}), f.join("far", model.KeySpec{})
+		wantHost := func(when string, client, host member) {
+			var got []string
+			for _, peer := range f.netMap(client).Peers {
+				if len(peer.PrimaryRoutes) > 0 {
+					got = append(got, string(peer.StableID))
+				}
+			}
+			if !slices.Equal(got, []string{host.id}) {
+				f.t.Errorf("%s: sent to %q, want %q", when, got, host.id)
+			}
+		}
+		f.offer(primary, true, "*")
+		must(f.t, f.PreferHost(near.id, standby.id))
+		wantHost("it does not serve yet", near, primary)
+		f.offer(standby, true, "*")
+		wantHost("it serves", near, standby)
+		wantHost("another client", far, primary)
+		standby.disconnect()
+		wantHost("it has gone", near, primary)
+	})
+}
