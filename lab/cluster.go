@@ -39,8 +39,10 @@ type ClusterOptions struct {
 	// Images adds to the table of images, which holds "towline" and "lab-app".
 	Images map[string]node.Image
 	// VolumeRefresh is how often mounted Secrets are updated. It defaults to a kubelet's minute,
-	// times the lab's WaitScale.
+	// times the lab's WaitScale. node.AtOnce takes the delay away.
 	VolumeRefresh time.Duration
+	// AuditReads makes ReadsSince work.
+	AuditReads bool
 
 	// Tailnet is the one that Install joins. It defaults to the lab's first.
 	Tailnet *control.Server
@@ -85,6 +87,7 @@ func (l *Lab) NewCluster(ctx context.Context, opts ClusterOptions) (*Cluster, er
 		Images:        images,
 		CABundle:      l.Trust(),
 		ExtraEnv:      []string{"TS_NO_LOGS_NO_SUPPORT=true"},
+		AuditReads:    opts.AuditReads,
 		VolumeRefresh: cmp.Or(opts.VolumeRefresh, time.Duration(l.waitScale*float64(time.Minute))),
 	})
 	if err != nil {

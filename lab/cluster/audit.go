@@ -20,6 +20,11 @@ rules:
     verbs: [create, update, patch, delete, deletecollection]
 `
 
+// auditReadsPolicy continues auditPolicy. A watch is logged once, when it starts.
+const auditReadsPolicy = `  - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [get, list]}
+  - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [watch], omitStages: [ResponseComplete]}
+`
+
 // AuditMark is a point in the audit log. The zero mark is the cluster's start.
 type AuditMark int64
 
@@ -75,6 +80,20 @@ func (c *Cluster) Mark() (AuditMark, error) {
 
 // WritesSince returns the writes logged after mark. A write is logged just after its response.
 func (c *Cluster) WritesSince(mark AuditMark) (Writes, error) {
+	requests, err := c.requestsSince(mark)
+	return requests.Where(func(w Write) bool { return !w.isRead() }), err
+}
+
+// ReadsSince counts the reads and watches that the Pods of a namespace have made after mark. It
+// needs Config.AuditReads.
+func (c *Cluster) ReadsSince(mark AuditMark, namespace string) (int, error) {
+	requests, err := c.requestsSince(mark)
+	return len(requests.ByServiceAccountsOf(namespace).Where(Write.isRead)), err
+}
+
+func (w Write) isRead() bool { return w.Verb == "get" || w.Verb == "list" || w.Verb == "watch" }
+
+func (c *Cluster) requestsSince(mark AuditMark) (Writes, error) {
 	file, err := os.Open(c.auditLog())
 	if err != nil {
 		return nil, err

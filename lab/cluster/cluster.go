@@ -34,6 +34,8 @@ type Config struct {
 	CABundle      []byte
 	ExtraEnv      []string
 	VolumeRefresh time.Duration
+	// AuditReads logs what ServiceAccounts read, besides every write.
+	AuditReads bool
 }
 
 // Cluster is a running cluster.
@@ -55,6 +57,7 @@ type Cluster struct {
 
 	logDir, stateDir string
 	credentials      credentials
+	auditPolicy      string
 	kubeProxyDelay   atomic.Int64
 	apiServer        atomic.Pointer[sandbox.Process]
 	cleanup          cleanup.Stack
@@ -73,10 +76,14 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 	}
 	name := fmt.Sprintf("cluster%d", index)
 	c := &Cluster{
-		Name:     name,
-		Network:  network,
-		logDir:   filepath.Join(sandbox.RunDir(), name),
-		stateDir: filepath.Join(sandbox.StateDir, name),
+		Name:        name,
+		Network:     network,
+		logDir:      filepath.Join(sandbox.RunDir(), name),
+		stateDir:    filepath.Join(sandbox.StateDir, name),
+		auditPolicy: auditPolicy,
+	}
+	if cfg.AuditReads {
+		c.auditPolicy += auditReadsPolicy
 	}
 	if err := c.start(ctx, cfg); err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", name, err), c.Close())

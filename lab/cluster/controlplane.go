@@ -40,7 +40,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 // StartAPIServer starts the API server, in place of any that runs, and waits until it is ready.
 func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	c.StopAPIServer()
-	if err := os.WriteFile(c.statePath(auditPolicyFile), []byte(auditPolicy), 0o600); err != nil {
+	if err := os.WriteFile(c.statePath(auditPolicyFile), []byte(c.auditPolicy), 0o600); err != nil {
 		return err
 	}
 	process, err := c.launch(ctx, programs.APIServer,

@@ -149,6 +149,9 @@ func (l *Laptop) Tailscale(ctx context.Context, args ...string) (string, error) 
 	return l.Run(ctx, "tailscale", args...)
 }
 
+// PID is the process ID of its tailscaled.
+func (l *Laptop) PID() int { return l.daemon.PID() }
+
 // Close ends the machine as a power cut would, without logging out. It may be called again.
 func (l *Laptop) Close() error { return l.cleanup.Run() }
 
