@@ -11,6 +11,7 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-k8s/towline/internal/proxy/conntrack"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -26,7 +27,7 @@ type catcher struct {
 // startRedirect sends every TCP and UDP port of the addresses to relay.
 // Connection tracking remembers which port each flow was meant for.
 func startRedirect(addrs []netip.Addr, relay *l4.Relay) (_ io.Closer, err error) {
-	tracker, err := dialConntrack()
+	tracker, err := conntrack.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func startRedirect(addrs []netip.Addr, relay *l4.Relay) (_ io.Closer, err error)
 	}()
 	var catchers []catcher
 	for _, addr := range addrs {
-		for _, catch := range []func(netip.Addr, *conntrack, *l4.Relay) (catcher, io.Closer, error){catchTCP, catchUDP} {
+		for _, catch := range []func(netip.Addr, *conntrack.Table, *l4.Relay) (catcher, io.Closer, error){catchTCP, catchUDP} {
 			c, file, err := catch(addr, tracker, relay)
 			if err != nil {
 				return nil, err
@@ -52,7 +53,7 @@ func startRedirect(addrs []netip.Addr, relay *l4.Relay) (_ io.Closer, err error)
 	return append(parts, rules{}), nil
 }
 
-func catchTCP(addr netip.Addr, tracker *conntrack, relay *l4.Relay) (catcher, io.Closer, error) {
+func catchTCP(addr netip.Addr, tracker *conntrack.Table, relay *l4.Relay) (catcher, io.Closer, error) {
 	ln, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
 	if err != nil {
 		return catcher{}, nil, err
@@ -60,7 +61,7 @@ func catchTCP(addr netip.Addr, tracker *conntrack, relay *l4.Relay) (catcher, io
 	c := catcher{unix.IPPROTO_TCP, l4.AddrPort(ln.Addr()), wire.EgressAdminPort}
 	go accept(ln, func(conn net.Conn) {
 		source := l4.AddrPort(conn.RemoteAddr())
-		destination, err := tracker.original(c, source)
+		destination, err := c.original(tracker, source)
 		if err != nil {
 			l4.Reset(conn)
 			return
@@ -70,13 +71,13 @@ func catchTCP(addr netip.Addr, tracker *conntrack, relay *l4.Relay) (catcher, io
 	return c, ln, nil
 }
 
-func catchUDP(addr netip.Addr, tracker *conntrack, relay *l4.Relay) (catcher, io.Closer, error) {
+func catchUDP(addr netip.Addr, tracker *conntrack.Table, relay *l4.Relay) (catcher, io.Closer, error) {
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
 	if err != nil {
 		return catcher{}, nil, err
 	}
 	c := catcher{unix.IPPROTO_UDP, l4.AddrPort(conn.LocalAddr()), wire.EgressWireGuardPort}
-	go relay.ServeRedirected(conn, tracker.cached(c))
+	go relay.ServeRedirected(conn, c.cached(tracker))
 	return c, conn, nil
 }
 
