@@ -9,10 +9,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/towline-k8s/towline/internal/proxy"
+	"github.com/towline-k8s/towline/internal/wire"
 )
 
 func proxyCommand() *cobra.Command {
 	var opts proxy.Options
+	var datapath string
 	cmd := &cobra.Command{
 		Use:   "proxy --fleet NAME",
 		Short: "Run one replica of a fleet of proxies",
@@ -21,6 +23,9 @@ func proxyCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.Fleet == "" {
 				return errors.New("--fleet is missing: give the name of the Pod's StatefulSet")
+			}
+			if opts.Kernel = datapath == wire.DatapathKernel; !opts.Kernel && datapath != wire.DatapathUserspace {
+				return usageError{fmt.Errorf("--datapath is %q: give %s or %s", datapath, wire.DatapathKernel, wire.DatapathUserspace)}
 			}
 			if err := opts.ReadEnv(os.Getenv); err != nil {
 				return err
@@ -39,5 +44,7 @@ func proxyCommand() *cobra.Command {
 	flags.BoolVar(&opts.EgressGroup, "egress-group", false, "the fleet is a ProxyGroup of type egress")
 	flags.Uint16Var(&opts.HealthPort, "health-port", 0, "serve health and metrics on this port instead of 9002")
 	flags.BoolVar(&opts.Redirect, "redirect", false, "forward undeclared egress ports too, which needs NET_ADMIN")
+	flags.StringVar(&datapath, "datapath", wire.DatapathUserspace, "userspace, or kernel, which needs NET_ADMIN and /dev/net/tun")
+	cmd.MarkFlagsMutuallyExclusive("pool", "datapath")
 	return cmd
 }

@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(operatorCommand(), proxyCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
+	root.AddCommand(operatorCommand(), proxyCommand(), sysctlerCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
 	return root
 }
 

@@ -150,11 +150,11 @@ func (r *reconciler) build(e *towlinev1.Exposure) *served {
 	case jobHTTP:
 		s.job = newHTTPJob(r.replica, e, later)
 	case jobForward:
-		s.job = &forwardJob{forwarder: r.flows.Forwarder(e.Name, func() { later(0) })}
+		s.job = newForwardJob(r.replica, e.Name, func() { later(0) })
 	case jobRouter:
 		s.job = newRouterJob(r.replica, e.Name)
 	default:
-		s.job = &egressJob{server: r.egress, name: e.Name}
+		s.job = &egressJob{server: r.egress, name: e.Name, notice: r.opts.datapath.problem}
 	}
 	if e.Spec.Shared != nil {
 		s.place = newServicePlace(r.replica, e, s.job, later)

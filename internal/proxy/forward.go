@@ -16,17 +16,24 @@ import (
 // forwardJob relays TCP and UDP to a Service.
 type forwardJob struct {
 	forwarder *l4.Forwarder
+	offload   *offload
 	// spec is the last good one.
 	spec *towlinev1.Forward
 }
 
-func (j *forwardJob) update(e *towlinev1.Exposure, _ *node.Status) outcome {
+func newForwardJob(p *replica, name string, changed func()) *forwardJob {
+	forwarder := p.flows.Forwarder(name, changed)
+	return &forwardJob{forwarder: forwarder, offload: p.opts.datapath.offload(forwarder, changed)}
+}
+
+func (j *forwardJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	var out outcome
 	if err := j.forwarder.Update(e.Spec.Forward); err != nil {
 		out.Problem = invalid(err)
 	} else {
 		j.spec, out.Problem = e.Spec.Forward, j.forwarder.Problem()
 	}
+	out.Problem = gravest(out.Problem, j.offload.place(e, device))
 	if j.spec == nil {
 		return out
 	}
@@ -60,7 +67,11 @@ func (j *forwardJob) udp(src, dst netip.AddrPort) func(net.Conn) {
 func (j *forwardJob) servePackets(socket net.PacketConn) { j.forwarder.ServePackets(socket) }
 
 func (j *forwardJob) retire() {}
-func (j *forwardJob) close()  { j.forwarder.Close() }
+
+func (j *forwardJob) close() {
+	j.offload.lane.Close()
+	j.forwarder.Close()
+}
 
 // openTCP dials before the handshake, so that a closed port looks closed to the client.
 func openTCP(relay *l4.Relay, src, dst netip.AddrPort) func(net.Conn) {
@@ -75,6 +86,8 @@ func openTCP(relay *l4.Relay, src, dst netip.AddrPort) func(net.Conn) {
 type egressJob struct {
 	server *egress.Server
 	name   string
+	// notice says why it is not on the kernel path, if it should be.
+	notice *towlinev1.Problem
 }
 
 func (j *egressJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
@@ -82,7 +95,7 @@ func (j *egressJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	out := outcome{attract: true}
 	// A device that is not running finds no target, through no fault of the target's.
 	if device.Running {
-		out.Serving, out.Problem = state.Serving, state.Problem
+		out.Serving, out.Problem = state.Serving, gravest(state.Problem, j.notice)
 	}
 	return out
 }

@@ -39,6 +39,8 @@ type Options struct {
 	EgressGroup bool
 	// Redirect forwards undeclared egress ports too.
 	Redirect bool
+	// Kernel forwards through a TUN device and nftables where it can.
+	Kernel bool
 	// HealthPort replaces wire.HealthPort, unless it is zero.
 	HealthPort uint16
 
@@ -57,7 +59,8 @@ type Options struct {
 	NeverUploadLogs bool
 	Scale           wait.Scale
 
-	network network
+	network  network
+	datapath datapath
 }
 
 // network is how a proxy reaches the world outside the tailnet. Tests, whose

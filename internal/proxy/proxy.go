@@ -81,6 +81,9 @@ type replica struct {
 
 // Run serves until the context ends, then drains and returns.
 func Run(ctx context.Context, config *rest.Config, opts Options) error {
+	var closePath func()
+	opts.datapath, closePath = openDatapath(opts)
+	defer closePath()
 	cluster, err := connect(config, opts.Namespace)
 	if err != nil {
 		return err
@@ -118,6 +121,7 @@ func newReplica(opts Options, cluster *cluster, probes probeServer, secret *core
 		NeverUploadLogs: opts.NeverUploadLogs,
 		Scale:           opts.Scale,
 		Handler:         p.table,
+		Kernel:          opts.datapath.attach(p),
 		OnStatus:        func() { p.reconciler.notify(deviceChanged) },
 		OnTailnet: func() {
 			p.web.TailnetChanged()
@@ -141,6 +145,7 @@ func newReplica(opts Options, cluster *cluster, probes probeServer, secret *core
 	p.egress = egress.New(egress.Options{
 		Tailnet:   p.node,
 		Engine:    p.flows,
+		Kernel:    opts.datapath.path,
 		Addresses: opts.PodIPs,
 		Redirect:  opts.Redirect,
 		Changed:   func() { p.reconciler.notify(egressChanged) },

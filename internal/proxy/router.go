@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"tailscale.com/types/views"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/kernel"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/node"
 )
@@ -23,6 +25,9 @@ type routerJob struct {
 	*replica
 	relay *l4.Relay
 	reach atomic.Pointer[reach]
+	// lane is nil but on the kernel path, and notice says if it should not be.
+	lane   *kernel.Lane
+	notice *towlinev1.Problem
 }
 
 // reach is the destinations that a router forwards to.
@@ -55,6 +60,13 @@ func newRouterJob(p *replica, name string) *routerJob {
 		}
 		return p.opts.network.dial(ctx, flow.Network, netip.AddrPortFrom(target, flow.Destination.Port()))
 	})
+	var err error
+	// The kernel cannot turn a 4via6 address into the IPv4 one behind it.
+	j.lane, err = p.opts.datapath.path.Router(j.relay, func(dst netip.Addr) bool {
+		target, ok := j.target(dst)
+		return ok && target == dst
+	})
+	j.notice = cmp.Or(inUserSpace(err), p.opts.datapath.problem)
 	return j
 }
 
@@ -75,7 +87,7 @@ func (j *routerJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 		j.reach.Store(newReach(routes))
 	}
 	j.node.SetRouting(routing)
-	out.Serving = device.Routing.Equal(routing)
+	out.Serving, out.Problem = device.Routing.Equal(routing), j.notice
 	return out
 }
 
@@ -124,5 +136,6 @@ func (j *routerJob) retire() { j.node.SetRouting(node.Routing{}) }
 
 func (j *routerJob) close() {
 	j.retire()
+	j.lane.Close()
 	j.relay.Close()
 }

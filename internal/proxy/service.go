@@ -53,14 +53,7 @@ func (p *servicePlace) update(e *towlinev1.Exposure, device *node.Status, need o
 		return false, invalid(err)
 	}
 	actual := device.Services[p.name]
-	// The status names the addresses ahead of the grant, so no early flow is reset.
-	addrs := slices.Clone(actual.Granted)
-	for _, text := range e.Status.Addresses {
-		if addr, err := netip.ParseAddr(text); err == nil && !slices.Contains(addrs, addr) {
-			addrs = append(addrs, addr)
-		}
-	}
-	p.route(addrs)
+	p.route(sharedAddresses(e, actual))
 	p.hosted = node.Service{TCPPorts: need.tcpPorts, Advertised: need.attract}
 	p.node.Host(p.name, p.hosted)
 
@@ -77,6 +70,17 @@ func (p *servicePlace) update(e *towlinev1.Exposure, device *node.Status, need o
 	}
 	p.waiting = time.Time{}
 	return true, nil
+}
+
+// sharedAddresses has those in the status too, which names them ahead of the grant, so no early flow is reset.
+func sharedAddresses(e *towlinev1.Exposure, hosted node.ServiceStatus) []netip.Addr {
+	addrs := slices.Clone(hosted.Granted)
+	for _, text := range e.Status.Addresses {
+		if addr, err := netip.ParseAddr(text); err == nil && !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
 }
 
 // awaitGrant says nothing until the wait is longer than usual.

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/kernel"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -44,6 +45,8 @@ type exposure struct {
 
 	spec    towlinev1.Egress
 	private bool
+	// lane is nil but on the kernel path.
+	lane *kernel.Lane
 	// ports are the sockets that the spec asks for, with their target ports.
 	ports map[socket]uint16
 	// open are the sockets that it holds, draining ones included.
@@ -55,8 +58,8 @@ type exposure struct {
 	healthAddress string
 	replicas      int
 
-	targetProblem, portProblem *towlinev1.Problem
-	retry, expiry              timer
+	targetProblem, portProblem, rulesProblem *towlinev1.Problem
+	retry, rulesRetry, expiry                timer
 }
 
 func newExposure(name string, o Options, arrivals *atomic.Uint64) *exposure {
@@ -66,6 +69,7 @@ func newExposure(name string, o Options, arrivals *atomic.Uint64) *exposure {
 		arrivals.Add(1)
 		return e.dial(ctx, flow)
 	})
+	e.lane = o.Kernel.Lane(e.relay, func() { arrivals.Add(1) })
 	return e
 }
 
@@ -88,19 +92,19 @@ func (e *exposure) read(obj *towlinev1.Exposure) {
 	e.healthAddress = wire.EgressHealthAddress(obj)
 }
 
-// follow finds the target's addresses, and reports whether its state changed.
-func (e *exposure) follow(tailnet Tailnet) bool {
+// follow finds the target's addresses, and reports whether they moved, and whether its state changed.
+func (e *exposure) follow(tailnet Tailnet) (moved, changed bool) {
 	addrs, problem := findTarget(tailnet, e.spec)
-	if !slices.Equal(addrs, *e.targets.Swap(&addrs)) {
+	if moved = !slices.Equal(addrs, *e.targets.Swap(&addrs)); moved {
 		e.relay.EndUDP(func(_ l4.Flow, backend netip.AddrPort) bool { return !slices.Contains(addrs, backend.Addr()) })
 	}
-	changed := !sameProblem(problem, e.targetProblem)
+	changed = !sameProblem(problem, e.targetProblem)
 	e.targetProblem = problem
-	return changed
+	return moved, changed
 }
 
 func (e *exposure) state() State {
-	problem := cmp.Or(e.targetProblem, e.portProblem)
+	problem := cmp.Or(e.targetProblem, e.rulesProblem, e.portProblem)
 	return State{Serving: !problem.Blocks(), Problem: problem}
 }
 
@@ -125,7 +129,9 @@ func (e *exposure) dial(ctx context.Context, flow l4.Flow) (net.Conn, error) {
 
 func (e *exposure) close() {
 	e.retry.stop()
+	e.rulesRetry.stop()
 	e.expiry.stop()
+	e.lane.Close()
 	if e.redirect != nil {
 		_ = e.redirect.Close()
 	}

@@ -42,6 +42,7 @@ func (c closers) Close() error {
 // listen opens the sockets that e lacks and retires those it no longer asks
 // for. While one cannot be opened, it tries again by itself.
 func (s *Server) listen(e *exposure) {
+	defer s.offload(e)
 	e.portProblem = nil
 	if s.options.Redirect && e.private && s.redirect(e) {
 		return
@@ -122,6 +123,7 @@ func (s *Server) closeListener(l *listener) {
 	l.owner.targetPorts.Delete(l.socket)
 	delete(l.owner.open, l.socket)
 	delete(s.listeners, l.socket)
+	s.offload(l.owner)
 }
 
 // open binds each address by itself. A wildcard could answer UDP from the

@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/kernel"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -43,6 +44,8 @@ type Tailnet interface {
 type Options struct {
 	Tailnet Tailnet
 	Engine  *l4.Engine
+	// Kernel forwards what it can in the Engine's place. It may be nil.
+	Kernel *kernel.Path
 	// Addresses are the Pod's addresses. Each port is opened on all of them.
 	Addresses []netip.Addr
 	// Redirect forwards undeclared ports too, for a private fleet. It needs
@@ -158,7 +161,13 @@ func (s *Server) Refresh() {
 	defer s.mu.Unlock()
 	changed := false
 	for _, e := range s.exposures {
-		changed = e.follow(s.options.Tailnet) || changed
+		moved, differs := e.follow(s.options.Tailnet)
+		if moved {
+			before := e.rulesProblem
+			s.offload(e)
+			differs = differs || !sameProblem(before, e.rulesProblem)
+		}
+		changed = changed || differs
 	}
 	if changed {
 		s.options.Changed()

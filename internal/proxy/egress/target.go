@@ -17,6 +17,7 @@ const (
 	ReasonTargetNotFound      = "TargetNotFound"
 	ReasonNoRoute             = "NoRouteToTarget"
 	ReasonPortUnavailable     = "PortUnavailable"
+	ReasonRulesRefused        = "KernelRulesRefused"
 	ReasonRedirectUnavailable = "UndeclaredPortsUnavailable"
 )
 

@@ -99,6 +99,8 @@ type Options struct {
 type Engine struct {
 	options  Options
 	tcp, udp quota
+	// These count the open flows that the kernel forwards.
+	bypassedTCP, bypassedUDP atomic.Int64
 }
 
 // NewEngine returns an Engine. It starts nothing.
@@ -125,7 +127,9 @@ func NewEngine(o Options) *Engine {
 }
 
 // Open counts the TCP connections and UDP flows that are open now.
-func (e *Engine) Open() (tcp, udp int) { return int(e.tcp.used.Load()), int(e.udp.used.Load()) }
+func (e *Engine) Open() (tcp, udp int) {
+	return int(e.tcp.used.Load() + e.bypassedTCP.Load()), int(e.udp.used.Load() + e.bypassedUDP.Load())
+}
 
 // Router returns a Relay that sends each flow to its own Destination, if
 // Options.Permit allows it.

@@ -20,7 +20,9 @@ import (
 type Forwarder struct {
 	*Relay
 	changed func()
-	table   atomic.Pointer[table]
+	// follow may be nil.
+	follow func(Plan)
+	table  atomic.Pointer[table]
 
 	mu          sync.Mutex // orders the writers of table
 	stopLookups context.CancelFunc
@@ -135,6 +137,9 @@ func (f *Forwarder) publish(t *table) {
 		t.hosts.addresses = append(t.hosts.addresses, netip.AddrPortFrom(addr, 0))
 	}
 	f.table.Store(t)
+	if f.follow != nil {
+		f.follow(t.plan(f.engine.options.Permit))
+	}
 	f.EndUDP(func(flow Flow, backend netip.AddrPort) bool {
 		backends := t.backends(UDP, flow.Destination.Port())
 		for i := range backends.addresses {

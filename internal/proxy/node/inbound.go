@@ -61,7 +61,8 @@ func (s *session) intercept(sys *tsd.System) bool {
 		}
 		return toStack(forReassembly(p), w, g)
 	}
-	return true
+	s.unhooked = s.divert(tun)
+	return s.unhooked == nil
 }
 
 func isRouted(addr netip.Addr) bool {

@@ -53,6 +53,8 @@ type Options struct {
 	NeverUploadLogs bool
 	Scale           wait.Scale
 	Handler         Handler
+	// Kernel is nil for a device that runs in user space alone.
+	Kernel Kernel
 	// OnStatus is called when Status changes. It must not block.
 	OnStatus func()
 	// OnTailnet is called when peers, names, routes or grants may have
@@ -136,6 +138,9 @@ func (n *Node) step(ctx context.Context, config wire.Config) (bool, error) {
 		return false, nil
 	}
 	if err := s.applyConfig(config.Node); err != nil {
+		return false, err
+	}
+	if err := s.applyAddresses(); err != nil {
 		return false, err
 	}
 	if err := s.applyEndpoints(config.Node); err != nil {

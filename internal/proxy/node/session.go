@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"strings"
 	"sync"
@@ -45,6 +46,11 @@ type session struct {
 	names atomic.Pointer[nameIndex]
 	pings chan struct{}
 
+	// sources are the addresses that the Kernel knows of.
+	sources []netip.Addr
+	// unhooked is why the stack's hooks are not in place.
+	unhooked error
+
 	endpoints endpoints
 	applied   applied
 	acks      acknowledgements
@@ -70,11 +76,15 @@ func (n *Node) startSession(config sessionConfig, hostname string) (*session, er
 		Logf:       s.logf,
 		UserLogf:   s.logf,
 	}
+	if err := s.openTUN(); err != nil {
+		return nil, err
+	}
 	if err := startServer(s.server, config.uploadLogs); err != nil {
+		s.closeTUN()
 		return nil, fmt.Errorf("starting the device: %w", err)
 	}
 	if s.backend == nil {
-		return nil, errors.Join(errors.New("starting the device: tsnet did not hand over its backend"), s.server.Close())
+		return nil, errors.Join(errors.New("starting the device: tsnet did not hand over its backend"), s.unhooked, s.server.Close())
 	}
 	if uploader, ok := s.server.LogtailWriter().(*logtail.Logger); ok {
 		uploader.SetEnabled(config.uploadLogs)

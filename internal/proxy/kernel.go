@@ -1,0 +1,139 @@
+package proxy
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/proxy/kernel"
+	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/proxy/node"
+)
+
+// datapath is the kernel path of a replica. The zero value is user space alone.
+type datapath struct {
+	path *kernel.Path
+	// problem says why there is no path although one was asked for.
+	problem *towlinev1.Problem
+	// table is set once the replica exists.
+	table *atomic.Pointer[table]
+}
+
+// openDatapath never fails: where the node cannot do it, user space serves.
+func openDatapath(opts Options) (d datapath, closePath func()) {
+	if !opts.Kernel {
+		return d, func() {}
+	}
+	d.table = new(atomic.Pointer[table])
+	path, err := kernel.Open(kernel.Options{Addresses: opts.PodIPs, Find: d.find})
+	if err != nil {
+		slog.Error("forwarding in user space, because the kernel path is unavailable", "error", err)
+		return datapath{problem: inUserSpace(err)}, func() {}
+	}
+	slog.Info("forwarding in the kernel", "device", kernel.Interface)
+	d.path = path
+	return d, path.Close
+}
+
+func inUserSpace(err error) *towlinev1.Problem {
+	if err == nil {
+		return nil
+	}
+	return &towlinev1.Problem{Reason: "KernelPathUnavailable", Severity: towlinev1.Notice,
+		Message: fmt.Sprintf("traffic is forwarded in user space, although the ProxyClass asks for the kernel path: %v", err)}
+}
+
+// attach joins the path to a replica, and gives what its device needs.
+func (d datapath) attach(p *replica) node.Kernel {
+	if d.path == nil {
+		return nil
+	}
+	d.table.Store(p.table)
+	p.metrics.registry.MustRegister(prometheus.NewCounterFunc(
+		prometheus.CounterOpts{Name: "towline_proxy_kernel_flows_total", Help: "Flows of any protocol that the kernel has forwarded."},
+		func() float64 { return float64(d.path.Carried()) }))
+	return d.path
+}
+
+// find gives the lane of the job that user space would hand a flow to.
+func (d datapath) find(dst netip.Addr) *kernel.Lane {
+	switch j := d.table.Load().find(dst).(type) {
+	case *forwardJob:
+		return j.offload.lane
+	case *routerJob:
+		return j.lane
+	}
+	return nil
+}
+
+// offload keeps the kernel's routes for a forwardJob in step with its Forwarder.
+type offload struct {
+	lane *kernel.Lane
+	// changed is called when problem has a new answer.
+	changed func()
+
+	mu      sync.Mutex
+	addrs   []netip.Addr
+	plan    l4.Plan
+	problem *towlinev1.Problem
+}
+
+func (d datapath) offload(forwarder *l4.Forwarder, changed func()) *offload {
+	o := &offload{lane: d.path.Lane(forwarder.Relay, nil), changed: changed, problem: d.problem}
+	if o.lane != nil {
+		forwarder.Watch(o.follow)
+	}
+	return o
+}
+
+func (o *offload) follow(plan l4.Plan) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.plan = plan
+	failed := o.problem != nil
+	if o.apply(); failed != (o.problem != nil) {
+		o.changed()
+	}
+}
+
+// place follows the addresses at which an Exposure is served, and says why the kernel does not serve it.
+func (o *offload) place(e *towlinev1.Exposure, device *node.Status) *towlinev1.Problem {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.lane == nil {
+		return o.problem
+	}
+	addrs := device.Own
+	if e.Spec.Shared != nil {
+		addrs = sharedAddresses(e, device.Services[serviceName(e)])
+	}
+	if !slices.Equal(addrs, o.addrs) {
+		o.addrs = addrs
+		o.apply()
+	}
+	return o.problem
+}
+
+func (o *offload) apply() { o.problem = inUserSpace(o.lane.Set(routesOf(o.plan, o.addrs))) }
+
+func routesOf(plan l4.Plan, addrs []netip.Addr) kernel.Routes {
+	routes := kernel.Routes{}
+	for _, addr := range addrs {
+		routes[kernel.OnAddress(kernel.Tailnet, addr)] = kernel.Route{Backends: plan.Hosts, Retry: plan.Named || len(plan.Hosts) > 1}
+		if plan.ProxyProtocol {
+			routes[kernel.OnPort(kernel.Tailnet, l4.TCP, addr, 0)] = kernel.Route{}
+		}
+		for _, port := range plan.Ports {
+			if port.Network == l4.UDP || port.Network == l4.TCP && !plan.ProxyProtocol {
+				routes[kernel.OnPort(kernel.Tailnet, port.Network, addr, port.Port)] = kernel.Route{Backends: port.Backends, Retry: len(port.Backends) > 1}
+			}
+		}
+	}
+	return routes
+}

@@ -1,0 +1,86 @@
+package l4
+
+import (
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// Bypassed accounts for a flow that the kernel forwards in a Relay's place. It
+// shows in metrics and the access log like any other, but takes up no limit.
+// Its methods are not safe for concurrent use.
+type Bypassed struct {
+	relay  *Relay
+	flow   Flow
+	done   func(Result)
+	closed func()
+}
+
+// Bypass starts the account of a flow. The caller must End it, once.
+func (r *Relay) Bypass(f Flow) *Bypassed {
+	r.engine.bypassedOf(f.Network).Add(1)
+	return &Bypassed{relay: r, flow: f, done: r.engine.options.Observer(r.exposure, f)}
+}
+
+func (e *Engine) bypassedOf(network Network) *atomic.Int64 {
+	if network == UDP {
+		return &e.bypassedUDP
+	}
+	return &e.bypassedTCP
+}
+
+// Bytes gives the counters to which bypassed flows add as they run.
+func (r *Relay) Bytes(network Network) *Bytes { return r.meter.Bytes(network) }
+
+// Opened notes that the far side took this long to reach.
+func (b *Bypassed) Opened(backend netip.AddrPort, took time.Duration) {
+	b.closed = b.relay.meter.Opened(b.flow, backend, took)
+}
+
+// End counts a flow that was never opened as refused.
+func (b *Bypassed) End(result Result) {
+	if b.closed != nil {
+		b.closed()
+	} else {
+		b.relay.meter.Refused(b.flow.Network)
+		result.Backend = netip.AddrPort{}
+	}
+	b.relay.engine.bypassedOf(b.flow.Network).Add(-1)
+	b.done(result)
+}
+
+// Plan is where a Forwarder sends flows, for a path that can do so in its place.
+type Plan struct {
+	// Ports are the declared ports. One without backends needs the Forwarder.
+	Ports []PlannedPort
+	// Hosts take all other flows, on their own port. Their ports are zero.
+	Hosts []netip.AddrPort
+	// Named says that the hosts come from DNS, which a failed dial has the Forwarder ask again.
+	Named bool
+	// ProxyProtocol says that every TCP connection needs the Forwarder.
+	ProxyProtocol bool
+}
+
+// PlannedPort is one port of a Plan.
+type PlannedPort struct {
+	Network  Network
+	Port     uint16
+	Backends []netip.AddrPort
+}
+
+// Watch has follow called with each new Plan, in order: within Update, and
+// from another goroutine when a name is looked up. Call it before the first Update.
+func (f *Forwarder) Watch(follow func(Plan)) { f.follow = follow }
+
+// plan leaves out the backends that permit forbids.
+func (t *table) plan(permit func(netip.Addr) bool) Plan {
+	permitted := func(backends *rotation) []netip.AddrPort {
+		return slices.DeleteFunc(slices.Clone(backends.addresses), func(a netip.AddrPort) bool { return !permit(a.Addr()) || a.Addr() != plain(a.Addr()) })
+	}
+	plan := Plan{Hosts: permitted(t.hosts), Named: len(t.names) > 0, ProxyProtocol: t.proxyProtocol}
+	for key, backends := range t.ports {
+		plan.Ports = append(plan.Ports, PlannedPort{key.network, key.port, permitted(backends)})
+	}
+	return plan
+}
