@@ -20,6 +20,7 @@ const (
 	AnnotationPodPorts       = "towline.dev/pod-ports"
 	AnnotationAccessLog      = "towline.dev/access-log"
 	AnnotationAddress        = "towline.dev/address"
+	AnnotationDatapath       = "towline.dev/datapath"
 	AnnotationKeepDevice     = "towline.dev/keep-device"
 )
 

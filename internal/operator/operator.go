@@ -104,6 +104,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 			return err
 		}
 	}
+	s.Fleets.IPv6 = podsHaveIPv6()
 	fleets := fleet.NewManager(client.WithFieldOwner(mgr.GetClient(), kube.FieldManager), mgr.GetAPIReader(), s.Fleets, tailnets)
 	pool := fleet.NewPool(fleets, s.Pool)
 	egresses, err := addEgress(ctx, mgr, fleets)

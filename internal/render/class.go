@@ -76,7 +76,7 @@ func overlayContainer(c *corev1.Container, over *tsv1.Container) {
 	}
 	for _, env := range over.Env {
 		c.Env = append(c.Env, corev1.EnvVar{Name: env.Name, Value: env.Value})
-		if env.Name == "TS_LOCAL_ADDR_PORT" {
+		if env.Name == "TS_LOCAL_ADDR_PORT" && c.ReadinessProbe != nil {
 			moveHealthPort(c, env.Value)
 		}
 	}

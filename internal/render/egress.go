@@ -59,15 +59,19 @@ func (f Fleet) addEgress(pod *corev1.PodSpec) {
 
 // ClassAllowsRedirect reports whether EgressAll is within what the ProxyClass
 // says about privileges: it must not ask for another user, and a container
-// security context of its own must grant NET_ADMIN.
+// security context of its own must grant NET_ADMIN, unless the kernel path does.
 func (f Fleet) ClassAllowsRedirect() bool {
+	_, container := f.classSecurity()
+	granted := container == nil || f.Kernel() || ptr.Deref(container.Privileged, false) ||
+		container.Capabilities != nil && slices.Contains(container.Capabilities.Add, netAdmin)
+	return granted && f.classAllowsRoot()
+}
+
+func (f Fleet) classAllowsRoot() bool {
 	pod, container := f.classSecurity()
 	pod = cmp.Or(pod, &corev1.PodSecurityContext{})
 	user, nonRoot := pod.RunAsUser, pod.RunAsNonRoot
 	if container != nil {
-		if !ptr.Deref(container.Privileged, false) && (container.Capabilities == nil || !slices.Contains(container.Capabilities.Add, netAdmin)) {
-			return false
-		}
 		user, nonRoot = cmp.Or(container.RunAsUser, user), cmp.Or(container.RunAsNonRoot, nonRoot)
 	}
 	return ptr.Deref(user, 0) == 0 && !ptr.Deref(nonRoot, false)

@@ -29,6 +29,8 @@ type Install struct {
 	// PriorityClass is for the Pods of private fleets.
 	PriorityClass string
 	Scale         wait.Scale
+	// IPv6 says that the cluster's Pods have IPv6 addresses.
+	IPv6 bool
 }
 
 // Fleet describes a StatefulSet of proxies.

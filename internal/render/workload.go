@@ -52,6 +52,7 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 	f.addPool(set)
 	overlay(set, f.Class)
 	f.addEgress(&set.Spec.Template.Spec)
+	f.addKernel(&set.Spec.Template.Spec)
 	f.addRelay(set)
 	return set
 }

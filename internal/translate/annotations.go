@@ -87,7 +87,7 @@ var annotations = map[string]annotation{
 	names.AnnotationAllowPaths:         {forms: guardedForms, elsewhere: guardedOnly},
 	names.AnnotationPassCapabilities:   {forms: guardedForms, elsewhere: guardedOnly},
 	"tailscale.com/share-acme-account": {elsewhere: "it is for a ProxyGroup, so remove it here"},
-	"towline.dev/datapath":             {elsewhere: "set it on a ProxyClass"},
+	names.AnnotationDatapath:           {elsewhere: "set it on a ProxyClass"},
 }
 
 // isOn reports whether a switch has exactly the value that turns it on.

@@ -227,7 +227,8 @@ func (m *Manager) readyClass(ctx context.Context, name string) (*tsv1.ProxyClass
 		problem.Message = fmt.Sprintf("ProxyClass %q does not exist: create it, or name another", name)
 	case err != nil:
 		return nil, err
-	case ready == nil || ready.ObservedGeneration != class.Generation:
+	// A new annotation is no new generation, so the condition may be about the old one.
+	case ready == nil || ready.ObservedGeneration != class.Generation, ready.Status == metav1.ConditionTrue && render.CheckDatapath(class) != nil:
 		problem.Message, problem.Severity = fmt.Sprintf("waiting for ProxyClass %q to be checked", name), towlinev1.Waiting
 	case ready.Status != metav1.ConditionTrue:
 		problem.Message = fmt.Sprintf("ProxyClass %q is not ready: %s", name, ready.Message)

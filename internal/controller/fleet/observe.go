@@ -149,7 +149,7 @@ func podProblem(pod *corev1.Pod) *towlinev1.Problem {
 	if c := podCondition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 		return &towlinev1.Problem{Reason: "PodUnschedulable", Message: fmt.Sprintf("Pod %s fits no node; check the ProxyClass and the cluster's capacity: %s", pod.Name, c.Message)}
 	}
-	for _, status := range pod.Status.ContainerStatuses {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if w := status.State.Waiting; w != nil && w.Reason != "ContainerCreating" && w.Reason != "PodInitializing" {
 			return &towlinev1.Problem{Reason: "PodFailing", Message: fmt.Sprintf("Pod %s with image %q cannot run (%s): see kubectl -n %s describe pod %s", pod.Name, status.Image, w.Reason, pod.Namespace, pod.Name)}
 		}

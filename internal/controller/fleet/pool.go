@@ -152,7 +152,7 @@ func (p *Pool) size(ctx context.Context) (int, *towlinev1.Problem, error) {
 	switch {
 	case class.Spec.StaticEndpoints != nil:
 		setting = "static endpoints"
-	case class.Annotations["towline.dev/datapath"] == "kernel":
+	case class.Annotations[names.AnnotationDatapath] == wire.DatapathKernel:
 		setting = "the kernel path"
 	default:
 		return p.settings.Replicas, nil, nil

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	tsapi "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/render"
 )
 
 const (
@@ -48,11 +49,19 @@ func validate(class *tsapi.ProxyClass, in cluster) []fault {
 // ownFaults returns the faults that do not depend on other classes.
 func ownFaults(class *tsapi.ProxyClass, in cluster) []fault {
 	return slices.Concat(
+		datapathFaults(class),
 		statefulSetFaults(class.Spec.StatefulSet),
 		serviceMonitorFaults(class, in),
 		staticEndpointFaults(class.Spec.StaticEndpoints),
 		clusterRangeFaults(class, in.nodePorts),
 	)
+}
+
+func datapathFaults(class *tsapi.ProxyClass) []fault {
+	if f := render.CheckDatapath(class); f != nil {
+		return []fault{{f.Field, f.Cause, f.Fix}}
+	}
+	return nil
 }
 
 func statefulSetFaults(set *tsapi.StatefulSet) []fault {
