@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -51,7 +52,14 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 	})
 	flags.StringVar(&f.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the kubeconfig `file`; kubectl's other connection flags, such as --as, work too")
 	cmd.Flags().AddFlagSet(flags)
+	completeFlag(cmd, clientcmd.FlagContext, f.contexts)
+	completeFlag(cmd, clientcmd.FlagNamespace, f.namespaces)
 	return f
+}
+
+// addOperatorNamespaceFlag is for commands whose -n is about users' objects.
+func addOperatorNamespaceFlag(cmd *cobra.Command, namespace *string) {
+	cmd.Flags().StringVar(namespace, "operator-namespace", "", "where Towline is installed, if that cannot be found")
 }
 
 // cluster is a connection to the user's cluster, without a cache.
@@ -83,7 +91,7 @@ func (f *clusterFlags) connect() (*cluster, error) {
 		return nil, usageError{fmt.Errorf("reading the kubeconfig: %w", err)}
 	}
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, tsv1.AddToScheme, towlinev1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, tsv1.AddToScheme, towlinev1.AddToScheme, gatewayv1.Install)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -109,7 +117,7 @@ func (c *cluster) operatorNamespace(ctx context.Context, named string) (string, 
 	case len(found) == 0:
 		return "", errNotInstalled
 	case len(found) > 1:
-		return "", usageError{fmt.Errorf("the namespaces %s each hold an installation: name one", strings.Join(found, ", "))}
+		return "", usageError{fmt.Errorf("the namespaces %s each hold an installation: name the operator's namespace", strings.Join(found, ", "))}
 	}
 	return found[0], nil
 }

@@ -8,12 +8,15 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/towline-k8s/towline/internal/check"
 )
 
 // logLevel is the level of the process's one logger.
@@ -28,7 +31,9 @@ func Main() int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	return execute(ctx, rootCommand())
+	root := rootCommand()
+	invokeAs(root, os.Args[0], os.Args[1:])
+	return execute(ctx, root)
 }
 
 func rootCommand() *cobra.Command {
@@ -39,6 +44,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(operatorCommand(), proxyCommand(), sysctlerCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
+	root.AddCommand(statusCommand(), doctorCommand(), smokeAppCommand())
 	return root
 }
 
@@ -59,10 +65,19 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	case errors.Is(err, errReported):
 		return 1
 	case !started || errors.As(err, &usageError{}):
-		fmt.Fprintf(root.ErrOrStderr(), "towline: %v\nRun `%s --help` for usage.\n", err, cmd.CommandPath())
+		fmt.Fprintf(root.ErrOrStderr(), "towline: %v\nRun `%s --help` for usage.\n", printableLines(err), cmd.CommandPath())
 		return 2
 	default:
-		fmt.Fprintln(root.ErrOrStderr(), "towline:", err)
+		fmt.Fprintln(root.ErrOrStderr(), "towline:", printableLines(err))
 		return 1
 	}
+}
+
+// printableLines keeps what an error quotes, from a user or a server, from steering the terminal.
+func printableLines(err error) string {
+	lines := strings.Split(strings.ReplaceAll(err.Error(), "\t", "  "), "\n")
+	for i, line := range lines {
+		lines[i] = check.Printable(line)
+	}
+	return strings.Join(lines, "\n")
 }

@@ -1,0 +1,96 @@
+package status
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+const (
+	installed = `apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{name: operator, env: [{name: OPERATOR_WATCH_NAMESPACES, value: shop}]}]}}}`
+	service   = `apiVersion: v1, kind: Service, spec: {clusterIP: 10.0.0.9, ports: [{port: 80}]}, metadata: {namespace: shop, name: db, annotations: {tailscale.com/expose: "true"}}`
+	exposure  = `apiVersion: towline.dev/v1alpha1, kind: Exposure, spec: {source: {kind: Service, namespace: shop, name: db}, device: {hostnames: [shop-db]}}, `
+	site      = `apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: shop, name: web, uid: u}, spec: {ingressClassName: tailscale}, status: {loadBalancer: {ingress: [{hostname: web}]}}`
+	warning   = `apiVersion: v1, kind: Event, involvedObject: {uid: u}, type: Warning, reason: NoReadyBackend, lastTimestamp: "2026-01-01T00:00:01Z"`
+	class     = `apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: towline.dev/gateway}`
+	gateway   = `apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {namespace: shop, name: g}, spec: {gatewayClassName: ours}, status: {conditions: [{type: Accepted, status: "False", reason: ListenersNotValid}]}`
+)
+
+func snapshotOf(t *testing.T, objects ...string) *Snapshot {
+	t.Helper()
+	scheme, kinds := runtime.NewScheme(), runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, tsv1.AddToScheme, towlinev1.AddToScheme, gatewayv1.Install)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		t.Fatal(err)
+	}
+	s := newSnapshot(Scope{OperatorNamespace: "tailscale"})
+	for _, fields := range objects {
+		obj, kind, err := serializer.NewCodecFactory(scheme).UniversalDeserializer().Decode([]byte("---\n{"+fields+"}"), nil, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.add(Kind(kind.Kind), obj.(client.Object))
+	}
+	return s
+}
+
+func TestStates(t *testing.T) {
+	const serving = exposure + "status: {serving: 1, replicas: 1}"
+	for name, c := range map[string]struct {
+		objects []string
+		hidden  Kind
+		want    string
+	}{
+		"serving":               {[]string{installed, service, serving}, "", "Serving"},
+		"not acted on":          {[]string{installed, service}, "", "Waiting Pending"},
+		"a replica is missing":  {[]string{installed, service, exposure + "status: {serving: 1, replicas: 2}"}, "", "Degraded ReplicasMissing"},
+		"broken":                {[]string{installed, service, exposure + "status: {serving: 1, problem: {reason: Gone}}"}, "", "Failing Gone"},
+		"a bad edit":            {[]string{installed, strings.Replace(service, `"true"`, `"true", tailscale.com/tags: bad`, 1), serving}, "", "Degraded INVALIDSERVICE"},
+		"a rename that waits":   {[]string{installed, strings.Replace(service, `"true"`, `"true", tailscale.com/hostname: new`, 1), serving}, "", "Degraded Pending"},
+		"a stuck deletion":      {[]string{installed, exposure + `metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, status: {problem: {reason: Denied}}`}, "", "Deleting Denied"},
+		"an unwatched place":    {[]string{installed, strings.Replace(service, "shop", "far", 1)}, "", "Failing NamespaceNotWatched"},
+		"a standing warning":    {[]string{site, warning}, KindExposure, "Degraded NoReadyBackend"},
+		"a withdrawn warning":   {[]string{site, warning, `apiVersion: v1, kind: Event, involvedObject: {uid: u}, reason: Serving, lastTimestamp: "2026-01-01T00:00:02Z"`}, KindExposure, "Serving"},
+		"a refused Gateway":     {[]string{installed, class, gateway}, "", "Failing ListenersNotValid"},
+		"another's Gateway":     {[]string{installed, gateway}, "", ""},
+		"nothing asks anything": {[]string{installed, strings.Replace(service, `tailscale.com/expose: "true"`, "", 1)}, "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := snapshotOf(t, c.objects...)
+			s.Hidden[c.hidden] = true
+			var got []string
+			for _, row := range s.Rows() {
+				if got = append(got, string(row.State)); row.Problem != nil {
+					got = append(got, row.Problem.Reason)
+				}
+			}
+			if strings.Join(got, " ") != c.want {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestOutputCannotSteerTheTerminal(t *testing.T) {
+	row := Row{Kind: towlinev1.SourceService, Name: "db", Role: RoleIngress, State: Failing,
+		Problem: &towlinev1.Problem{Reason: "Bad", Message: "\x1b[2J\n\u009b\u202e\U000e0001é"}}
+	var table, text strings.Builder
+	if err := (&Table{Out: &table}).Print([]Row{row}, time.Now()); err != nil || !strings.HasSuffix(table.String(), `Bad: \x1b[2J\n\u009b\u202e\U000e0001é`+"\n") {
+		t.Errorf("the table is %q (%v)", &table, err)
+	}
+	const want = `{"kind":"Service","name":"db","role":"ingress","state":"Failing","problem":{"reason":"Bad","message":"\u001b[2J\n\u009b\u202e\udb40\udc01é"}}` + "\n"
+	var back Row
+	if err := WriteJSON(&text, row); err != nil || text.String() != want || json.Unmarshal([]byte(want), &back) != nil || !reflect.DeepEqual(back, row) {
+		t.Errorf("the JSON is %s (%v), want %s", &text, err, want)
+	}
+}
