@@ -4,35 +4,24 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"os/exec"
 	"runtime"
-	"syscall"
 	"testing"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
-	"golang.org/x/sys/unix"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/wire"
+	"github.com/towline-k8s/towline/lab/isolate"
 )
-
-const envIsolated = "TOWLINE_TEST_ISOLATED"
 
 // isolated runs the test again in user and network namespaces of its own, and
 // reports whether this is that run. As any user but 0 it has no capabilities.
 func isolated(t *testing.T, user int) bool {
-	if os.Getenv(envIsolated) != "" {
+	if isolate.Inside() {
 		return true
 	}
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout="+patience.String())
-	cmd.Env = append(os.Environ(), envIsolated+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: user, HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: user, HostID: os.Getgid(), Size: 1}},
-	}
+	cmd := isolate.Command(t.Context(), user, "-test.run=^"+t.Name()+"$", "-test.timeout="+patience.String())
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
@@ -44,16 +33,6 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-func raise(t *testing.T, name string, addresses ...string) {
-	link := must(netlink.LinkByName(name))
-	for _, address := range addresses {
-		addr := must(netlink.ParseAddr(address))
-		addr.Flags = unix.IFA_F_NODAD
-		check(t, netlink.AddrAdd(link, addr))
-	}
-	check(t, netlink.LinkSetUp(link))
 }
 
 func privateExposure(ports ...towlinev1.EgressPort) *towlinev1.Exposure {
@@ -70,9 +49,9 @@ func TestRedirectForwardsEveryPortButTheProxysOwn(t *testing.T) {
 	pod, client := must(netns.Get()), must(netns.New())
 	check(t, netns.Set(pod))
 	check(t, netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "pod"}, PeerName: "client", PeerNamespace: netlink.NsFd(client)}))
-	raise(t, "pod", "10.0.0.1/24", "fd00::1/64")
+	check(t, isolate.Raise("pod", "10.0.0.1/24", "fd00::1/64"))
 	addrs := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")}
-	raise(t, "lo") // package net looks there to learn whether IPv6 works
+	check(t, isolate.Raise("lo")) // package net looks there to learn whether IPv6 works
 	var own []net.Listener
 	for _, port := range []int{wire.HealthPort, wire.EgressAdminPort} {
 		own = append(own, must(net.Listen("tcp", fmt.Sprint(":", port))))
@@ -83,7 +62,7 @@ func TestRedirectForwardsEveryPortButTheProxysOwn(t *testing.T) {
 	}
 
 	check(t, netns.Set(client))
-	raise(t, "client", "10.0.0.2/24", "fd00::2/64")
+	check(t, isolate.Raise("client", "10.0.0.2/24", "fd00::2/64"))
 	for _, addr := range addrs {
 		// One socket, so that the translated flows differ only in what NAT makes of them.
 		shared := must(net.ListenUDP("udp", nil))

@@ -59,7 +59,7 @@ func openHost(addrs []netip.Addr) (_ host, err error) {
 // familiesOf gives the families that the Pod has and can forward.
 func familiesOf(addrs []netip.Addr) (families []family) {
 	if slices.ContainsFunc(addrs, netip.Addr.Is4) {
-		families = append(families, ipv4)
+		families = append(families, family4)
 	}
 	if !slices.ContainsFunc(addrs, netip.Addr.Is6) {
 		return families
@@ -68,7 +68,7 @@ func familiesOf(addrs []netip.Addr) (families []family) {
 		slog.Warn("IPv6 is forwarded in user space", "error", err)
 		return families
 	}
-	return append(families, ipv6)
+	return append(families, family6)
 }
 
 // findUplinks gives the links to the cluster, and the MTU that a flow through the Pod can count on.

@@ -37,8 +37,8 @@ type family struct {
 }
 
 var (
-	ipv4 = family{nftables.TableFamilyIPv4, unix.AF_INET, nftables.TypeIPAddr, 4, 16, 40, unix.IPPROTO_ICMP}
-	ipv6 = family{nftables.TableFamilyIPv6, unix.AF_INET6, nftables.TypeIP6Addr, 16, 24, 60, unix.IPPROTO_ICMPV6}
+	family4 = family{nftables.TableFamilyIPv4, unix.AF_INET, nftables.TypeIPAddr, 4, 16, 40, unix.IPPROTO_ICMP}
+	family6 = family{nftables.TableFamilyIPv6, unix.AF_INET6, nftables.TypeIP6Addr, 16, 24, 60, unix.IPPROTO_ICMPV6}
 )
 
 // table is one family's rules, which never change, and the sets that they read.
