@@ -27,7 +27,7 @@ demo: ## Start a local cluster and tailnet, and serve an app on it
 
 # Only one lab runs at a time, so the packages that start one go in turn, after the rest.
 # They run a binary that they build, which the test cache does not see, so they are never cached.
-LAB_PACKAGES := ./lab/sandbox ./lab/node/livetest ./lab ./test/demo ./test/e2e
+LAB_PACKAGES := ./lab/sandbox ./lab/node/livetest ./lab ./test/demo ./test/release ./test/e2e
 
 .PHONY: test
 test: ## Run every test, the end-to-end ones included
@@ -40,8 +40,12 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	$(GOLANGCI_LINT) run ./...
 
 .PHONY: image
-image: ## Build the image into dist/image; PUSH=registry/name:tag also pushes it
-	go run ./tools/image $(if $(PUSH),-push '$(PUSH)')
+image: ## Build the image into dist/image; PUSH=registry/name[:tag] also pushes it
+	go run ./tools/release image $(if $(PUSH),-push '$(PUSH)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
+
+.PHONY: dist
+dist: ## Build programs, chart, manifest, SBOMs and checksums into dist; IMAGE=registry/name is what they pull
+	go run ./tools/release dist $(if $(IMAGE),-image '$(IMAGE)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
 
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and the operator's RBAC rules

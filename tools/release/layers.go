@@ -1,7 +1,6 @@
 package main
 
 import (
-	"archive/tar"
 	"bytes"
 	"io"
 
@@ -18,18 +17,11 @@ const (
 	passwd = "root:x:0:0::/tmp:/sbin/nologin\nnonroot:x:" + user + "::/tmp:/sbin/nologin\n"
 )
 
-// entry is a file, or a directory if its path ends in a slash.
-type entry struct {
-	path string
-	mode int64
-	data []byte
-}
-
 func emptyIndex() v1.ImageIndex { return mutate.IndexMediaType(empty.Index, types.OCIImageIndex) }
 
 // addImage adds one architecture's image to index. Nothing in it records the
 // time, so the same inputs give the same digest.
-func addImage(index v1.ImageIndex, arch string, binary, roots []byte) (v1.ImageIndex, error) {
+func addImage(index v1.ImageIndex, arch, version string, binary, roots []byte) (v1.ImageIndex, error) {
 	layer, err := newLayer([]entry{
 		{"etc/", 0o755, nil},
 		{"etc/passwd", 0o644, []byte(passwd)},
@@ -56,6 +48,7 @@ func addImage(index v1.ImageIndex, arch string, binary, roots []byte) (v1.ImageI
 			Labels: map[string]string{
 				"org.opencontainers.image.source":   "https://github.com/towline-k8s/towline",
 				"org.opencontainers.image.licenses": "Apache-2.0",
+				"org.opencontainers.image.version":  version,
 			},
 		},
 	}
@@ -70,19 +63,10 @@ func addImage(index v1.ImageIndex, arch string, binary, roots []byte) (v1.ImageI
 }
 
 func newLayer(entries []entry) (v1.Layer, error) {
-	var archive bytes.Buffer
-	w := tar.NewWriter(&archive)
-	for _, e := range entries {
-		if err := w.WriteHeader(&tar.Header{Name: e.path, Mode: e.mode, Size: int64(len(e.data))}); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write(e.data); err != nil {
-			return nil, err
-		}
-	}
-	if err := w.Close(); err != nil {
+	packed, err := archive(entries)
+	if err != nil {
 		return nil, err
 	}
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
-	return tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil }
+	return tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer))
 }

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"path"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v3/pkg/engine"
+	"helm.sh/helm/v3/pkg/releaseutil"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	// annotationRepository, in Chart.yaml, is the repository that the chart uses when no value names one.
+	annotationRepository = "towline.dev/repository"
+	manifestNamespace    = "tailscale"
+)
+
+// chartFiles gives the packaged chart and the plain manifest by their names.
+func (r *release) chartFiles() (map[string][]byte, error) {
+	if r.repository == "" {
+		r.say("No IMAGE is given, so users must name the image's repository themselves")
+	} else if _, err := name.NewRepository(r.repository, name.StrictValidation); err != nil {
+		return nil, fmt.Errorf("the image %q must be written registry/name, without a tag: %w", r.repository, err)
+	} else {
+		r.chart.Metadata.Annotations[annotationRepository] = r.repository
+	}
+	packaged, err := r.packChart()
+	if err != nil {
+		return nil, fmt.Errorf("packaging the chart: %w", err)
+	}
+	manifest, err := r.renderChart()
+	if err != nil {
+		return nil, fmt.Errorf("rendering the chart: %w", err)
+	}
+	return map[string][]byte{"towline-" + r.chart.Metadata.Version + ".tgz": packaged, "towline-" + r.version() + ".yaml": manifest}, nil
+}
+
+// packChart does what `helm package` does, which records the time.
+func (r *release) packChart() ([]byte, error) {
+	metadata, err := yaml.Marshal(r.chart.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	entries := []entry{{path.Join(r.chart.Name(), chartutil.ChartfileName), 0o644, metadata}}
+	for _, file := range r.chart.Raw {
+		if file.Name != chartutil.ChartfileName {
+			entries = append(entries, entry{path.Join(r.chart.Name(), file.Name), 0o644, file.Data})
+		}
+	}
+	return archive(entries)
+}
+
+// renderChart gives the chart with its default values, in the order in which Helm installs it.
+func (r *release) renderChart() ([]byte, error) {
+	values, err := chartutil.ToRenderValues(r.chart, nil, chartutil.ReleaseOptions{Name: r.chart.Name(), Namespace: manifestNamespace, IsInstall: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	rendered, err := engine.Render(r.chart, values)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(rendered, func(file, _ string) bool { return strings.HasSuffix(file, "NOTES.txt") })
+	_, documents, err := releaseutil.SortManifests(rendered, nil, releaseutil.InstallOrder)
+	if err != nil {
+		return nil, err
+	}
+	var manifest bytes.Buffer
+	fmt.Fprintf(&manifest, "# Towline %s, for the namespace %s and its Secret operator-oauth, which you create.\n", r.version(), manifestNamespace)
+	manifest.WriteString("# Remove it with `towline uninstall`: `kubectl delete` would leave its devices in the tailnet.\n")
+	for _, document := range documents {
+		fmt.Fprintf(&manifest, "---\n%s\n", document.Content)
+	}
+	return manifest.Bytes(), nil
+}
