@@ -49,6 +49,8 @@ type ClusterOptions struct {
 	// Namespace and Release are where, and under what name, Install puts the chart. They default to
 	// "tailscale" and "towline".
 	Namespace, Release string
+	// Chart is the path of the chart that Install uses. It defaults to the checkout's.
+	Chart string
 	// PodSecurity is the level that Namespace enforces. It defaults to "restricted".
 	PodSecurity string
 }

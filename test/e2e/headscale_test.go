@@ -40,6 +40,11 @@ func TestHeadscale(t *testing.T) {
 		h.scene = h.in(t)
 		h.checkExpiredKey()
 	})
+	t.Run("uninstall", func(t *testing.T) {
+		h.scene = h.in(t)
+		h.uninstall("", []string{"removed device " + headscaleGroup + "-0"}, "--yes")
+		h.awaitNoNode(func(n headscale.Node) bool { return slices.Contains(n.Tags, "tag:k8s") })
+	})
 }
 
 func (h headscaleScene) checkSharedIngress() {
