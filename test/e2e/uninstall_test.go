@@ -19,6 +19,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/lab"
+	"github.com/towline-k8s/towline/lab/cluster"
 	"github.com/towline-k8s/towline/lab/control"
 	"github.com/towline-k8s/towline/lab/programs"
 )
@@ -117,7 +118,7 @@ func (s uninstallScene) checkRemoval() {
 	writes, err := s.cluster.WritesSince(mark)
 	check(s.t, err)
 	for _, write := range writes {
-		if write.User == "lab-admin" {
+		if write.User == cluster.AdminUser {
 			s.t.Errorf("a refused uninstall wrote: %s", write)
 		}
 	}
