@@ -2,12 +2,6 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- /* What `towline uninstall` needs to find the tailnet once the Deployment is gone. */}}
-  {{- $settings := list }}
-  {{- range include "towline.env" . | fromYamlArray }}
-    {{- if has .name (list "OPERATOR_LOGIN_SERVER" "OPERATOR_OWNER_TAG" "HEADSCALE_CA") }}{{ $settings = append $settings . }}{{ end }}
-  {{- end }}
-  settings: {{ toJson $settings | quote }}
   name: proxies-keep-serving-until-towline-uninstall
   namespace: {{ .Release.Namespace | quote }}
   labels:
@@ -15,6 +9,12 @@ metadata:
   annotations:
     {{- include "towline.outlivesUninstall" . | nindent 4 }}
 data:
+  {{- /* What `towline uninstall` needs to find the tailnet once the Deployment is gone. */}}
+  {{- $settings := list }}
+  {{- range include "towline.env" . | fromYamlArray }}
+    {{- if has .name (list "OPERATOR_LOGIN_SERVER" "OPERATOR_OWNER_TAG" "HEADSCALE_CA") }}{{ $settings = append $settings . }}{{ end }}
+  {{- end }}
+  settings: {{ toJson $settings | quote }}
   README: |
     `helm uninstall` removes only the operator. Proxies, nameservers and recorders keep running
     with their devices and Tailscale Services, but no change reaches them.

@@ -21,7 +21,6 @@ subjects:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  settings: "[{\"name\":\"OPERATOR_LOGIN_SERVER\",\"value\":\"https://control.example.com\"}]"
   name: proxies-keep-serving-until-towline-uninstall
   namespace: "tailnet"
   labels:
@@ -31,6 +30,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: Keep
 data:
+  settings: "[{\"name\":\"OPERATOR_LOGIN_SERVER\",\"value\":\"https://control.example.com\"}]"
   README: |
     `helm uninstall` removes only the operator. Proxies, nameservers and recorders keep running
     with their devices and Tailscale Services, but no change reaches them.
