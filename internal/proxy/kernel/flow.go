@@ -19,8 +19,9 @@ const (
 	lingerTime = 10 * time.Second
 	// shortIdle ends a handshake, a DNS exchange or a ping.
 	shortIdle = 30 * time.Second
-	// tcpIdle is as long as kube-proxy has a node remember a silent connection.
-	tcpIdle = 24 * time.Hour
+	// These are as long as kube-proxy has a node remember a silent connection.
+	tcpIdle        = 24 * time.Hour
+	halfClosedIdle = time.Hour
 
 	dnsPort = 53
 )
@@ -120,8 +121,9 @@ func (f *flow) patience() time.Duration {
 		return shortIdle
 	case tcp && !f.halves[Tailnet].finished && !f.halves[Cluster].finished:
 		return tcpIdle
+	case tcp:
+		return halfClosedIdle
 	}
-	// This covers a half-closed connection too, which the kernel forgets as soon.
 	return l4.DefaultUDPIdle
 }
 

@@ -36,6 +36,8 @@ func openNetfilter(families []family, mtu int) (*netfilter, error) {
 				return nil, err
 			}
 		}
+		// Not every kernel is built with these, and all else works without.
+		warn("set TCP time-outs, so the kernel's defaults apply", n.transact(t.setTimeouts))
 	}
 	return n, nil
 }

@@ -154,7 +154,7 @@ func (p *Path) sweepEvery(ctx context.Context, period time.Duration) {
 	}
 }
 
-// warn logs a failure that costs one flow at most.
+// warn logs a failure that forwarding goes on after.
 func warn(what string, err error) {
 	if err != nil {
 		slog.Warn("kernel path: cannot "+what, "error", err)

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -9,8 +10,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/nftables"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
@@ -270,6 +273,26 @@ func TestSegmentsFitTheTailnetAndBytesAreCounted(t *testing.T) {
 			r.Errorf("got %+v, want %+v", got, want)
 		}
 	})
+}
+
+func TestTheKernelKeepsAHalfClosedConnectionAndSoonFreesAClosedOne(t *testing.T) {
+	r := newRig(t, four)
+	listener := r.cluster.listen(at(r.hosts[0], 80))
+	r.check(r.lane.Set(Routes{OnAddress(Tailnet, r.self): to(at(r.hosts[0], 0))}))
+	client, server := r.tailnet.dial("tcp", at(r.self, 80)), must(listener.Accept())
+	awaitTimeout := func(least, most time.Duration) {
+		r.eventually(fmt.Sprint("the time-out is near ", most), func() bool {
+			flows, _ := netlink.ConntrackTableList(netlink.ConntrackTable, netlink.FAMILY_V4)
+			return slices.ContainsFunc(flows, func(f *netlink.ConntrackFlow) bool {
+				left := time.Duration(f.TimeOut) * time.Second
+				return f.Mark == markInbound && left >= least && left <= most
+			})
+		})
+	}
+	r.check(client.(*net.TCPConn).CloseWrite())
+	awaitTimeout(halfClosedIdle-patience, halfClosedIdle)
+	r.check(server.Close())
+	awaitTimeout(0, lingerTime)
 }
 
 func TestClosingALaneResetsBothEnds(t *testing.T) {

@@ -3,6 +3,7 @@ package kernel
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -96,6 +97,27 @@ func (t *table) setup(mtu int) []func(*nftables.Conn) error {
 		t.fill(&nftables.Chain{Table: t.Table, Name: "to-host"}, spread(t.toHost)),
 		t.fill(t.hook("prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, early), t.destinationRules()),
 	}
+}
+
+// setTimeouts gives forwarded TCP connections time-outs of their own, which
+// sysctls would take privileges for. By the kernel's defaults, a half-closed
+// connection breaks after a silent minute, and a closed one holds its source
+// port for two, which caps a backend at 500 new connections a second.
+func (t *table) setTimeouts(conn *nftables.Conn) error {
+	seconds := func(d time.Duration) uint32 { return uint32(d.Seconds()) }
+	policy := &nftables.NamedObj{Table: t.Table, Name: "tcp", Type: nftables.ObjTypeCtTimeout, Obj: &expr.CtTimeout{
+		L3Proto: uint16(t.Family), L4Proto: unix.IPPROTO_TCP, Policy: expr.CtStatePolicyTimeout{
+			expr.CtStateTCPESTABLISHED: seconds(2 * tcpIdle), // the Path ends it first, and tells both ends
+			expr.CtStateTCPFINWAIT:     seconds(halfClosedIdle),
+			expr.CtStateTCPCLOSEWAIT:   seconds(halfClosedIdle),
+			expr.CtStateTCPTIMEWAIT:    seconds(lingerTime),
+		},
+	}}
+	conn.AddObj(policy)
+	chain := t.hook("timeouts", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityMangle)
+	return t.fill(chain, []statement{
+		all(ctHas(expr.CtKeySTATE, expr.CtStateBitNEW), protocolIs(unix.IPPROTO_TCP), statement{&expr.Objref{Type: int(policy.Type), Name: policy.Name}}),
+	})(conn)
 }
 
 func (t *table) hook(name string, kind nftables.ChainType, hook *nftables.ChainHook, priority *nftables.ChainPriority) *nftables.Chain {
