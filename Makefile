@@ -34,6 +34,10 @@ test: ## Run every test, the end-to-end ones included
 	@go test -timeout 20m $(filter-out $(shell go list $(LAB_PACKAGES)),$(shell go list ./...))
 	go test -timeout 40m -count 1 -p 1 $(LAB_PACKAGES)
 
+.PHONY: test-kernel
+test-kernel: ## Run the end-to-end tests with every proxy on the kernel path
+	go test -timeout 40m -count 1 ./test/e2e -datapath kernel
+
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet ./...

@@ -53,6 +53,8 @@ type ClusterOptions struct {
 	Chart string
 	// PodSecurity is the level that Namespace enforces. It defaults to "restricted".
 	PodSecurity string
+	// Values are YAML files of Helm values that lie under those of every Install.
+	Values []string
 }
 
 // Cluster is a Kubernetes cluster in which Towline can be installed. Its Client knows

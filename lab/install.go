@@ -138,5 +138,5 @@ func (c *Cluster) valueDocuments(values []string) ([]string, error) {
 	var merged envValues
 	merged.OperatorConfig.ExtraEnv = env
 	last, err := yaml.Marshal(merged)
-	return append(slices.Clone(values), string(last)), err
+	return slices.Concat(c.opts.Values, values, []string{string(last)}), err
 }

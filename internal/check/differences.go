@@ -12,6 +12,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/translate"
+	"github.com/towline-k8s/towline/internal/wire"
 )
 
 // compare notes where a manifest behaves differently under Tailscale's operator.
@@ -31,7 +32,8 @@ func (c *Checker) compare(o *object, result translate.Result) {
 	case *tsv1.ProxyClass:
 		pod := deref(deref(v.Spec.StatefulSet).Pod)
 		d.image("spec.statefulSet.pod.tailscaleContainer.image", deref(pod.TailscaleContainer).Image)
-		d.noteIf(pod.TailscaleInitContainer != nil, "spec.statefulSet.pod.tailscaleInitContainer", "tailscaleInitContainer has no effect, as there is no sysctler")
+		d.noteIf(pod.TailscaleInitContainer != nil && v.Annotations[names.AnnotationDatapath] != wire.DatapathKernel,
+			"spec.statefulSet.pod.tailscaleInitContainer", "tailscaleInitContainer has no effect, as there is no sysctler")
 	case *tsv1.DNSConfig:
 		d.image("spec.nameserver.image.repo", deref(v.Spec.Nameserver.Image).Repo)
 	}

@@ -42,7 +42,7 @@ metadata:
   namespace: %s
   labels: {tailscale.com/managed: "true", tailscale.com/parent-resource: direct, tailscale.com/parent-resource-type: proxygroup}
 spec: {type: NodePort, ports: [{name: static-endpoint-port, protocol: UDP, port: 5555, nodePort: 30015}]}`, s.cluster.Namespace)))
-	s.kubectl("apply", "-f", "../../examples/direct-connections/static-endpoints.yaml")
+	s.applyFromDisk(examplesDir + "direct-connections/static-endpoints.yaml")
 	failing(`no Node has the labels "example.com/public=true"`)
 	s.publicNode("direct-b", "example.com/public", netip.Addr{})
 	failing("no selected Node has an ExternalIP")

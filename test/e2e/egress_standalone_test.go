@@ -25,15 +25,25 @@ func TestEgressStandaloneServesDeclaredPortsUnderRestricted(t *testing.T) {
 spec: {selector: {app: db}, ports: [{name: a, port: 22}, {name: b, port: 22, protocol: UDP}, {name: c, port: 9002}]}}`, peer.FQDN),
 		egressTo("no-ports", peer.FQDN, nil))
 	svc := &corev1.Service{}
-	s.awaitCondition(svc, "db", tsv1.ConditionProxyReady, true, "only the ports in spec.ports", "NET_ADMIN", "namespace "+s.cluster.Namespace)
+	ready := s.awaitCondition(svc, "db", tsv1.ConditionProxyReady, true)
 	if svc.Spec.Type != corev1.ServiceTypeExternalName || svc.Spec.Selector != nil {
 		t.Errorf("the spec is %+v", svc.Spec)
 	}
 	pod := s.clientPod("client")
 	pod.reaches("db:22", "declared-peer")
 	pod.reaches("db:9002", "declared-peer", "tcp")
-	pod.misses("db:7000", "declared-peer")
-	s.awaitCondition(&corev1.Service{}, "no-ports", tsv1.ConditionProxyReady, false, tsv1.ReasonProxyFailed, "list every port")
+	if s.kernel {
+		// That path has the privileges for every port.
+		pod.reaches("db:7000", "declared-peer")
+		pod.reaches("no-ports:22", "declared-peer")
+		if strings.Contains(ready.Message, "only") {
+			t.Errorf("the condition says %q", ready.Message)
+		}
+	} else {
+		s.awaitCondition(svc, "db", tsv1.ConditionProxyReady, true, "only the ports in spec.ports", "NET_ADMIN", "namespace "+s.cluster.Namespace)
+		pod.misses("db:7000", "declared-peer")
+		s.awaitCondition(&corev1.Service{}, "no-ports", tsv1.ConditionProxyReady, false, tsv1.ReasonProxyFailed, "list every port")
+	}
 
 	fleet := s.behind(svc).Name
 	s.remove(svc, "db")

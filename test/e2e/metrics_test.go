@@ -29,7 +29,7 @@ func TestMetrics(t *testing.T) {
 		Prepare: func(w *world) error { return installMonitoringKinds(t.Context(), w) },
 		Values:  []string{"{accessLog: true, monitoring: {podMonitor: {enabled: true}, alerts: {enabled: true}, dashboard: {enabled: true}}}"},
 	}).scene(t, "shop")
-	s.kubectl("apply", "-f", "../../examples/metrics/monitored-group.yaml")
+	s.applyFromDisk(examplesDir + "metrics/monitored-group.yaml")
 	s.patch(&tsv1.ProxyGroup{}, "monitored", `{"spec": {"replicas": 1}}`)
 	s.apply(
 		backend("app", `tailscale.com/expose: "true"`, "tailscale.com/hostname: echo", withMonitoredClass),

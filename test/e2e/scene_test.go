@@ -97,6 +97,7 @@ func (s *scene) apply(manifests ...string) {
 		if obj.GetNamespace() == "" {
 			obj.SetNamespace(s.key(obj, obj.GetName()).Namespace)
 		}
+		check(s.t, s.chooseDatapath(obj))
 		check(s.t, s.cluster.Client.Apply(s.t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("test"), client.ForceOwnership))
 	}
 }

@@ -19,6 +19,9 @@ type world struct {
 	cluster *lab.Cluster
 	tailnet *control.Server
 	laptop  *lab.Client
+	// kernel and defaultClass are set by the flag -datapath.
+	kernel       bool
+	defaultClass string
 }
 
 type worldOptions struct {
@@ -77,8 +80,11 @@ func startWorld(ctx context.Context, opts worldOptions) (w *world, err error) {
 		return err
 	})
 	group.Go(func() (err error) {
-		w.cluster, err = theLab.NewCluster(ctx, opts.Cluster)
-		return err
+		if opts.Upstream {
+			w.cluster, err = theLab.NewCluster(ctx, opts.Cluster)
+			return err
+		}
+		return w.startCluster(ctx, opts.Cluster, opts.Values...)
 	})
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -91,7 +97,7 @@ func startWorld(ctx context.Context, opts worldOptions) (w *world, err error) {
 	if opts.Upstream {
 		return w, upstream.Install(ctx, w.cluster, opts.Values...)
 	}
-	return w, w.cluster.Install(ctx, opts.Values...)
+	return w, w.install(ctx, opts.Values...)
 }
 
 // fqdn is the tailnet name of a device or shared address.
