@@ -83,7 +83,7 @@ monitoring:
 # tls[].secretName needs. With false it reads only those in its own namespace.
 readTLSSecrets: true
 
-# The namespaces whose Services, Ingresses and Secrets the operator may read,
+# The namespaces whose Services, Ingresses, Gateways and Secrets the operator may read,
 # besides its own. Each must exist. Empty means all.
 watchNamespaces: []
 
@@ -103,6 +103,13 @@ installCRDs: true
 ingressClass:
   enabled: true
   name: tailscale
+
+# The Gateway API, served whenever its CRDs are installed. With enabled false the
+# operator has no rights over its kinds, nor over ConfigMaps and Namespaces.
+gateway:
+  enabled: true
+  # The GatewayClass that the operator creates. With "" it creates none.
+  className: tailscale
 
 # Annotations of the operator's Deployment.
 annotations: {}

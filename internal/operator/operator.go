@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -62,7 +63,7 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 
 func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	lease, err := newLease(config, s.Fleets.Namespace)
@@ -128,5 +129,6 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
 		pool.Setup(ctx, mgr),
 		exposure.Setup(ctx, mgr, fleets, pool, egresses, userSecrets),
 		source.Setup(ctx, mgr, fleets, egresses, s.Defaults),
+		addGatewayAPI(mgr, s, fleets, egresses, userSecrets),
 	)
 }

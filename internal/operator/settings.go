@@ -51,6 +51,8 @@ type Settings struct {
 	// UpstreamSecret is where Tailscale's operator kept its own device.
 	UpstreamSecret string
 	ReadTLSSecrets bool
+	// GatewayClass names the class that the operator provides, if any.
+	GatewayClass string
 }
 
 // environment reads variables and collects what is wrong with them.
@@ -104,6 +106,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 	}
 	env.install(&s.Fleets)
 	env.tenancy(&s)
+	env.gatewayAPI(&s)
 	env.pool(&s)
 	s.APIProxy = env.apiProxy(s)
 	return s, errors.Join(env.faults...)

@@ -21,6 +21,8 @@ func ParentOf(source towlinev1.Source) Parent {
 	switch source.Kind {
 	case towlinev1.SourceIngress:
 		parentType = names.ParentIngress
+	case towlinev1.SourceGateway:
+		parentType = names.ParentGateway
 	case towlinev1.SourceConnector:
 		parentType = names.ParentConnector
 	case towlinev1.SourceProxyGroup:

@@ -25,7 +25,7 @@ const egressOnly = "it is for a Service that leads to the tailnet and is not its
 const guardedOnly = "it is for an Ingress, a Gateway or a route, so limit who reaches this in the tailnet policy"
 
 // guardedForms read the access annotations.
-var guardedForms = []Form{FormIngress, FormGroupIngress}
+var guardedForms = []Form{FormIngress, FormGroupIngress, FormGateway, FormGroupGateway, FormRoute}
 
 var annotations = map[string]annotation{
 	names.AnnotationExpose: {
@@ -33,30 +33,30 @@ var annotations = map[string]annotation{
 		elsewhere: "it is for a Service whose backends are in the cluster, so remove it here",
 	},
 	names.AnnotationHostname: {
-		forms:     []Form{FormService, FormGroupService, FormEgress},
+		forms:     []Form{FormService, FormGroupService, FormEgress, FormGateway, FormGroupGateway},
 		elsewhere: "an Ingress is named by spec.tls[0].hosts[0], a Connector by spec.hostname and a ProxyGroup by spec.hostnamePrefix, so set that instead",
 	},
 	names.AnnotationTags: {
-		forms:     []Form{FormService, FormGroupService, FormEgress, FormIngress, FormGroupIngress},
+		forms:     []Form{FormService, FormGroupService, FormEgress, FormIngress, FormGroupIngress, FormGateway, FormGroupGateway},
 		elsewhere: "set spec.tags on the ProxyGroup or Connector instead",
 	},
 	names.AnnotationTailnetIP:    {forms: []Form{FormEgress, FormGroupEgress}, elsewhere: egressOnly},
 	names.AnnotationTailnetIPOld: {forms: []Form{FormEgress, FormGroupEgress}, elsewhere: egressOnly},
 	names.AnnotationTailnetFQDN:  {forms: []Form{FormEgress, FormGroupEgress}, elsewhere: egressOnly},
 	names.AnnotationProxyGroup: {
-		forms:     []Form{FormGroupService, FormGroupEgress, FormGroupIngress},
+		forms:     []Form{FormGroupService, FormGroupEgress, FormGroupIngress, FormGroupGateway},
 		elsewhere: "a Connector always runs devices of its own, so remove it",
 	},
 	names.AnnotationProxyClass: {
-		forms:     []Form{FormService, FormEgress, FormIngress},
+		forms:     []Form{FormService, FormEgress, FormIngress, FormGateway},
 		elsewhere: "set spec.proxyClass on the ProxyGroup or Connector instead",
 	},
 	names.AnnotationFunnel: {
-		forms: []Form{FormIngress}, on: "true",
+		forms: []Form{FormIngress, FormGateway}, on: "true",
 		elsewhere: "to reach the internet, set it on an Ingress without " + names.AnnotationProxyGroup,
 	},
 	names.AnnotationHTTPRedirect: {
-		forms: []Form{FormIngress, FormGroupIngress}, on: "true",
+		forms: []Form{FormIngress, FormGroupIngress, FormGateway, FormGroupGateway}, on: "true",
 		elsewhere: "set it on an Ingress",
 	},
 	names.AnnotationHTTPEndpoint: {
@@ -64,7 +64,7 @@ var annotations = map[string]annotation{
 		elsewhere: "set it on an Ingress with " + names.AnnotationProxyGroup + ", or use " + names.AnnotationHTTPRedirect,
 	},
 	names.AnnotationClusterTraffic: {
-		forms: []Form{FormIngress}, on: "true",
+		forms: []Form{FormIngress, FormGateway}, on: "true",
 		elsewhere: "set it on an Ingress without " + names.AnnotationProxyGroup + ", or reach the name through an egress Service",
 	},
 	names.AnnotationProxyProtocol: {
@@ -72,11 +72,11 @@ var annotations = map[string]annotation{
 		elsewhere: "set it on an exposed Service; the backends of an Ingress get the caller's address in X-Forwarded-For",
 	},
 	names.AnnotationKeepDevice: {
-		forms: []Form{FormService, FormEgress, FormIngress, FormConnector}, on: "true",
+		forms: []Form{FormService, FormEgress, FormIngress, FormConnector, FormGateway}, on: "true",
 		elsewhere: "an object on a ProxyGroup has no device of its own, so remove it",
 	},
 	names.AnnotationAddress: {
-		forms:     []Form{FormGroupService, FormGroupIngress},
+		forms:     []Form{FormGroupService, FormGroupIngress, FormGroupGateway},
 		elsewhere: "it is for a Service or Ingress on an ingress ProxyGroup, so remove it here",
 	},
 	names.AnnotationPodPorts: {
@@ -133,6 +133,8 @@ func (r *report) checkAnnotation(key, value string, a annotation) {
 	isSwitch := a.on != ""
 	switch {
 	case value == "", isSwitch && meansOff(value):
+	case r.form == FormRoute && slices.ContainsFunc(a.forms, isGatewayForm) && r.misplaced(a):
+		r.warnf(ReasonIgnoredAnnotation, annotationField(key), "annotation %s has no effect on a route: set it on the Gateway", key)
 	case r.misplaced(a), r.form == FormNone && !slices.ContainsFunc(a.forms, isServiceForm):
 		r.warnf(ReasonIgnoredAnnotation, annotationField(key), "annotation %s has no effect here: %s", key, a.elsewhere)
 	case isSwitch && value != a.on:

@@ -113,6 +113,10 @@ func (r *report) serviceHostname(svc *corev1.Service) string {
 		}
 		return name
 	}
+	return r.annotatedHostname(given)
+}
+
+func (r *report) annotatedHostname(given string) string {
 	name := strings.ToLower(given)
 	if !isLabel(name) {
 		r.invalidf(annotationField(names.AnnotationHostname),

@@ -177,6 +177,8 @@ func (r *report) invalidf(field, format string, args ...any) {
 		reason = tsv1.ReasonIngressSvcInvalid
 	case FormGroupEgress:
 		reason = tsv1.ReasonEgressSvcInvalid
+	case FormGateway, FormGroupGateway:
+		reason = ReasonInvalidGateway
 	case FormConnector:
 		reason = tsv1.ReasonConnectorInvalid
 	}

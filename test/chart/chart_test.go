@@ -117,7 +117,7 @@ func TestRolesHoldTheGeneratedRules(t *testing.T) {
 	}
 	clusterRules := rules(generated, "ClusterRole/operator")
 	readSecrets := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get", "list", "watch"}}
-	defaults, withheld := render(t, ""), render(t, "readTLSSecrets: false")
+	defaults, withheld := render(t, "gateway: {enabled: false}"), render(t, "{readTLSSecrets: false, gateway: {enabled: false}}")
 
 	for name, diff := range map[string]string{
 		"Role":                        cmp.Diff(rules(generated, "Role/operator"), rules(defaults, "Role/operator")),

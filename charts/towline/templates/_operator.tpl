@@ -2,6 +2,7 @@
 {{- define "towline.env" -}}
 {{- $operator := .Values.operatorConfig }}
 {{- $proxy := .Values.proxyConfig }}
+{{- $gateway := include "towline.gateway" . | fromYaml }}
 {{- $settings := dict
   "OPERATOR_NAMESPACE" .Release.Namespace
   "OPERATOR_SERVICE_ACCOUNT_NAME" "operator"
@@ -14,6 +15,8 @@
   "OPERATOR_LOGGING" $operator.logging
   "OPERATOR_LOGIN_SERVER" .Values.loginServer
   "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
+  "OPERATOR_GATEWAY_API" $gateway.enabled
+  "OPERATOR_GATEWAY_CLASS_NAME" $gateway.className
   "OPERATOR_LOG_UPLOAD" (include "towline.on" .Values.logUpload | default "false")
   "OPERATOR_ACCESS_LOG" (include "towline.on" .Values.accessLog)
   "OPERATOR_READ_TLS_SECRETS" (include "towline.on" .Values.readTLSSecrets | default "false")

@@ -9,8 +9,10 @@ With watchNamespaces, scope "namespace" gives those to grant in each and "cluste
 {{- if include "towline.on" $root.Values.readTLSSecrets }}
   {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get" "list" "watch")) }}
 {{- end }}
+{{- $rules = concat $rules (include "towline.gatewayRules" $root | fromYamlArray) }}
 {{- if $root.Values.watchNamespaces }}
-  {{- $tenantKinds := list "services" "endpointslices" "ingresses" "secrets" }}
+  {{- $tenantKinds := list "services" "endpointslices" "ingresses" "secrets" "configmaps"
+    "gateways" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "referencegrants" "backendtlspolicies" }}
   {{- $forNamespace := eq (last .) "namespace" }}
   {{- $chosen := list }}
   {{- range $rule := $rules }}

@@ -48,6 +48,8 @@ type Config struct {
 	ACMEStagingDirectory string
 	// Watched lists the namespaces whose objects the operator may read. Nil means all.
 	Watched []string
+	// GatewayAPI says that the operator may read Gateways.
+	GatewayAPI bool
 	// UpgradeBatch is the most fleets whose Pods an upgrade replaces at one time.
 	UpgradeBatch int
 }

@@ -11,6 +11,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
@@ -65,7 +66,10 @@ func (c Config) policySpec(d direction, namespace string, allowed []string) admi
 	}
 	rules, governed := []admissionv1.NamedRuleWithOperations{writesTo(corev1.GroupName, "services")}, "!variables.exposed"
 	if d == ingress {
-		rules, governed = append(rules, writesTo(networkingv1.GroupName, "ingresses")), "variables.exposed"
+		// A rule may name a kind that is not installed. Gateways are served in several versions.
+		gateways := writesTo(gatewayv1.GroupName, "gateways")
+		gateways.APIVersions = []string{"*"}
+		rules, governed = append(rules, writesTo(networkingv1.GroupName, "ingresses"), gateways), "variables.exposed"
 	}
 	return admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Fail),
@@ -99,7 +103,7 @@ func (c Config) exposed() string {
 	if c.DefaultLoadBalancer {
 		classless = literal(names.LoadBalancerClass)
 	}
-	return fmt.Sprintf(`request.kind.kind == "Ingress" || %s == "true" || `+
+	return fmt.Sprintf(`request.kind.kind != "Service" || %s == "true" || `+
 		`(dyn(object).spec.?type.orValue("") == "LoadBalancer" && dyn(object).spec.?loadBalancerClass.orValue(%s) == %s)`,
 		annotation(names.AnnotationExpose), classless, literal(names.LoadBalancerClass))
 }

@@ -1,4 +1,4 @@
-// Package source follows users' Services, Ingresses, Connectors and
+// Package source follows users' Services, Ingresses, Gateways, Connectors and
 // kube-apiserver ProxyGroups. It keeps one Exposure for each, and shows that
 // Exposure's status on the object. The kinds differ only in how they translate
 // and report: moves, renames and cleanup are the same for all.
@@ -66,6 +66,8 @@ type outcome struct {
 
 type reconciler[T client.Object] struct {
 	*shared
+	// objects reads and writes the objects of this kind.
+	objects    client.Client
 	kind       kind[T]
 	sourceKind towlinev1.SourceKind
 	empty      T
@@ -81,7 +83,7 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 		return kube.Result(ctx, 0, r.freeze(ctx, req.NamespacedName, existing))
 	}
 	obj := r.empty.DeepCopyObject().(T)
-	err = r.client.Get(ctx, req.NamespacedName, obj)
+	err = r.objects.Get(ctx, req.NamespacedName, obj)
 	if apierrors.IsNotFound(err) {
 		// It went without its finalizer.
 		r.events.Forget(req.NamespacedName)
@@ -120,7 +122,7 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 
 	var failure error
 	if o.Spec != nil {
-		if err := kube.AddFinalizer(ctx, r.client, obj, finalizerFor(o.Form)); err != nil {
+		if err := kube.AddFinalizer(ctx, r.objects, obj, finalizerFor(o.Form)); err != nil {
 			return o, err
 		}
 		if failure = r.place(ctx, &o, existing); kube.Outdated(failure) {
@@ -209,7 +211,7 @@ func (r *reconciler[T]) release(ctx context.Context, obj T, o outcome) error {
 		unneeded = slices.DeleteFunc(unneeded, func(f string) bool { return f == finalizerFor(o.Form) })
 	}
 	// An Exposure that the cache does not show yet is retired when it appears.
-	return kube.RemoveFinalizers(ctx, r.client, obj, unneeded...)
+	return kube.RemoveFinalizers(ctx, r.objects, obj, unneeded...)
 }
 
 func finalizerFor(form translate.Form) string {

@@ -63,9 +63,15 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 	// gap, and one that cannot be completed takes nothing away.
 	o.current, o.retired = live, others
 	if !live.Ready() && !live.Status.Published {
-		o.retired = slices.DeleteFunc(others, func(e *towlinev1.Exposure) bool { return e.DeletionTimestamp == nil && e.Ready() })
+		o.retired = slices.DeleteFunc(others, stillServes)
 	}
 	return nil
+}
+
+// stillServes reports whether an old form is worth keeping during a move. A
+// Gateway's takes each change of routes, and is not ready for a moment then.
+func stillServes(e *towlinev1.Exposure) bool {
+	return e.DeletionTimestamp == nil && (e.Ready() || e.Spec.Source.Kind == towlinev1.SourceGateway && e.Status.Published)
 }
 
 // obstacle says why the object cannot have the wanted Exposure yet. live is
@@ -83,6 +89,8 @@ func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *
 		switch form {
 		case translate.FormGroupIngress:
 			reason = translate.ReasonInvalidIngress
+		case translate.FormGroupGateway:
+			reason = "HostnameTaken"
 		case translate.FormAPIServer:
 			reason = tsv1.ReasonKubeAPIServerProxyInvalid
 		}

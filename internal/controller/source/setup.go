@@ -41,7 +41,7 @@ const (
 
 // Setup adds the controllers for Ingresses, Services and Connectors, and their gauges, to mgr.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) error {
-	s := &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults}
+	s := newShared(mgr, fleets, egresses, defaults)
 	unwatched := kube.NewGauge("towline_unwatched_exposures", "Exposures whose object is in a namespace that is no longer watched.", s.countUnwatched)
 	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), addDomainIndexes(ctx, mgr.GetFieldIndexer()), metrics.Registry.Register(unwatched), addGauges(ctx, mgr)); err != nil {
 		return err
@@ -67,6 +67,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 	)
 }
 
+func newShared(mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) *shared {
+	return &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults}
+}
+
 // start runs the reconciler for one kind. watch adds what its translation depends on.
 func start[T client.Object](mgr ctrl.Manager, s *shared, sourceKind towlinev1.SourceKind, empty T, k kind[T], watch func(*builder.Builder)) error {
 	b := ctrl.NewControllerManagedBy(mgr).For(empty).
@@ -78,7 +82,7 @@ func start[T client.Object](mgr ctrl.Manager, s *shared, sourceKind towlinev1.So
 			return nil
 		}))
 	watch(b)
-	return b.Complete(&reconciler[T]{shared: s, kind: k, sourceKind: sourceKind, empty: empty, events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))})
+	return b.Complete(&reconciler[T]{shared: s, objects: s.client, kind: k, sourceKind: sourceKind, empty: empty, events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))})
 }
 
 func serviceOf(slice client.Object) client.ObjectKey {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -41,7 +42,7 @@ type storedFleet struct {
 	unknown bool
 }
 
-var knownParents = sets.New(names.ParentService, names.ParentIngress, names.ParentConnector, names.ParentProxyGroup, names.ParentPeerRelay)
+var knownParents = sets.New(names.ParentService, names.ParentIngress, names.ParentGateway, names.ParentConnector, names.ParentProxyGroup, names.ParentPeerRelay)
 
 // newCluster sorts objects. It fails on a ledger that it cannot read, as that may hold any device.
 func newCluster(namespace string, objects []client.Object) (*cluster, error) {
@@ -62,6 +63,8 @@ func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 			c.addSource(names.ParentService, obj, obj.Spec.Type != corev1.ServiceTypeExternalName)
 		case *networkingv1.Ingress:
 			c.addSource(names.ParentIngress, obj, true)
+		case *unstructured.Unstructured:
+			c.addSource(names.ParentGateway, obj, true)
 		case *tsv1.Connector:
 			c.addSource(names.ParentConnector, obj, false)
 		case *corev1.Secret:
@@ -82,7 +85,7 @@ func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 // spareUnwatched takes an object that the operator may not read to exist.
 func (c *cluster) spareUnwatched(install *fleet.Config) {
 	spare := func(parent render.Parent) {
-		if !install.Watches(parent.Namespace) {
+		if !install.Watches(parent.Namespace) || parent.Type == names.ParentGateway && !install.GatewayAPI {
 			c.unplaced[parent] = false
 		}
 	}

@@ -46,6 +46,9 @@ func readCluster(ctx context.Context, from client.Reader, install *fleet.Config)
 	}
 	for _, namespace := range watched {
 		errs = append(errs, read(&corev1.ServiceList{}, client.InNamespace(namespace)), read(&networkingv1.IngressList{}, client.InNamespace(namespace)))
+		if install.GatewayAPI {
+			errs = append(errs, readGateways(read, namespace))
+		}
 	}
 	errs = append(errs, read(&tsv1.ConnectorList{}), read(&towlinev1.ExposureList{}, ours), read(&tsv1.ProxyGroupList{}), read(&tsv1.PeerRelayList{}))
 	if err := errors.Join(errs...); err != nil {

@@ -82,6 +82,10 @@ spec:
               value: "false"
             - name: CLIENT_ID
               value: client
+            - name: OPERATOR_GATEWAY_API
+              value: "true"
+            - name: OPERATOR_GATEWAY_CLASS_NAME
+              value: tailscale
             - name: OPERATOR_HOSTNAME
               value: tailscale-operator
             - name: OPERATOR_ID

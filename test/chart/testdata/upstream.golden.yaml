@@ -90,6 +90,10 @@ spec:
               value: /oauth/client_id
             - name: CLIENT_SECRET_FILE
               value: /oauth/client_secret
+            - name: OPERATOR_GATEWAY_API
+              value: "true"
+            - name: OPERATOR_GATEWAY_CLASS_NAME
+              value: tailscale
             - name: OPERATOR_HOSTNAME
               value: production
             - name: OPERATOR_INGRESS_CLASS_NAME

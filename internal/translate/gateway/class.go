@@ -1,0 +1,77 @@
+package gateway
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	"sigs.k8s.io/gateway-api/pkg/consts"
+	"sigs.k8s.io/gateway-api/pkg/features"
+
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+const noParameters = "Towline takes no parameters, so remove parametersRef, and name a ProxyClass in the Gateway's annotation " + names.AnnotationProxyClass
+
+// supported lists the features that each kind brings with it.
+var supported = map[Kind][]features.FeatureName{
+	KindGateway: {
+		features.SupportGateway, features.SupportGatewayPort8080,
+		features.SupportGatewayHTTPListenerIsolation, features.SupportGatewayAddressEmpty,
+	},
+	KindHTTPRoute: {
+		features.SupportHTTPRoute, features.SupportHTTPRouteNamedRouteRule,
+		features.SupportHTTPRouteParentRefPort, features.SupportHTTPRouteDestinationPortMatching,
+		features.SupportHTTPRouteMethodMatching, features.SupportHTTPRouteQueryParamMatching,
+		features.SupportHTTPRouteResponseHeaderModification, features.SupportHTTPRouteBackendRequestHeaderModification,
+		features.SupportHTTPRouteSchemeRedirect, features.SupportHTTPRoutePortRedirect, features.SupportHTTPRoutePathRedirect,
+		features.SupportHTTPRouteHostRewrite, features.SupportHTTPRoutePathRewrite,
+		features.SupportHTTPRouteRequestMirror, features.SupportHTTPRouteRequestMultipleMirrors, features.SupportHTTPRouteRequestPercentageMirror,
+		features.SupportHTTPRouteRequestTimeout, features.SupportHTTPRouteBackendTimeout,
+		features.SupportHTTPRouteBackendProtocolH2C, features.SupportHTTPRouteBackendProtocolWebSocket,
+	},
+	KindGRPCRoute: {features.SupportGRPCRoute, features.SupportGRPCRouteNamedRouteRule},
+	KindTLSRoute:  {features.SupportTLSRoute},
+	KindUDPRoute:  {features.SupportUDPRoute},
+	KindGrant:     {features.SupportReferenceGrant},
+	KindPolicy:    {features.SupportBackendTLSPolicy, features.SupportBackendTLSPolicySANValidation},
+}
+
+// Ours reports whether a class, which may be nil, names Towline's controller.
+func Ours(class *gatewayv1.GatewayClass) bool {
+	return class != nil && class.Spec.ControllerName == names.GatewayController
+}
+
+// ClassStatus gives the status of a class of ours. releases has, for each
+// installed kind, the release of the Gateway API that its CRD is from.
+func ClassStatus(class *gatewayv1.GatewayClass, releases map[Kind]string) gatewayv1.GatewayClassStatus {
+	accepted := holds(gatewayv1.GatewayClassConditionStatusAccepted, "Towline serves the Gateways of this class")
+	if class.Spec.ParametersRef != nil {
+		accepted = fails(gatewayv1.GatewayClassConditionStatusAccepted, gatewayv1.GatewayClassReasonInvalidParameters, noParameters)
+	}
+	var claimed []features.FeatureName
+	for kind := range releases {
+		claimed = append(claimed, supported[kind]...)
+	}
+	status := gatewayv1.GatewayClassStatus{Conditions: []metav1.Condition{accepted, versionCondition(releases)}}
+	for _, name := range slices.Sorted(slices.Values(claimed)) {
+		status.SupportedFeatures = append(status.SupportedFeatures, gatewayv1.SupportedFeature{Name: gatewayv1.FeatureName(name)})
+	}
+	return status
+}
+
+// versionCondition holds for the minor release that Towline is built and tested against.
+func versionCondition(releases map[Kind]string) metav1.Condition {
+	const condition = gatewayv1.GatewayClassConditionStatusSupportedVersion
+	ours := version.MustParseGeneric(consts.BundleVersion)
+	for _, kind := range Kinds {
+		release, installed := releases[kind]
+		if found, err := version.ParseGeneric(release); installed && (err != nil || found.Major() != ours.Major() || found.Minor() != ours.Minor()) {
+			return fails(condition, gatewayv1.GatewayClassReasonUnsupportedVersion, fmt.Sprintf(
+				"the CRD of %s is from release %.64q, and Towline is tested with %s: it serves the fields that this release has", kind, release, consts.BundleVersion))
+		}
+	}
+	return holds(condition, "the CRDs are from a release that Towline is tested with")
+}

@@ -1,0 +1,124 @@
+// Package gateway translates a Gateway, with its routes and the policies of
+// their backends, into one Exposure and the statuses that the Gateway API
+// defines. Like package translate it is pure.
+//
+// It fails closed. Whatever it cannot serve as written keeps its place and
+// answers with an error, so that no wider route takes that traffic.
+package gateway
+
+import (
+	"crypto/x509"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
+)
+
+// Cluster looks up what a Gateway leads to. Each method returns nil or empty
+// for what is absent.
+type Cluster interface {
+	translate.Cluster
+	// Serves reports whether a kind's CRD is installed.
+	Serves(kind Kind) bool
+	GatewayClass(name string) *gatewayv1.GatewayClass
+	// Routes lists the routes that name a Gateway as a parent.
+	Routes(gateway types.NamespacedName) []Route
+	ReferenceGrants(namespace string) []gatewayv1beta1.ReferenceGrant
+	// Policies lists the BackendTLSPolicies that target a Service.
+	Policies(service types.NamespacedName) []*gatewayv1.BackendTLSPolicy
+	NamespaceLabels(name string) map[string]string
+	// Certificate gives the leaf in a TLS Secret, or nil if that is sound but
+	// unknown. The error completes a sentence that begins with the Secret.
+	Certificate(secret types.NamespacedName) (*x509.Certificate, error)
+	// Authorities gives the PEM bundle in a ConfigMap or Secret. The error is worded as Certificate's.
+	Authorities(holder Ref) (string, error)
+	// HoldsCopy reports whether the Gateway's proxies have a good copy of a TLS Secret.
+	HoldsCopy(secret types.NamespacedName) bool
+}
+
+// Translation is what becomes of one Gateway.
+type Translation struct {
+	translate.Result
+	// Routing is set even when Spec is withheld. An earlier identity of the
+	// Gateway serves it, so that no mistake keeps a withdrawn grant or an old
+	// access rule in force.
+	Routing *towlinev1.Routing
+	// Routes has every route that names the Gateway, oldest first.
+	Routes []RouteReport
+	// Policies has every BackendTLSPolicy of a Service that an attached route uses.
+	Policies []*PolicyReport
+
+	listeners []*listener
+}
+
+// translator gathers one Translation.
+type translator struct {
+	gateway  *gatewayv1.Gateway
+	cluster  Cluster
+	guard    towlinev1.Guard
+	findings faults
+	// size is the length so far of the listeners' rules, as they are stored.
+	size int
+	Translation
+}
+
+// Translate translates a Gateway. One of another controller has FormNone.
+func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translation {
+	class := c.GatewayClass(string(gw.Spec.GatewayClassName))
+	// Losing its class does not cost a running Gateway its device.
+	orphaned := class == nil && slices.Contains(gw.Finalizers, names.Finalizer)
+	if !orphaned && !Ours(class) {
+		return &Translation{}
+	}
+	t := &translator{gateway: gw, cluster: c}
+	t.guard, t.findings = translate.ParseGuard(gw)
+	t.checkClass(class)
+	t.checkAddresses()
+	t.checkInfrastructure()
+	t.checkExperimental()
+	t.readListeners()
+	t.attachRoutes()
+	t.Routing = t.routing()
+	t.Result = translate.Gateway(gw, t.Routing, t.findings, c, d)
+	return &t.Translation
+}
+
+// routing gives the listeners that can be served.
+func (t *translator) routing() *towlinev1.Routing {
+	routing := &towlinev1.Routing{}
+	for _, l := range t.listeners {
+		if l.served() {
+			l.out.Guard, l.out.Rules = t.guard, l.orderedRules()
+			routing.Listeners = append(routing.Listeners, l.out)
+		}
+	}
+	if translate.RedirectsHTTP(t.gateway) {
+		routing.Listeners = append(routing.Listeners, t.redirectListeners(routing.Listeners)...)
+	}
+	return routing
+}
+
+// redirectListeners lead from port 80 to the first HTTPS listener of each host.
+func (t *translator) redirectListeners(served []towlinev1.Listener) []towlinev1.Listener {
+	const port, field = 80, "metadata.annotations[" + names.AnnotationHTTPRedirect + "]"
+	if slices.ContainsFunc(t.listeners, func(l *listener) bool { return l.Port == port && l.Protocol != gatewayv1.UDPProtocolType }) {
+		t.findings.warnf(translate.ReasonIgnoredAnnotation, field,
+			"annotation %s has no effect while a listener has port 80: remove one, or attach an HTTPRoute with a RequestRedirect filter", names.AnnotationHTTPRedirect)
+		return nil
+	}
+	var added []towlinev1.Listener
+	for _, l := range served {
+		if l.Protocol == towlinev1.ListenHTTPS && !slices.ContainsFunc(added, func(a towlinev1.Listener) bool { return a.Host == l.Host }) {
+			redirect := towlinev1.Filters{Redirect: &towlinev1.Redirect{Status: 301, Scheme: "https", Port: l.Port}}
+			added = append(added, towlinev1.Listener{
+				Name: l.Name, Protocol: towlinev1.ListenHTTP, Port: port, Host: l.Host, Guard: t.guard, Rules: []towlinev1.Rule{{Filters: redirect}},
+			})
+		}
+	}
+	return added
+}

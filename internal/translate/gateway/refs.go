@@ -1,0 +1,132 @@
+package gateway
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
+
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+// Kind is the kind of an object.
+type Kind string
+
+// The Gateway API's kinds, and the others that they refer to.
+const (
+	KindClass     Kind = "GatewayClass"
+	KindGateway   Kind = "Gateway"
+	KindHTTPRoute Kind = "HTTPRoute"
+	KindGRPCRoute Kind = "GRPCRoute"
+	KindTLSRoute  Kind = "TLSRoute"
+	KindTCPRoute  Kind = "TCPRoute"
+	KindUDPRoute  Kind = "UDPRoute"
+	KindGrant     Kind = "ReferenceGrant"
+	KindPolicy    Kind = "BackendTLSPolicy"
+
+	KindService    Kind = "Service"
+	KindSecret     Kind = "Secret"
+	KindConfigMap  Kind = "ConfigMap"
+	KindNamespace  Kind = "Namespace"
+	KindProxyGroup Kind = "ProxyGroup"
+)
+
+var (
+	// RouteKinds lists the kinds of route.
+	RouteKinds = []Kind{KindHTTPRoute, KindGRPCRoute, KindTLSRoute, KindTCPRoute, KindUDPRoute}
+	// Kinds lists the Gateway API's kinds that Towline reads.
+	Kinds = append([]Kind{KindClass, KindGateway, KindGrant, KindPolicy}, RouteKinds...)
+)
+
+// Ref names an object. One of KindGrant has no name, and stands for all in its namespace.
+type Ref struct {
+	Kind            Kind
+	Namespace, Name string
+}
+
+// RefTo names an object of a kind.
+func RefTo(kind Kind, obj metav1.Object) Ref { return Ref{kind, obj.GetNamespace(), obj.GetName()} }
+
+// Key gives the object's namespace and name.
+func (r Ref) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
+}
+
+// String gives the object as messages name it, such as "HTTPRoute shop/web".
+func (r Ref) String() string { return string(r.Kind) + " " + r.Key().String() }
+
+// References lists the objects whose change bears on a Gateway, route or policy directly.
+func References(obj metav1.Object) []Ref {
+	var refs []Ref
+	add := func(ref Ref) {
+		if refs = append(refs, ref); ref.Namespace != "" && ref.Namespace != obj.GetNamespace() && ref.Kind != KindGateway {
+			refs = append(refs, Ref{Kind: KindGrant, Namespace: ref.Namespace})
+		}
+	}
+	switch obj := obj.(type) {
+	case *gatewayv1.Gateway:
+		add(Ref{Kind: KindClass, Name: string(obj.Spec.GatewayClassName)})
+		add(Ref{Kind: KindProxyGroup, Name: obj.Annotations[names.AnnotationProxyGroup]})
+		for _, l := range obj.Spec.Listeners {
+			for _, ref := range ptr.Deref(l.TLS, gatewayv1.ListenerTLSConfig{}).CertificateRefs {
+				add(Ref{KindSecret, namespaceOr(ref.Namespace, obj.Namespace), string(ref.Name)})
+			}
+		}
+	case *gatewayv1.BackendTLSPolicy:
+		for _, ref := range obj.Spec.TargetRefs {
+			add(Ref{Kind(ref.Kind), obj.Namespace, string(ref.Name)})
+		}
+		for _, ref := range obj.Spec.Validation.CACertificateRefs {
+			add(Ref{Kind(ref.Kind), obj.Namespace, string(ref.Name)})
+		}
+	}
+	if route, ok := AsRoute(obj); ok {
+		add(Ref{Kind: KindNamespace, Name: route.GetNamespace()})
+		for _, parent := range route.Parents {
+			if gateway, ok := ParentGateway(parent, route.GetNamespace()); ok {
+				add(gateway)
+			}
+		}
+		for _, ref := range route.Backends() {
+			add(Ref{KindService, namespaceOr(ref.Namespace, route.GetNamespace()), string(ref.Name)})
+		}
+	}
+	return refs
+}
+
+// ParentGateway gives the Gateway that a parent reference in a namespace names, if it names one.
+func ParentGateway(ref gatewayv1.ParentReference, namespace string) (Ref, bool) {
+	isGateway := ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && Kind(ptr.Deref(ref.Kind, "Gateway")) == KindGateway
+	return Ref{KindGateway, namespaceOr(ref.Namespace, namespace), string(ref.Name)}, isGateway
+}
+
+func namespaceOr(given *gatewayv1.Namespace, fallback string) string {
+	return string(ptr.Deref(given, gatewayv1.Namespace(fallback)))
+}
+
+// isCore reports whether a reference is to a kind of the core group, which it may leave out.
+func isCore(group *gatewayv1.Group, kind *gatewayv1.Kind, want Kind) bool {
+	return ptr.Deref(group, "") == "" && Kind(ptr.Deref(kind, gatewayv1.Kind(want))) == want
+}
+
+// permitted reports whether from may refer to an object of the core group.
+func (t *translator) permitted(from, to Ref) bool {
+	admits := func(f gatewayv1beta1.ReferenceGrantFrom) bool {
+		return f.Group == gatewayv1.GroupName && Kind(f.Kind) == from.Kind && string(f.Namespace) == from.Namespace
+	}
+	covers := func(g gatewayv1beta1.ReferenceGrantTo) bool {
+		return g.Group == "" && Kind(g.Kind) == to.Kind && (g.Name == nil || string(*g.Name) == to.Name)
+	}
+	return from.Namespace == to.Namespace || slices.ContainsFunc(t.cluster.ReferenceGrants(to.Namespace), func(grant gatewayv1beta1.ReferenceGrant) bool {
+		return slices.ContainsFunc(grant.Spec.From, admits) && slices.ContainsFunc(grant.Spec.To, covers)
+	})
+}
+
+// refuseUngranted says no more about to than its name, as it is another namespace's.
+func (f *faults) refuseUngranted(field string, from, to Ref) {
+	f.warnf(string(gatewayv1.RouteReasonRefNotPermitted), field,
+		"%s is not granted: add a ReferenceGrant in namespace %s from %s in namespace %s", to, to.Namespace, from.Kind, from.Namespace)
+}
