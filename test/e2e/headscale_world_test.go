@@ -60,10 +60,7 @@ func newHeadscaleScene(t *testing.T) headscaleScene {
 		w.laptop, err = h.join(ctx, "laptop")
 		return err
 	})
-	starting.Go(func() (err error) {
-		w.cluster, err = theLab.NewCluster(ctx, lab.ClusterOptions{})
-		return err
-	})
+	starting.Go(func() error { return w.startCluster(ctx, lab.ClusterOptions{}) })
 	check(t, starting.Wait())
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -72,7 +69,7 @@ func newHeadscaleScene(t *testing.T) headscaleScene {
 		}
 		_, _ = w.cluster.Close(), w.laptop.Close()
 	})
-	check(t, w.cluster.Install(ctx, fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
+	check(t, w.install(ctx, fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
 		server.URL, h.apiKey, server.CA, headscaleRange, headscaleZone),
 		// Headscale spends a bcrypt on every API call, so the lab's usual pace of polling swamps a small machine.
 		`operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "0.25"}]}`))
