@@ -34,17 +34,17 @@ func (p *Path) FromTailnet(pkt *packet.Parsed) bool {
 }
 
 func (p *Path) inbound(pkt *packet.Parsed) bool {
-	key, ok := keyOf(pkt, Tailnet)
-	if !ok {
+	var key flowKey
+	if !key.read(pkt, Tailnet) {
 		return false
 	}
-	if f := p.continued(key, pkt, Tailnet); f != nil {
+	if f := p.continued(&key, pkt, Tailnet); f != nil {
 		return p.pass(f, pkt, Tailnet)
 	}
 	if !startsFlow(pkt) || p.flows.full() {
 		return false
 	}
-	lane, dialled := p.opts.Find(pkt.Dst.Addr()), Match{Tailnet, pkt.IPProto, key.tuple().Destination}
+	lane, dialled := p.opts.Find(pkt.Dst.Addr()), Match{Tailnet, pkt.IPProto, key.local}
 	route, ok := lane.admit(dialled)
 	if !ok {
 		return false
@@ -62,13 +62,13 @@ func (p *Path) inbound(pkt *packet.Parsed) bool {
 
 // ToTailnet reports whether a packet from the TUN device may go on.
 func (p *Path) ToTailnet(pkt *packet.Parsed) bool {
-	key, ok := keyOf(pkt, Cluster)
-	if !ok {
+	var key flowKey
+	if !key.read(pkt, Cluster) {
 		// The kernel has matched these with a flow.
 		return pkt.IPProto == ipproto.Fragment || pkt.IsError()
 	}
 	p.mu.Lock()
-	if f := p.continued(key, pkt, Cluster); f != nil {
+	if f := p.continued(&key, pkt, Cluster); f != nil {
 		defer p.mu.Unlock()
 		return p.pass(f, pkt, Cluster)
 	}
@@ -88,7 +88,7 @@ func (p *Path) startEgress(key flowKey, pkt *packet.Parsed) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.flows.full() || p.flows.find(key) != nil {
+	if p.flows.full() || p.flows.find(&key) != nil {
 		return false
 	}
 	if f.measured() && !p.claim(f) {
@@ -114,7 +114,7 @@ func (p *Path) claim(f *flow) bool {
 
 // continued gives the flow that a packet is part of, or nil. A new connection
 // from the same port ends the old one.
-func (p *Path) continued(key flowKey, pkt *packet.Parsed, from Side) *flow {
+func (p *Path) continued(key *flowKey, pkt *packet.Parsed, from Side) *flow {
 	f := p.flows.find(key)
 	if f == nil || pkt.IPProto != ipproto.TCP || !pkt.IsTCPSyn() || f.repeats(pkt, from) {
 		return f

@@ -16,45 +16,40 @@ import (
 // those from the cluster are dropped.
 const MaxFlows = 1 << 17
 
-// flowKey is a flow as the tailnet sees it. It holds no pointer, so it is hashed in one piece.
+// flowKey is a flow as the tailnet sees it. A ping's identifier stands for both ports.
 type flowKey struct {
-	remote, local         [16]byte
-	remotePort, localPort uint16
-	protocol              ipproto.Proto
-	version               uint8
+	remote, local netip.AddrPort
+	protocol      ipproto.Proto
 }
 
-// keyOf reports false for a packet that belongs to no flow of its own.
-func keyOf(pkt *packet.Parsed, from Side) (flowKey, bool) {
-	source, destination := pkt.Src.Port(), pkt.Dst.Port()
+// read reports false for a packet that belongs to no flow of its own.
+func (k *flowKey) read(pkt *packet.Parsed, from Side) bool {
+	if k.protocol = pkt.IPProto; from == Tailnet {
+		k.remote, k.local = pkt.Src, pkt.Dst
+	} else {
+		k.remote, k.local = pkt.Dst, pkt.Src
+	}
+	var port uint16
 	switch pkt.IPProto {
 	case ipproto.TCP, ipproto.UDP, ipproto.SCTP:
+		return true
+	case ipproto.Unknown, ipproto.Fragment, ipproto.TSMP:
+		return false
 	case ipproto.ICMPv4, ipproto.ICMPv6:
 		if !pkt.IsEchoRequest() && !pkt.IsEchoResponse() {
-			return flowKey{}, false
+			return false
 		}
 		const identifierOffset = 4
-		source = binary.BigEndian.Uint16(pkt.Transport()[identifierOffset:])
-		destination = source
-	case ipproto.Unknown, ipproto.Fragment, ipproto.TSMP:
-		return flowKey{}, false
-	default:
-		// The parser leaves the ports of an earlier packet.
-		source, destination = 0, 0
+		port = binary.BigEndian.Uint16(pkt.Transport()[identifierOffset:])
 	}
-	if from == Tailnet {
-		return flowKey{pkt.Src.Addr().As16(), pkt.Dst.Addr().As16(), source, destination, pkt.IPProto, pkt.IPVersion}, true
-	}
-	return flowKey{pkt.Dst.Addr().As16(), pkt.Src.Addr().As16(), destination, source, pkt.IPProto, pkt.IPVersion}, true
+	// For other protocols, the parser leaves the ports of an earlier packet.
+	k.remote, k.local = netip.AddrPortFrom(k.remote.Addr(), port), netip.AddrPortFrom(k.local.Addr(), port)
+	return true
 }
 
 // tuple is the direction from the tailnet.
-func (k flowKey) tuple() conntrack.Tuple {
-	remote, local := netip.AddrFrom16(k.remote), netip.AddrFrom16(k.local)
-	if k.version == 4 {
-		remote, local = remote.Unmap(), local.Unmap()
-	}
-	return conntrack.Tuple{Protocol: uint8(k.protocol), Source: netip.AddrPortFrom(remote, k.remotePort), Destination: netip.AddrPortFrom(local, k.localPort)}
+func (k *flowKey) tuple() conntrack.Tuple {
+	return conntrack.Tuple{Protocol: uint8(k.protocol), Source: k.remote, Destination: k.local}
 }
 
 // flowTable holds the flows that the kernel carries.
@@ -66,11 +61,11 @@ type flowTable struct {
 	clock time.Duration
 }
 
-func (t *flowTable) find(key flowKey) *flow {
-	if t.recent != nil && t.recent.key == key {
+func (t *flowTable) find(key *flowKey) *flow {
+	if t.recent != nil && t.recent.key == *key {
 		return t.recent
 	}
-	f := t.all[key]
+	f := t.all[*key]
 	if f != nil {
 		t.recent = f
 	}
@@ -97,11 +92,11 @@ type datagram struct {
 }
 
 func (t *fragmentTable) note(first *packet.Parsed, taken bool) {
-	d, fragmented := datagramOf(first)
+	id, fragmented := fragmentID(first)
 	if !fragmented {
 		return
 	}
-	if slot := t.slot(d); taken {
+	if d, slot := t.slot(first, id); taken {
 		*slot = d
 	} else if *slot == d {
 		*slot = datagram{}
@@ -109,23 +104,25 @@ func (t *fragmentTable) note(first *packet.Parsed, taken bool) {
 }
 
 func (t *fragmentTable) follows(later *packet.Parsed) bool {
-	d, fragmented := datagramOf(later)
-	return fragmented && *t.slot(d) == d
+	id, fragmented := fragmentID(later)
+	d, slot := t.slot(later, id)
+	return fragmented && *slot == d
 }
 
-func (t *fragmentTable) slot(d datagram) *datagram { return &t[d.id%uint32(len(t))] }
+func (t *fragmentTable) slot(pkt *packet.Parsed, id uint32) (datagram, *datagram) {
+	return datagram{pkt.Src.Addr(), pkt.Dst.Addr(), id}, &t[id%uint32(len(t))]
+}
 
-// datagramOf reads the identification of a fragment.
-func datagramOf(pkt *packet.Parsed) (d datagram, fragmented bool) {
+func fragmentID(pkt *packet.Parsed) (id uint32, fragmented bool) {
 	const (
 		ipv4ID, ipv4Flags, ipv4MoreAndOffset = 4, 6, 0x3fff
 		ipv6Next, ipv6Fragment, ipv6ID       = 6, 44, 44
 	)
 	switch b := pkt.Buffer(); {
 	case pkt.IPVersion == 4 && binary.BigEndian.Uint16(b[ipv4Flags:])&ipv4MoreAndOffset != 0:
-		return datagram{pkt.Src.Addr(), pkt.Dst.Addr(), uint32(binary.BigEndian.Uint16(b[ipv4ID:]))}, true
+		return uint32(binary.BigEndian.Uint16(b[ipv4ID:])), true
 	case pkt.IPVersion == 6 && b[ipv6Next] == ipv6Fragment && len(b) >= ipv6ID+4:
-		return datagram{pkt.Src.Addr(), pkt.Dst.Addr(), binary.BigEndian.Uint32(b[ipv6ID:])}, true
+		return binary.BigEndian.Uint32(b[ipv6ID:]), true
 	}
-	return datagram{}, false
+	return 0, false
 }
