@@ -21,6 +21,17 @@ var (
 	bareAction = regexp.MustCompile(`(?m)^[ \t]*(- +)?([\w./-]+: +)?\{\{`)
 )
 
+// pasteMarks are what copying from a web page, a chat or an editor leaves in a
+// manifest. They are hard to see, and the parser's error does not name them.
+var pasteMarks = []struct {
+	mark    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile("^```"), "this is a Markdown code fence: remove the lines of backticks"},
+	{regexp.MustCompile(`^( *|[ -]*[\w./-]+:)\x{a0}`), "this line has a no-break space (U+00A0) where YAML needs an ordinary one: type it again"},
+	{regexp.MustCompile(`^ *\t`), "this line is indented with a tab, which YAML forbids: use spaces"},
+}
+
 func templateFault(line int) *Fault {
 	return faultf(Unreadable, line, "this is a template that has not been rendered: run `helm template CHART | towline check -`")
 }
@@ -83,7 +94,29 @@ func explain(err error, text string) *Fault {
 			return templateFault(lineAt(at[0]))
 		}
 	}
+	if fault := pasteFault(text, line); fault != nil {
+		return fault
+	}
 	return faultf(Unreadable, line, "this is neither YAML nor JSON (%s): check the quotes and brackets from here on, and indent with spaces", parts[2])
+}
+
+// pasteFault looks for pasteMarks around the line of a syntax error. Further off, they may be harmless text.
+func pasteFault(text string, line int) *Fault {
+	n := 0
+	for content := range strings.Lines(text) {
+		if n++; n < line-1 {
+			continue
+		}
+		for _, paste := range pasteMarks {
+			if paste.mark.MatchString(content) {
+				return faultf(Unreadable, n, "%s", paste.message)
+			}
+		}
+		if n > line {
+			break
+		}
+	}
+	return nil
 }
 
 func shift(n *yaml.Node, lines int) {
