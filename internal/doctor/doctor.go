@@ -100,8 +100,9 @@ func (d *Doctor) Installation(ctx context.Context, report *Report) bool {
 	return holds
 }
 
-// Everything examines each ProxyGroup, and each object that is exposed or asks to be.
+// Everything examines the cluster-wide resources, and each object that is exposed or asks to be.
 func (d *Doctor) Everything(ctx context.Context, report *Report) {
+	d.resources(ctx, report)
 	var paths []*path
 	for _, group := range d.snapshot.Groups() {
 		if source := groupSource(group.Name); !d.hasRow(source) {

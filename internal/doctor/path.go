@@ -83,7 +83,7 @@ func groupProblem(group *tsv1.ProxyGroup) *towlinev1.Problem {
 	}
 	problem := &towlinev1.Problem{Reason: ready.Reason, Message: "ProxyGroup " + group.Name + ": " + ready.Message}
 	switch {
-	case ready.Status == metav1.ConditionTrue && ready.Message == "":
+	case ready.Status == metav1.ConditionTrue && (ready.Message == "" || ready.Message == ready.Reason):
 		return nil
 	case ready.Status == metav1.ConditionTrue, meta.IsStatusConditionTrue(group.Status.Conditions, tsv1.ConditionProxyGroupAvailable):
 		problem.Severity = towlinev1.Notice

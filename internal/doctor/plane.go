@@ -70,9 +70,12 @@ func (p *plane) logIn(ctx context.Context, net tailnet.ControlPlane, origin stri
 	for _, device := range devices {
 		p.devices[device.ID] = device
 	}
-	if _, err := net.SharedAddresses(ctx); tailnet.Denied(err) {
+	switch _, err := net.SharedAddresses(ctx); {
+	case tailnet.Denied(err):
 		p.sharedFault = err
 		return Warning.saying("%s works, but not for objects on an ingress ProxyGroup: %v", origin, err)
+	case err != nil:
+		return Warning.saying("%s works for devices and keys, but: %v", origin, err)
 	}
 	return OK.saying("%s accepts %s, with the scopes that are needed", net.Capabilities().Product, origin)
 }

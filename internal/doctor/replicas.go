@@ -118,7 +118,7 @@ func (p *path) checkDevice(ctx context.Context) Finding {
 		case !r.runs():
 			return Finding{}
 		case own.Problem != nil && linkOf(own.Problem.Reason) == LinkApproval:
-			return OK.saying("that of Pod %s", r.Pod.Name)
+			return OK.saying("%s", cmp.Or(own.FQDN, "the device of Pod "+r.Pod.Name))
 		case !own.Running:
 			return gravest(r.problemAt(LinkDevice), p.reportedBefore(), Waiting.saying("Pod %s has not joined the tailnet yet", r.Pod.Name))
 		case plane.net == nil:

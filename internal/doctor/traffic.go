@@ -31,12 +31,23 @@ func (p *path) checkCertificate(context.Context) Finding {
 	case expiry.IsZero() && p.row.Problem != nil && linkOf(p.row.Problem.Reason) == LinkCertificate:
 		return Finding{} // The problem says why.
 	case expiry.IsZero():
-		return Unchecked.saying("none is served")
+		return gravest(Unchecked.saying("none is served"), p.whyNoCertificate())
 	case expiry.Before(time.Now()):
 		return Broken.saying("it expired at %s: renew a certificate of your own, and else see the proxy's log", expiry.Format(time.RFC3339))
 	default:
 		return OK.saying("valid until %s", expiry.Format(time.DateOnly))
 	}
+}
+
+// whyNoCertificate asks the proxies' reports, since an Exposure shows one problem, and its backends' come first.
+func (p *path) whyNoCertificate() Finding {
+	for _, r := range p.replicas {
+		entry, _ := r.Entry(p.row.Exposure)
+		if problem := entry.Problem; problem != nil && linkOf(problem.Reason) == LinkCertificate && problem.Severity == towlinev1.Failure {
+			return findingOf(problem)
+		}
+	}
+	return Finding{}
 }
 
 // checkEndpoints is broken only when no backend is left to answer.
