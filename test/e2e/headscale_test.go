@@ -27,6 +27,7 @@ import (
 func TestHeadscale(t *testing.T) {
 	t.Parallel()
 	h := newHeadscaleScene(t)
+	h.awaitPrinted("doctor -n headscale ingress/first", 0, "ok +credentials +Headscale accepts Secret operator-headscale", "ok +tags", "ok +device +in the tailnet: edge-0")
 	t.Run("features", func(t *testing.T) {
 		h.beside(t, "failover", headscaleScene.checkFailover)
 		h.beside(t, "shared Ingress", headscaleScene.checkSharedIngress)

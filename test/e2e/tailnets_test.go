@@ -159,6 +159,7 @@ func TestTailnetConditions(t *testing.T) {
 	if first, second := <-offered, <-offered; first != second {
 		t.Error("each exchange requests a new token")
 	}
+	s.awaitPrinted("doctor proxygroup/checked", 0, "ok +credentials +Tailnet checked: Tailscale accepts")
 	s.tailnet.RevokeCredential(narrow.ClientID)
 	s.remove(&tsv1.ProxyGroup{}, "checked")
 	if devices := s.tailnet.Devices(); len(devices) > 0 {
