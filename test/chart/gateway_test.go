@@ -7,10 +7,10 @@ import (
 
 func TestGatewayAPIAndItsRightsGoTogether(t *testing.T) {
 	for _, c := range []struct{ values, enabled, class string }{
-		{"{}", "true", "tailscale"},
-		{"{gateway: null}", "true", "tailscale"},
-		{`{gateway: {className: ""}}`, "true", ""},
-		{`{gateway: {enabled: "false"}}`, "", "tailscale"},
+		{"", "true", "tailscale"},
+		{"gateway: null", "true", "tailscale"},
+		{`gateway: {className: ""}`, "true", ""},
+		{`gateway: {enabled: "false"}`, "", "tailscale"},
 	} {
 		pod := operatorPod(t, c.values)
 		if enabled, class := variable(pod, "OPERATOR_GATEWAY_API"), variable(pod, "OPERATOR_GATEWAY_CLASS_NAME"); enabled != c.enabled || class != c.class {
