@@ -24,6 +24,7 @@ type pool struct {
 	cluster *cluster
 	health  *health.Server
 	metrics http.Handler
+	heap    *heapKeeper
 	// deviceRuns is called whenever a device is found to be on the tailnet.
 	deviceRuns func()
 
@@ -34,7 +35,9 @@ type pool struct {
 }
 
 func runPool(ctx context.Context, opts Options, cluster *cluster, probes *health.Server) {
-	p := &pool{opts: opts, cluster: cluster, health: probes, stays: map[string]*stay{}}
+	p := &pool{opts: opts, cluster: cluster, health: probes, heap: newHeapKeeper(), stays: map[string]*stay{}}
+	avoidHugePages()
+	defer start(p.heap.run)()
 	p.metrics = newPoolMetrics(p.replicas)
 	firstDevice := make(chan struct{})
 	p.deviceRuns = sync.OnceFunc(func() { close(firstDevice) })

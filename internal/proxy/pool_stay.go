@@ -79,7 +79,9 @@ func (s *stay) host(ctx context.Context) {
 	p.mu.Unlock()
 	r.reconciler.notify(listingDone)
 
+	p.heap.deviceStarts()
 	r.run(ctx)
+	p.heap.deviceChanged()
 
 	p.mu.Lock()
 	s.replica = nil

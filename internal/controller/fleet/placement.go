@@ -72,14 +72,14 @@ func (s situation) next() (move, string) {
 }
 
 // misplaced reports whether a seated device should move. One that is only away
-// from home waits until its Pod stops anyway, as a move ends its connections.
+// from home waits until its Pod is down anyway, as a move ends its connections.
 func (s situation) misplaced(homeIsOpen bool) bool {
 	ordinal, ok := names.Ordinal(names.Pool, s.seat.Pod)
 	if !ok || ordinal >= s.size {
 		return true
 	}
 	pod := s.pods.At(ordinal).Pod
-	return homeIsOpen && pod != nil && pod.DeletionTimestamp != nil
+	return homeIsOpen && (pod == nil || pod.DeletionTimestamp != nil || !responsive(pod))
 }
 
 // choose gives the Pod that the device prefers, and the best that takes devices

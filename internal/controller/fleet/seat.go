@@ -166,6 +166,11 @@ func (p *Pool) enter(ctx context.Context, e *towlinev1.Exposure, spec Spec, pod 
 	if _, err := p.fleets.readyClass(ctx, spec.ClassName); err != nil {
 		return p.runPrivately(ctx, e, spec) // It makes nothing, and names the cause.
 	}
+	if underWay, err := p.fleets.awaitsHandover(ctx, spec); err != nil {
+		return nil, err
+	} else if underWay {
+		return p.runPrivately(ctx, e, spec)
+	}
 	j, problem, err := p.ensureDevice(ctx, e, spec, false)
 	if err != nil {
 		return problem, err
@@ -177,6 +182,20 @@ func (p *Pool) enter(ctx context.Context, e *towlinev1.Exposure, spec Spec, pod 
 		return problem, err
 	}
 	return problem, p.seat(ctx, e, wire.Seat{Pod: pod})
+}
+
+// awaitsHandover reports whether a fleet still runs a Pod of Tailscale's operator.
+// That is replaced in its turn first, so that a takeover goes the same way with a pool.
+func (m *Manager) awaitsHandover(ctx context.Context, spec Spec) (bool, error) {
+	j, err := m.begin(ctx, spec)
+	if err != nil {
+		return false, err
+	}
+	observed, err := m.Observe(ctx, spec.Name)
+	if err == nil {
+		_, err = j.surveyHandover(ctx, observed)
+	}
+	return j.handover.underWay(), err
 }
 
 // keep looks after a device that is where it should be.

@@ -43,6 +43,7 @@ type Server struct {
 	mu        sync.Mutex
 	streams   map[key.MachinePublic]*stream
 	questions map[string]*question
+	overlaps  []key.MachinePublic
 }
 
 type machineKeyContext struct{}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tailscale.com/tailcfg"
+	"tailscale.com/types/key"
 	"tailscale.com/util/zstdframe"
 
 	"github.com/towline-k8s/towline/lab/control/model"
@@ -28,6 +29,7 @@ const (
 type stream struct {
 	server   *Server
 	id       model.Identity
+	disco    key.DiscoPublic // new with each start of a client
 	w        http.ResponseWriter
 	host     string
 	compress bool
@@ -41,7 +43,7 @@ func (s *Server) serveMap(w http.ResponseWriter, r *http.Request, req tailcfg.Ma
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	st := &stream{
-		server: s, id: model.Identity{Machine: machineKey(r), Node: req.NodeKey},
+		server: s, id: model.Identity{Machine: machineKey(r), Node: req.NodeKey}, disco: req.DiscoKey,
 		w: w, host: r.Host, compress: req.Compress == "zstd", cancel: cancel,
 	}
 	if !req.Stream {
@@ -66,6 +68,9 @@ func (s *Server) adopt(st *stream) (release func()) {
 	defer s.mu.Unlock()
 	if old := s.streams[st.id.Machine]; old != nil {
 		old.cancel()
+		if old.disco != st.disco {
+			s.overlaps = append(s.overlaps, st.id.Machine)
+		}
 	}
 	s.streams[st.id.Machine] = st
 	return func() {
@@ -76,6 +81,13 @@ func (s *Server) adopt(st *stream) (release func()) {
 			delete(s.streams, st.id.Machine)
 		}
 	}
+}
+
+// Overlaps names a machine for each time that a second client connected as it while the first still was.
+func (s *Server) Overlaps() []key.MachinePublic {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.overlaps)
 }
 
 func (st *stream) answerOnce(req tailcfg.MapRequest) {
