@@ -20,6 +20,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/adopt"
 	"github.com/towline-k8s/towline/internal/controller/apiproxy"
 	"github.com/towline-k8s/towline/internal/controller/exposure"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
@@ -40,6 +41,10 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
+	guard, err := awaitUpstream(ctx, config, s)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
 	mgr, err := newManager(config, s)
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
@@ -54,7 +59,10 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	if s.Fleets.OperatorID, err = loadID(ctx, direct, s); err != nil {
 		return err
 	}
-	if err := errors.Join(addControllers(ctx, mgr, s), mgr.Add(unreadable)); err != nil {
+	if err := adopt.Run(ctx, direct, s.Fleets); err != nil {
+		return err
+	}
+	if err := errors.Join(addControllers(ctx, mgr, s), mgr.Add(guard), mgr.Add(unreadable)); err != nil {
 		return fmt.Errorf("starting the controllers: %w", err)
 	}
 	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace)
@@ -78,7 +86,7 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 		LeaderElectionResourceLockInterface: lease,
 		LeaderElectionReleaseOnCancel:       true,
 		PprofBindAddress:                    s.ProfileAddress,
-		HealthProbeBindAddress:              ":8081",
+		HealthProbeBindAddress:              probeAddress,
 		Metrics:                             metricsserver.Options{BindAddress: ":8080"},
 	})
 	if err != nil {

@@ -62,6 +62,14 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - apps
+  resourceNames:
+  - operator
+  resources:
+  - deployments
+  verbs:
+  - list
+- apiGroups:
   - discovery.k8s.io
   resources:
   - endpointslices
