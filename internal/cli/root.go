@@ -44,7 +44,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(operatorCommand(), proxyCommand(), sysctlerCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
-	root.AddCommand(statusCommand(), doctorCommand(), smokeAppCommand())
+	root.AddCommand(statusCommand(), doctorCommand(), takeoverCommand(), smokeAppCommand())
 	return root
 }
 

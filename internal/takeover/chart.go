@@ -1,0 +1,158 @@
+package takeover
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"sort"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chart/loader"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v3/pkg/engine"
+	"helm.sh/helm/v3/pkg/releaseutil"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/yaml"
+
+	"github.com/towline-k8s/towline/charts"
+	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/upstream"
+)
+
+// rendering is the built-in chart with values filled in.
+type rendering struct {
+	chart           *chart.Chart
+	values          Values
+	manifest, notes string
+	// objects are in the order in which Helm installs them.
+	objects    []*unstructured.Unstructured
+	deployment appsv1.Deployment
+	// settings are what the operator will read from its variables.
+	settings operator.Settings
+}
+
+func loadChart() (*chart.Chart, error) {
+	var files []*loader.BufferedFile
+	err := fs.WalkDir(charts.Files, charts.Dir, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := charts.Files.ReadFile(name)
+		files = append(files, &loader.BufferedFile{Name: strings.TrimPrefix(name, charts.Dir+"/"), Data: data})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return loader.LoadFiles(files)
+}
+
+// capabilities tells the templates what the cluster serves.
+func capabilities(cluster discovery.DiscoveryInterface) (*chartutil.Capabilities, error) {
+	version, err := cluster.ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("asking the cluster for its version: %w", err)
+	}
+	_, lists, err := cluster.ServerGroupsAndResources()
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		return nil, fmt.Errorf("asking the cluster for its kinds: %w", err)
+	}
+	found := chartutil.DefaultCapabilities.Copy()
+	found.KubeVersion, found.APIVersions = chartutil.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}, nil
+	for _, list := range lists {
+		found.APIVersions = append(found.APIVersions, list.GroupVersion)
+		for _, resource := range list.APIResources {
+			found.APIVersions = append(found.APIVersions, path.Join(list.GroupVersion, resource.Kind))
+		}
+	}
+	return found, nil
+}
+
+// renderChart does what `helm template` does, and checks the operator's settings.
+func renderChart(namespace, release string, values Values, cluster *chartutil.Capabilities) (*rendering, error) {
+	built, err := loadChart()
+	if err != nil {
+		return nil, fmt.Errorf("reading the built-in chart: %w", err)
+	}
+	scope, err := chartutil.ToRenderValues(built, values, chartutil.ReleaseOptions{Name: release, Namespace: namespace, Revision: 1, IsInstall: true}, cluster)
+	if err != nil {
+		return nil, err
+	}
+	files, err := engine.Render(built, scope)
+	if err != nil {
+		return nil, err
+	}
+	notes := path.Join(built.Name(), "templates", "NOTES.txt")
+	r := &rendering{chart: built, values: values, notes: files[notes]}
+	delete(files, notes)
+	_, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	if err != nil {
+		return nil, err
+	}
+	var manifest strings.Builder
+	for _, document := range documents {
+		fmt.Fprintf(&manifest, "---\n# Source: %s\n%s\n", document.Name, document.Content)
+	}
+	r.manifest = manifest.String()
+	if r.objects, err = parseManifest(r.manifest); err != nil {
+		return nil, err
+	}
+	return r, r.readSettings()
+}
+
+func (r *rendering) readSettings() error {
+	i := slices.IndexFunc(r.objects, isOperator)
+	if i < 0 {
+		return errors.New("the chart has no Deployment")
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(r.objects[i].Object, &r.deployment); err != nil {
+		return fmt.Errorf("the values give no valid Deployment: %w", err)
+	}
+	variables := map[string]string{}
+	for _, v := range r.deployment.Spec.Template.Spec.Containers[0].Env {
+		if variables[v.Name] = v.Value; v.ValueFrom != nil && (v.Name == "CLIENT_ID" || v.Name == "OPERATOR_NAMESPACE") {
+			variables[v.Name] = r.deployment.Namespace // These must have some value, which only the Pod knows.
+		}
+	}
+	var err error
+	r.settings, err = operator.ReadSettings(func(name string) string { return variables[name] })
+	return err
+}
+
+func (r *rendering) image() string { return r.deployment.Spec.Template.Spec.Containers[0].Image }
+
+func isOperator(obj *unstructured.Unstructured) bool {
+	return obj.GetKind() == "Deployment" && obj.GetName() == upstream.Operator
+}
+
+// eachDocument visits the objects in a release's manifest, in order, with their text.
+func eachDocument(manifest string, visit func(obj *unstructured.Unstructured, text string)) error {
+	documents := releaseutil.SplitManifests(manifest)
+	order := releaseutil.BySplitManifestsOrder(slices.Collect(maps.Keys(documents)))
+	sort.Sort(order)
+	for _, key := range order {
+		content, err := yaml.YAMLToJSON([]byte(documents[key]))
+		if string(content) == "null" {
+			continue // It holds only comments.
+		}
+		obj := &unstructured.Unstructured{}
+		// The error may quote a Secret, so it is not passed on.
+		if err != nil || obj.UnmarshalJSON(content) != nil {
+			return errors.New("a release's manifest holds something that is no Kubernetes object")
+		}
+		visit(obj, documents[key])
+	}
+	return nil
+}
+
+func parseManifest(manifest string) (objects []*unstructured.Unstructured, err error) {
+	err = eachDocument(manifest, func(obj *unstructured.Unstructured, _ string) { objects = append(objects, obj) })
+	return objects, err
+}

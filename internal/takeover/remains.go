@@ -1,0 +1,93 @@
+package takeover
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/adopt"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/upstream"
+)
+
+func isOurKey(key string) bool { return strings.HasPrefix(key, towlinev1.GroupVersion.Group+"/") }
+
+// removeRemains deletes what only Towline uses, and takes its labels,
+// annotations and finalizers off the rest. It touches nothing in the tailnet.
+func (b *backward) removeRemains(ctx context.Context) error {
+	children, err := adopt.Children(ctx, b, b.Namespace)
+	if err != nil {
+		return err
+	}
+	// A Tailnet's Secret is the user's, and bears only a finalizer.
+	others, err := adopt.List(ctx, b, client.InNamespace(b.Namespace), &towlinev1.ExposureList{}, &policyv1.PodDisruptionBudgetList{}, &corev1.SecretList{})
+	if err != nil {
+		return err
+	}
+	for _, obj := range slices.Concat(children, others) {
+		doomed := onlyOurs(obj)
+		if slices.ContainsFunc(obj.GetFinalizers(), isOurKey) || !doomed && marked(obj) {
+			// The labels of what is doomed stay, so that a further run knows it again.
+			if err := b.edit(ctx, obj.(client.Object), func() error { unmark(obj, !doomed); return nil }); err != nil {
+				return err
+			}
+		}
+		if doomed {
+			if err := b.remove(ctx, obj.(client.Object)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func marked(obj metav1.Object) bool {
+	made := obj.GetLabels()[names.LabelManaged] == "true" || upstream.ParentOf(obj).Type != ""
+	keys := slices.Concat(slices.Collect(maps.Keys(obj.GetLabels())), slices.Collect(maps.Keys(obj.GetAnnotations())))
+	return made && slices.ContainsFunc(keys, isOurKey)
+}
+
+func unmark(obj metav1.Object, whole bool) {
+	obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), isOurKey))
+	if whole {
+		ours := func(key, _ string) bool { return isOurKey(key) }
+		maps.DeleteFunc(obj.GetLabels(), ours)
+		maps.DeleteFunc(obj.GetAnnotations(), ours)
+	}
+}
+
+// onlyOurs reports whether upstream neither makes nor reads an object.
+func onlyOurs(obj metav1.Object) bool {
+	labels, parent := obj.GetLabels(), upstream.ParentOf(obj).Type
+	if part := labels[names.LabelPart]; part != "" {
+		return slices.Contains([]string{render.PartReport, render.PartLedger, render.PartGrant, render.PartCopy}, part)
+	}
+	ofFleet := labels[names.LabelFleet] != ""
+	if ofFleet && (parent == names.ParentOperator || parent == names.ParentPool) {
+		return true
+	}
+	switch obj := obj.(type) {
+	case *towlinev1.Exposure:
+		return true
+	case *policyv1.PodDisruptionBudget:
+		return ofFleet
+	case *corev1.ServiceAccount, *rbacv1.Role, *rbacv1.RoleBinding:
+		_, account := obj.(*corev1.ServiceAccount)
+		// Upstream's other proxies share one account, and its nameserver needs no rights.
+		return ofFleet && parent != "" && parent != names.ParentProxyGroup && parent != names.ParentRecorder || parent == names.ParentNameserver && !account
+	case *corev1.Service:
+		// It gives standalone proxies no NodePort, and some of them no metrics.
+		unmetered := labels["ts_proxy_type"] == "egress_service" || labels["ts_proxy_type"] == names.ParentPeerRelay
+		return ofFleet && parent == "" && (obj.Spec.Type == corev1.ServiceTypeNodePort || unmetered)
+	}
+	return false
+}

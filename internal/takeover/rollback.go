@@ -1,0 +1,209 @@
+package takeover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/upstream"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// backward is one rollback.
+type backward struct {
+	*Cluster
+	// record is nil after a switch that this command did not make. The user
+	// then brings upstream's operator back, by whatever means removed it.
+	record *record
+	broken []string
+}
+
+// PlanRollback reads the cluster and changes nothing.
+func (c *Cluster) PlanRollback(ctx context.Context) (*Plan, error) {
+	stored, err := c.loadRecord(ctx)
+	if err != nil {
+		return nil, err
+	}
+	id := &corev1.Secret{}
+	installed, err := c.read(ctx, c.key(names.IDSecret), id)
+	if err != nil {
+		return nil, err
+	}
+	if stored == nil && !installed {
+		return &Plan{Title: fmt.Sprintf("Namespace %s holds nothing of Towline's, so there is nothing to roll back.", c.Namespace)}, nil
+	}
+	state, err := c.observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	device := &corev1.Secret{}
+	if _, err := c.read(ctx, c.key(upstream.Operator), device); err != nil {
+		return nil, err
+	}
+	b := &backward{Cluster: c, record: stored, broken: unready(state.sets)}
+	if stored != nil && !stored.Done {
+		b.broken = stored.Broken // A Pod that is being replaced right now is not broken.
+	}
+	plan := b.plan(state, string(id.Data["id"]), wire.NodeID(device))
+	plan.execute = b.execute
+	return plan, nil
+}
+
+func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
+	plan := &Plan{Title: fmt.Sprintf("Tailscale's operator takes namespace %s back from Towline.", b.Namespace)}
+	var returned, notes []string
+	for _, e := range state.exposures {
+		switch spec := e.Spec; {
+		case e.DeletionTimestamp != nil:
+			addf(&notes, "what was made for %s is still being removed, and may stay in the tailnet", spec.Source)
+		case spec.Source.Kind == towlinev1.SourceGateway:
+			addf(&plan.Obstacles, "Tailscale's operator cannot serve %s: delete it first, so that Towline cleans up after it", spec.Source)
+		case spec.Device != nil && spec.Device.Pool:
+			addf(&plan.Obstacles, "%s runs in the pool, which Tailscale's operator lacks: set proxyConfig.pool.replicas to 0 first", spec.Source)
+		case spec.Source.Kind == towlinev1.SourceOperator:
+			plan.Obstacles = append(plan.Obstacles, throughProxy(b.host, spec.Device.Hostnames[0])...)
+		default:
+			returned = append(returned, spec.Source.String())
+			plan.Obstacles = append(plan.Obstacles, unprotected(e)...)
+		}
+	}
+	for _, d := range state.deployments {
+		if d.Name == upstream.Operator && b.record != nil {
+			notes = append(notes, gitOpsNotes(d)...)
+		}
+	}
+	if b.record == nil {
+		addf(&notes, "this command did not make the switch, so install or sync Tailscale's operator yourself when it says so")
+	}
+	if ourID != "" && ourID != theirID {
+		addf(&notes, "Tailscale's operator has another ID than %s, which stays among the owners of Tailscale Services", ourID)
+	}
+	addf(&notes, "each Pod is replaced once, and annotations under towline.dev/ lose their effect")
+	plan.add("Handed back, with their devices, addresses, names and certificates", returned)
+	plan.add("Notes", notes)
+	return plan
+}
+
+func (b *backward) execute(ctx context.Context) error {
+	return b.run(ctx, []step{
+		{"Stopping Towline's operator; its proxies keep serving", b.stopOurs},
+		{"Writing what Tailscale's operator expects to find", b.handBack},
+		{"Restoring Tailscale's operator", b.restore},
+		{"Waiting for it to replace the proxies", func(ctx context.Context) error { return b.await(ctx, b.Patience, b.pending) }},
+		{"Removing what is left of Towline", b.finish},
+	})
+}
+
+func (b *backward) stopOurs(ctx context.Context) error {
+	if b.record != nil {
+		b.record.Done, b.record.Broken = false, b.broken
+		if err := b.saveRecord(ctx, b.record); err != nil {
+			return err
+		}
+	}
+	return b.stop(ctx, false)
+}
+
+// restore puts upstream's objects back, its Deployment last, and then its release.
+func (b *backward) restore(ctx context.Context) error {
+	if b.record == nil {
+		return nil
+	}
+	saved := slices.Clone(b.record.Objects)
+	if i := slices.IndexFunc(saved, isOperator); i >= 0 {
+		saved = append(slices.Delete(slices.Clone(saved), i, i+1), saved[i])
+	}
+	for _, obj := range saved {
+		if err := b.put(ctx, obj, keepCredentials); err != nil {
+			return err
+		}
+	}
+	if err := b.uninstall(ctx); err != nil || b.record.Old == nil {
+		return err
+	}
+	return b.deploy(*b.record.Old, "Rolled back from Towline", b.record.Old.Info.Notes)
+}
+
+// uninstall removes our release, and those of its objects that have not just
+// become upstream's again. CRDs stay: proxies watch Exposures until they are replaced.
+func (b *backward) uninstall(ctx context.Context) error {
+	ours, err := b.ourRelease(b.record.Release)
+	if ours == nil {
+		return err
+	}
+	objects, err := parseManifest(ours.Manifest)
+	if err != nil {
+		return err
+	}
+	for _, obj := range objects {
+		// Upstream may need a credential that was first given to our release.
+		kept := obj.GetKind() == kindCRD || describe(obj) == "Secret "+oauthSecret
+		if !kept && !slices.ContainsFunc(b.record.Objects, sameAs(obj)) {
+			if err := b.remove(ctx, obj); err != nil {
+				return err
+			}
+		}
+	}
+	if old := b.record.Old; old != nil && old.Name == ours.Name {
+		return nil
+	}
+	return b.forget(ours.Name)
+}
+
+// pending also deletes Pods of ours that are not ready, for which an ordered rollout would wait for ever.
+func (b *backward) pending(ctx context.Context) ([]string, error) {
+	state, err := b.observe(ctx)
+	for _, set := range state.sets {
+		for _, pod := range stuck(set, state.pods) {
+			if err := b.remove(ctx, &pod); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return state.pendingRollback(b.broken), err
+}
+
+// stuck picks none while one of upstream's Pods is unready: ours may be the last that can serve.
+func stuck(set *appsv1.StatefulSet, pods []corev1.Pod) (ours []corev1.Pod) {
+	if !upstream.MakesPods(set) || set.Status.ObservedGeneration != set.Generation {
+		return nil
+	}
+	for _, pod := range pods {
+		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+		switch _, member := names.Ordinal(set.Name, pod.Name); {
+		case !member, ready, pod.DeletionTimestamp != nil:
+		case pod.Labels[names.LabelFleet] == "":
+			return nil
+		default:
+			ours = append(ours, pod)
+		}
+	}
+	return ours
+}
+
+func (b *backward) finish(ctx context.Context) error {
+	if err := b.removeRemains(ctx); err != nil {
+		return err
+	}
+	crd := b.named("apiextensions.k8s.io/v1", kindCRD, "exposures."+towlinev1.GroupVersion.Group)
+	crd.SetNamespace("")
+	// The last two are how a further run knows that there is something to do.
+	for _, obj := range []*unstructured.Unstructured{
+		crd, b.named("coordination.k8s.io/v1", "Lease", "towline"), b.named("v1", "Secret", names.IDSecret), b.named("v1", "Secret", RecordSecret),
+	} {
+		if err := b.remove(ctx, obj); err != nil {
+			return err
+		}
+	}
+	b.say("")
+	b.say("Tailscale's operator runs namespace %s again.", b.Namespace)
+	return nil
+}
