@@ -50,6 +50,7 @@ type Reply struct {
 //	/ws                      echoes WebSocket messages
 //	/events?interval=100ms   sends server-sent events "data: 0", "data: 1" and so on for ever
 //	/bytes?n=1024            sends n bytes
+//	/sink                    reads the body, and does nothing with it
 //	/slow?delay=1s           sends the Reply after the delay
 //	/readyz                  is 200 or 503; POST /readyz?ready=false changes that
 //	gRPC                     the health service, which follows /readyz
@@ -103,6 +104,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = sendEvents(w, r)
 	case "/bytes":
 		err = sendBytes(w, r)
+	case "/sink":
+		_, err = io.Copy(io.Discard, r.Body)
 	case "/slow":
 		err = h.describeSlowly(w, r)
 	case "/readyz":
