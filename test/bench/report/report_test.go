@@ -1,0 +1,137 @@
+package report
+
+import (
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func example() Results {
+	row := Row{Name: "web", Sizes: "2 clients", Machine: "1 core", Standard: true, Started: time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)}
+	for _, rate := range []float64{1000, 3000, 2000} {
+		row.Add("rate", "them", rate)
+		row.Add("writes", "them", 0)
+		row.Add("rate", "us", 4*rate)
+		row.Add("writes", "us", 0)
+	}
+	return Results{row}
+}
+
+var ourRate, theirRate = Figure{"web", "rate", "us"}, Figure{"web", "rate", "them"}
+
+func TestStatistics(t *testing.T) {
+	hundred := make([]float64, 100)
+	for i := range hundred {
+		hundred[i] = float64(100 - i)
+	}
+	got := []float64{Median([]float64{7}), Median([]float64{9, 1, 2}), Median(hundred), Percentile(hundred, 99), Percentile([]float64{2, 1}, 99), Percentile(hundred, 0)}
+	if diff := cmp.Diff([]float64{7, 2, 50.5, 99, 2, 1}, got); diff != "" || hundred[0] != 100 {
+		t.Errorf("the input starts with %v, and the results differ:\n%s", hundred[0], diff)
+	}
+}
+
+func TestJudge(t *testing.T) {
+	for name, tt := range map[string]struct {
+		target        Target
+		measured, met bool
+	}{
+		"ratio at its floor":   {Target{Of: ourRate, Over: theirRate, Bound: AtLeast, Limit: 4}, true, true},
+		"ratio under it":       {Target{Of: ourRate, Over: theirRate, Bound: AtLeast, Limit: 4.1}, true, false},
+		"figure at its limit":  {Target{Of: ourRate, Bound: AtMost, Limit: 8000}, true, true},
+		"figure not below it":  {Target{Of: ourRate, Bound: Below, Limit: 8000}, true, false},
+		"subject was not run":  {Target{Of: Figure{"web", "rate", "other"}, Bound: AtMost, Limit: 1}, false, false},
+		"divisor was not run":  {Target{Of: ourRate, Over: Figure{"other", "rate", "us"}, Bound: AtLeast, Limit: 1}, false, false},
+		"divisor is zero":      {Target{Of: ourRate, Over: Figure{"web", "writes", "them"}, Bound: AtLeast, Limit: 1}, false, false},
+		"zero is not too many": {Target{Of: Figure{"web", "writes", "us"}, Bound: AtMost}, true, true},
+	} {
+		if v := example().Judge([]Target{tt.target})[0]; v.Measured != tt.measured || v.Met() != tt.met {
+			t.Errorf("%s: got %+v, met %t", name, v, v.Met())
+		}
+	}
+	if verdicts := example().Judge([]Target{{Of: Figure{Row: "other"}}}); len(verdicts) > 0 {
+		t.Errorf("a row that was not run got %+v", verdicts)
+	}
+}
+
+func TestTables(t *testing.T) {
+	results := example()
+	results[0].Failures = []string{"us, round 4: no\nanswer"}
+	verdicts := results.Judge([]Target{
+		{"Faster", ourRate, theirRate, AtLeast, 2.5},
+		{Name: "Absent", Of: Figure{"web", "size", "us"}, Bound: Below, Limit: 64},
+	})
+	want := `### web
+
+2 clients. 1 core, 2026-01-02.
+
+| Measure | Subject | Median | Least to most | Rounds | Ratio to them |
+|---|---|---|---|---|---|
+| rate | them | 2000 | 1000 to 3000 | 3 |  |
+| rate | us | 8000 | 4000 to 12000 | 3 | 4 |
+| writes | them | 0 | 0 to 0 | 3 |  |
+| writes | us | 0 | 0 to 0 | 3 |  |
+
+Failed: us, round 4: no answer
+
+### Targets
+
+| Target | Limit | Result | Verdict |
+|---|---|---|---|
+| Faster | ≥ 2.5 × | 4 × | met* |
+| Absent | < 64 |  | not measured |
+
+\` + hintNote + "\n"
+	if diff := cmp.Diff(want, Tables(results, verdicts, "them")); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestChart(t *testing.T) {
+	verdicts := example().Judge([]Target{
+		{"More <is> better", ourRate, theirRate, AtLeast, 2},
+		{"Less is better", ourRate, theirRate, AtMost, 0.5},
+		{Name: "No ratio", Of: ourRate, Bound: AtLeast, Limit: 1},
+	})
+	type rect struct {
+		X     int    `xml:"x,attr"`
+		Width string `xml:"width,attr"`
+		Fill  string `xml:"fill,attr"`
+	}
+	var svg struct {
+		Rects []rect   `xml:"rect"`
+		Texts []string `xml:"text"`
+	}
+	if err := xml.Unmarshal([]byte(Chart(verdicts, "them")), &svg); err != nil {
+		t.Fatal(err)
+	}
+	// The axis runs from a quarter to four, so each bar fills half of it.
+	want := []rect{{0, "100%", "white"}, {plotLeft + plotWidth/2, "230", metColour}, {plotLeft, "230", missedColour}}
+	if diff := cmp.Diff(want, svg.Rects); diff != "" || !strings.Contains(strings.Join(svg.Texts, "|"), "More <is> better|4|Less is better|0.25") {
+		t.Errorf("the texts are %q, and the bars differ:\n%s", svg.Texts, diff)
+	}
+	if chart := Chart(verdicts[2:], "them"); chart != "" {
+		t.Errorf("with no ratio the chart is %q", chart)
+	}
+}
+
+func TestSavedRowsAreReadBack(t *testing.T) {
+	dir, results := filepath.Join(t.TempDir(), "new"), example()
+	if err := results[0].Save(dir); err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := Load(dir, []string{"never-run", "web"})
+	if diff := cmp.Diff(results, loaded); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "web.json"), []byte("{"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(dir, []string{"web"}); err == nil || !strings.Contains(err.Error(), "web.json") {
+		t.Errorf("a broken file gives %v", err)
+	}
+}

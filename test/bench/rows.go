@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/towline-k8s/towline/lab/node"
+)
+
+// product is what is installed in a world.
+type product int
+
+const (
+	noProduct product = iota // there is no cluster, only a second stock tailscaled
+	upstreamProduct
+	towlineProduct
+	pooledProduct // Towline with a pool
+)
+
+// subject is a product, used in one way.
+type subject struct {
+	name    string
+	product product
+	// class is the ProxyClass that its Services name, if any.
+	class string
+}
+
+var (
+	theirs  = subject{name: "upstream", product: upstreamProduct}
+	ours    = subject{name: "towline", product: towlineProduct}
+	kernel  = subject{name: "towline-kernel", product: towlineProduct, class: kernelClass}
+	pooled  = subject{name: "towline-pool", product: pooledProduct}
+	ceiling = subject{name: "ceiling", product: noProduct}
+)
+
+func subjectNames() []string {
+	return []string{theirs.name, ours.name, kernel.name, pooled.name, ceiling.name}
+}
+
+// lifetime says how long a world serves.
+type lifetime int
+
+const (
+	// shared worlds go from row to row. Each trial makes new proxies and removes them.
+	shared lifetime = iota
+	// perRow worlds are prepared once, and their trials leave them as they were.
+	perRow
+	// perTrial worlds are for trials that would meet the caches and heaps of earlier ones.
+	perTrial
+)
+
+// row is one scenario.
+type row struct {
+	name     string
+	subjects []subject
+	// describe names every size that the row uses.
+	describe func(sizes) string
+	lifetime lifetime
+	// slowVolumes makes volumes refresh once a minute, and not at once.
+	slowVolumes bool
+	// prepare, if set, runs once in each perRow world.
+	prepare func(*trial, context.Context) error
+	run     func(*trial, context.Context) error
+}
+
+func (r row) worldFor(s subject) worldSpec {
+	if r.slowVolumes {
+		return worldSpec{s.product, time.Minute}
+	}
+	return worldSpec{s.product, node.AtOnce}
+}
+
+// withSlowVolumes is the same row with volumes as slow as a kubelet's.
+func (r row) withSlowVolumes() row {
+	describe := r.describe
+	r.name, r.slowVolumes = r.name+"-60s", true
+	r.describe = func(s sizes) string { return describe(s) + ", with volumes refreshing every 60 s" }
+	return r
+}
+
+var (
+	httpsRow = row{
+		name: "https", subjects: []subject{theirs, ours, ceiling}, run: (*trial).httpsRequests,
+		describe: func(s sizes) string {
+			return fmt.Sprintf("%d connections to a standalone Ingress for %g s", s.connections, s.load.Seconds())
+		},
+	}
+	tcpRow = row{
+		name: "tcp", subjects: []subject{theirs, ours, kernel, ceiling}, run: (*trial).tcpThroughput,
+		describe: func(s sizes) string {
+			return fmt.Sprintf("One stream to a standalone Service for %g s each way", s.transfer.Seconds())
+		},
+	}
+	idleRow = row{
+		name: "idle", subjects: []subject{theirs, ours, kernel}, run: (*trial).idleConnections,
+		describe: func(s sizes) string {
+			return fmt.Sprintf("%d idle connections to a standalone Service, and up to %g s to give memory back", s.idle, s.giveBack.Seconds())
+		},
+	}
+	firstAnswerRow = row{
+		name: "first-answer", subjects: []subject{theirs, ours, pooled}, run: (*trial).firstAnswer,
+		describe: func(sizes) string { return "One new standalone Service" },
+	}
+	memoryRow = row{
+		name: "memory", subjects: []subject{theirs, ours, pooled}, lifetime: perTrial, run: (*trial).standaloneMemory,
+		describe: func(s sizes) string {
+			return fmt.Sprintf("%d standalone Services, %g s after the last has answered", s.standalone, s.settling().Seconds())
+		},
+	}
+	atRestRow = row{
+		name: "at-rest", subjects: []subject{theirs, ours}, lifetime: perTrial, run: (*trial).writesAtRest,
+		describe: func(s sizes) string {
+			return fmt.Sprintf("Four exposures, with writes counted for %g s", s.rest.Seconds())
+		},
+	}
+
+	routeEditRow = routeEdits("route-edit", func(s sizes) (int, int) { return s.edits, 1 })
+	crowdedRow   = routeEdits("route-edit-crowded", func(s sizes) (int, int) { return s.edits, s.crowd })
+	slowEditRow  = routeEdits("route-edit", func(s sizes) (int, int) { return s.slowEdits, 1 }).withSlowVolumes()
+
+	scaleIngressRow = bringUp("scale-ingress", ingresses, func(s sizes) int { return s.exposures }, theirs, ours)
+	scaleEgressRow  = bringUp("scale-egress", egresses, func(s sizes) int { return s.exposures }, theirs, ours)
+	largeIngressRow = bringUp("large-ingress", ingresses, func(s sizes) int { return s.large }, ours)
+	largeEgressRow  = bringUp("large-egress", egresses, func(s sizes) int { return s.large }, ours)
+)
+
+// rows run in this order, in which those that share worlds follow each other.
+var rows = []row{
+	httpsRow, tcpRow, idleRow, firstAnswerRow, firstAnswerRow.withSlowVolumes(),
+	routeEditRow, crowdedRow, slowEditRow, memoryRow, atRestRow,
+	scaleIngressRow, scaleIngressRow.withSlowVolumes(), scaleEgressRow, scaleEgressRow.withSlowVolumes(),
+	largeIngressRow, largeEgressRow,
+}
+
+func rowNames() (names []string) {
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	return names
+}

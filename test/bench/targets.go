@@ -1,0 +1,75 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/towline-k8s/towline/test/bench/report"
+)
+
+// idleLimit is the memory that an idle connection may take, in KiB. It counts as given back once
+// a tenth of that is left.
+const (
+	idleLimit      = 64
+	givenBackLimit = idleLimit / 10.0
+)
+
+var targets = slices.Concat(
+	[]report.Target{
+		ratio("HTTPS: CPU per request, to upstream's first seconds", httpsRow.of(requestCost, ours), httpsRow.of(firstRequestCost, theirs), report.AtMost, 1/2.5),
+		ratio("HTTPS: requests/s, to upstream's first seconds", httpsRow.of(requestRate, ours), httpsRow.of(firstRequestRate, theirs), report.AtLeast, 2.5),
+		ratio("HTTPS: p99, to upstream's first seconds", httpsRow.of(requestP99, ours), httpsRow.of(firstRequestP99, theirs), report.Below, 1),
+		ratio("HTTPS: no decay, last seconds to first", httpsRow.of(lastRequestRate, ours), httpsRow.of(firstRequestRate, ours), report.AtLeast, 0.95),
+	},
+	throughputTargets("TCP, kernel path", kernel, 1),
+	throughputTargets("TCP, unprivileged", ours, 0.9),
+	[]report.Target{
+		firstAnswerRow.versus("Apply to first answer", answerTime, ours, report.AtMost, 0.5),
+		firstAnswerRow.versus("Apply to first answer, in the pool", answerTime, pooled, report.AtMost, 0.25),
+		limit("Route edit, p99 in s", routeEditRow.of(editP99, ours), report.AtMost, 0.2),
+		limit("Route edit on a crowded group, p99 in s", crowdedRow.of(editP99, ours), report.AtMost, 0.2),
+		memoryRow.versus("Memory per standalone exposure, in the pool", exposureMemory, pooled, report.AtMost, 0.2),
+		limit("Writes at rest", atRestRow.of(restingWrites, ours), report.AtMost, 0),
+		limit("Writes after an operator restart", atRestRow.of(restartWrites, ours), report.AtMost, 0),
+		limit("Idle connection, KiB", idleRow.of(heldMemory, ours), report.Below, idleLimit),
+		limit("Idle connection, KiB left after close", idleRow.of(keptMemory, ours), report.AtMost, givenBackLimit),
+	},
+	scaleTargets("Ingresses", scaleIngressRow, largeIngressRow),
+	scaleTargets("Egress Services", scaleEgressRow, largeEgressRow),
+)
+
+// throughputTargets ask for a share of upstream's throughput, by CPU time and by the clock.
+func throughputTargets(name string, s subject, share float64) (all []report.Target) {
+	for _, way := range directions {
+		all = append(all,
+			tcpRow.versus(name+": CPU per byte, "+way.name, way.cost(), s, report.AtMost, 1/share),
+			tcpRow.versus(name+": rate, "+way.name, way.rate(), s, report.AtLeast, share))
+	}
+	return all
+}
+
+func scaleTargets(name string, scale, large row) []report.Target {
+	return []report.Target{
+		scale.versus(name+" on a group: time to bring up", bringUpTime, ours, report.AtMost, 0.2),
+		scale.versus(name+" on a group: API calls", apiCalls, ours, report.AtMost, 0.2),
+		ratio(name+", ten times as many: time", large.of(bringUpTime, ours), scale.of(bringUpTime, ours), report.AtMost, 12),
+		ratio(name+", ten times as many: memory", large.of(totalMemory, ours), scale.of(totalMemory, ours), report.AtMost, 12),
+		limit(name+", ten times as many: operator's MiB", large.of(operatorMemory, ours), report.Below, 250),
+	}
+}
+
+func (r row) of(measure string, s subject) report.Figure {
+	return report.Figure{Row: r.name, Measure: measure, Subject: s.name}
+}
+
+// versus is a limit on the ratio of a subject's figure to upstream's.
+func (r row) versus(name, measure string, s subject, bound report.Bound, value float64) report.Target {
+	return ratio(name, r.of(measure, s), r.of(measure, theirs), bound, value)
+}
+
+func ratio(name string, of, over report.Figure, bound report.Bound, value float64) report.Target {
+	return report.Target{Name: name, Of: of, Over: over, Bound: bound, Limit: value}
+}
+
+func limit(name string, of report.Figure, bound report.Bound, value float64) report.Target {
+	return ratio(name, of, report.Figure{}, bound, value)
+}
