@@ -38,6 +38,10 @@ test: ## Run every test, the end-to-end ones included
 test-kernel: ## Run the end-to-end tests with every proxy on the kernel path
 	go test -timeout 40m -count 1 ./test/e2e -datapath kernel
 
+.PHONY: bench
+bench: ## Measure Towline against upstream; ARGS='-run https' chooses rows, ARGS=-help lists the flags
+	go run ./test/bench -chart docs/performance.svg $(ARGS)
+
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet ./...
