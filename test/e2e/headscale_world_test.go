@@ -137,26 +137,26 @@ func (h headscaleScene) route(kind towlinev1.SourceKind, name string) netip.Pref
 }
 
 // serveCertificate writes a TLS Secret that is its own authority, and waits until host is served with it.
-func (h headscaleScene) serveCertificate(namespace, name, dnsName, host string) {
-	h.t.Helper()
+func (s *scene) serveCertificate(namespace, name, dnsName, host string) {
+	s.t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(h.t, err)
+	check(s.t, err)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: rand.Text()}, DNSNames: []string{dnsName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(h.t, err)
+	check(s.t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(h.t, err)
+	check(s.t, err)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	check(h.t, h.cluster.Apply(h.t.Context(), fmt.Sprintf(
+	check(s.t, s.cluster.Apply(s.t.Context(), fmt.Sprintf(
 		"{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {namespace: %s, name: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
 		namespace, name, certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))))
 
 	only := x509.NewCertPool()
 	only.AppendCertsFromPEM(certificate)
-	h.eventually(func(ctx context.Context) error {
+	s.eventually(func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
-		conn, err := h.laptop.DialContext(ctx, "tcp", host+":443")
+		conn, err := s.laptop.DialContext(ctx, "tcp", host+":443")
 		if err != nil {
 			return err
 		}

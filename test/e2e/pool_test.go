@@ -133,6 +133,7 @@ func TestPool(t *testing.T) {
 		{"devices share a Pod and nothing else", poolScene.share},
 		{"a deleted device is replaced", poolScene.heal},
 		{"a class of its own takes one out", poolScene.ownClass},
+		{"a certificate of the user's follows its device", poolScene.ownCertificate},
 		{"growing, a killed Pod, and shrinking", poolScene.growAndShrink},
 		{"off and on", poolScene.offAndOn},
 		{"nothing is left", poolScene.leave},
@@ -213,6 +214,19 @@ func (s poolScene) ownClass() {
 	s.setAnnotation(&networkingv1.Ingress{}, "wiki", names.AnnotationProxyClass, "")
 	s.awaitIn("wiki", poolPod0)
 	stillOpen()
+}
+
+func (s poolScene) ownCertificate() {
+	s.apply(strings.Replace(ingress("shop", toService("blue")), "hosts: [shop]", "hosts: [shop], secretName: shop-tls", 1))
+	for _, step := range []struct{ class, pod string }{{"", poolPod0}, {"mine", ownPod}, {"", poolPod0}} {
+		s.setAnnotation(&networkingv1.Ingress{}, "shop", names.AnnotationProxyClass, step.class)
+		s.exposure(towlinev1.SourceIngress, "shop", func(e *towlinev1.Exposure) bool {
+			return e.Ready() && wire.SeatOf(e) == wire.Seat{Pod: step.pod}
+		})
+		s.serveCertificate(s.ns, "shop-tls", s.fqdn("shop"), s.fqdn("shop"))
+	}
+	s.remove(&networkingv1.Ingress{}, "shop")
+	s.awaitNoTrace("shop")
 }
 
 func (s poolScene) growAndShrink() {
