@@ -94,12 +94,9 @@ func (c *Checker) explainOtherClass(o *object, class string) {
 		c.refusef(o, field, "%s is %.300q, which no IngressClass can be named: write %q to serve it on the tailnet", field, class, ours)
 		return
 	}
-	for key := range o.value.GetAnnotations() {
-		if strings.HasPrefix(key, "tailscale.com/") || strings.HasPrefix(key, "towline.dev/") {
-			c.addf(o, translate.Warning, reasonOtherClass, field,
-				"it has annotations for the tailnet, but its class is %q, so it is not served: set %s to %q, or pass --ingress-class", class, field, ours)
-			return
-		}
+	if hasOurAnnotations(o.value) {
+		c.addf(o, translate.Warning, reasonOtherClass, field,
+			"it has annotations for the tailnet, but its class is %q, so it is not served: set %s to %q, or pass --ingress-class", class, field, ours)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -23,8 +24,10 @@ type Options struct {
 	// Namespace is for objects that name none.
 	Namespace string
 	// Domain is the MagicDNS suffix of the default tailnet, if known.
-	Domain   string
-	Defaults translate.Defaults
+	Domain string
+	// GatewayClass is taken to be Towline's if it is not among the files.
+	GatewayClass string
+	Defaults     translate.Defaults
 }
 
 // Reasons of the findings that are not the operator's own.
@@ -73,6 +76,7 @@ type Checker struct {
 // New returns a Checker without inputs.
 func New(options Options) *Checker {
 	options.Defaults.IngressClass = cmp.Or(options.Defaults.IngressClass, DefaultIngressClass)
+	options.GatewayClass = cmp.Or(options.GatewayClass, DefaultGatewayClass)
 	return &Checker{options: options, byID: map[towlinev1.Source]*object{}, claims: map[claim]*object{}, domains: map[claim]*object{}}
 }
 
@@ -109,6 +113,7 @@ func (c *Checker) check(o *object) {
 	}
 	view.noteAssumptions(result.Form)
 	c.validate(o, result.Form)
+	c.checkLoneRoute(o)
 	c.compare(o, result)
 	if result.Spec != nil && !o.failed {
 		c.claimNames(o, result.Spec)
@@ -158,7 +163,7 @@ func hostnames(spec *towlinev1.ExposureSpec) []string {
 // nameField is where an object's hostname is chosen.
 func nameField(o *object) string {
 	switch o.value.(type) {
-	case *corev1.Service:
+	case *corev1.Service, *gatewayv1.Gateway:
 		return hostnameField
 	case *networkingv1.Ingress:
 		return "spec.tls[0].hosts[0]"

@@ -43,7 +43,7 @@ func checkPaths(t *testing.T, paths ...string) check.Report {
 	return checker.Finish()
 }
 
-var samples = []string{"testdata/served", "testdata/elsewhere", "testdata/differences", "testdata/mistakes", "testdata/domains"}
+var samples = []string{"testdata/served", "testdata/elsewhere", "testdata/differences", "testdata/mistakes", "testdata/domains", "testdata/gateway"}
 
 func TestGolden(t *testing.T) {
 	for _, sample := range samples {

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -45,6 +46,8 @@ func (v *cluster) translate() translate.Result {
 	case *networkingv1.Ingress:
 		v.assumeServices(value)
 		return translate.Ingress(value, v, defaults)
+	case *gatewayv1.Gateway:
+		return v.translateGateway(value)
 	case *tsv1.Connector:
 		return translate.Connector(value, defaults)
 	case *tsv1.ProxyGroup:

@@ -27,7 +27,8 @@ func (d *details) add(label, text string) { d.addIf(text != "", label, "%s", tex
 func (v *cluster) describe(spec *towlinev1.ExposureSpec) []Detail {
 	var d details
 	scheme := ""
-	if spec.HTTP != nil {
+	isGateway := spec.Source.Kind == towlinev1.SourceGateway
+	if spec.HTTP != nil && !isGateway {
 		scheme = "https://"
 	}
 	for _, hostname := range hostnames(spec) {
@@ -45,6 +46,8 @@ func (v *cluster) describe(spec *towlinev1.ExposureSpec) []Detail {
 		d.add("tags", strings.Join(deref(spec.Shared).Tags, ", "))
 	}
 	switch {
+	case isGateway:
+		describeGateway(&d, spec.HTTP)
 	case spec.HTTP != nil:
 		v.describeHTTP(&d, spec.HTTP)
 	case spec.Forward != nil:

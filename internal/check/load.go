@@ -29,6 +29,8 @@ type object struct {
 	doc   manifest.Document
 	// failed is set by its first error, and shared if its name is no device's.
 	failed, shared bool
+	// told has the findings that must not be repeated.
+	told map[translate.Finding]bool
 }
 
 func (o *object) at(field string) Position { return Position{o.file, o.doc.Line(field)} }
@@ -119,7 +121,7 @@ func (c *Checker) read(name string, r io.Reader, found bool) error {
 	for _, doc := range file.Documents {
 		c.report.Objects++
 		if k, ok := c.kindOf(name, doc); ok {
-			c.decode(&object{value: k.empty(), file: name, doc: doc}, k)
+			c.decode(&object{value: k.empty(), file: name, doc: doc, told: map[translate.Finding]bool{}}, k)
 		}
 	}
 	return nil
@@ -127,6 +129,9 @@ func (c *Checker) read(name string, r io.Reader, found bool) error {
 
 // kindOf passes over other projects' kinds, which may share a name with ours.
 func (c *Checker) kindOf(file string, doc manifest.Document) (kind, bool) {
+	if k, ok := gatewayKind(doc.APIVersion, doc.Kind); ok {
+		return k, true
+	}
 	k, known := kinds[doc.Kind]
 	group, _, _ := strings.Cut(doc.APIVersion, "/")
 	refuse := func(field, message string) {

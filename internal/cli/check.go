@@ -51,6 +51,7 @@ The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wr
 	flags.StringVarP(&f.options.Namespace, "namespace", "n", "default", "namespace of objects that name none")
 	flags.StringVar(&f.options.Domain, "tailnet-domain", "", "the tailnet's MagicDNS suffix, such as example.ts.net")
 	flags.StringVar(&defaults.IngressClass, "ingress-class", check.DefaultIngressClass, "the IngressClass that the operator serves")
+	flags.StringVar(&f.options.GatewayClass, "gateway-class", check.DefaultGatewayClass, "the GatewayClass that the operator provides")
 	flags.StringVar(&f.tags, "default-tags", "tag:k8s", "tags of objects that name none, separated by commas")
 	flags.StringVar(&defaults.ProxyClass, "default-proxy-class", "", "ProxyClass of standalone proxies that name none")
 	flags.BoolVar(&defaults.DefaultLoadBalancer, "default-load-balancer", false, "also serve LoadBalancer Services without a class")

@@ -81,7 +81,7 @@ func (c *compiler) acceptance(refused, lost faults, won bool) (metav1.Condition,
 	if len(refused) == 0 && !won {
 		refused = lost
 	}
-	message := "the Gateway serves the route"
+	message := "the route is attached"
 	if len(lost) > 0 {
 		message += ", but " + lost.summary()
 	}

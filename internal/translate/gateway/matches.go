@@ -31,13 +31,12 @@ type rankedRule struct {
 // pathRanks put regular expressions, whose place the Gateway API leaves open, above prefixes.
 var pathRanks = map[towlinev1.PathType]int{towlinev1.PathPrefix: 0, towlinev1.PathRegexp: 1, towlinev1.PathExact: 2}
 
-// matches gives an Exposure's rule, with no action yet, for each match of r
-// that can be read. The others are noted in f.
-func (r rule) matches(field string, f *faults) []rankedRule {
+// matches gives an Exposure's rule, with no action yet, for each match of r.
+// Those that cannot be read are noted in f, and widened to take whatever they may have meant.
+func (r rule) matches(field string, f *faults) (sound, widened []rankedRule) {
 	if len(r.Matches)+len(r.calls) == 0 {
-		return []rankedRule{{}}
+		return []rankedRule{{}}, nil
 	}
-	var all []rankedRule
 	for i := range len(r.Matches) + len(r.calls) {
 		m := matcher{field: fmt.Sprintf("%s.matches[%d]", field, i)}
 		if len(r.calls) > 0 {
@@ -46,10 +45,12 @@ func (r rule) matches(field string, f *faults) []rankedRule {
 			m.request(r.Matches[i])
 		}
 		if *f = append(*f, m.faults...); len(m.faults) == 0 {
-			all = append(all, m.rankedRule)
+			sound = append(sound, m.rankedRule)
+		} else {
+			widened = append(widened, m.widen())
 		}
 	}
-	return all
+	return sound, widened
 }
 
 // matcher reads one match.
@@ -57,6 +58,35 @@ type matcher struct {
 	rankedRule
 	field  string
 	faults faults
+}
+
+// widen leaves out the expressions that are broken, but for the plain beginning of a path's.
+func (m *matcher) widen() rankedRule {
+	broken := func(v towlinev1.ValueMatch) bool {
+		_, err := regexp.Compile(v.Value)
+		return v.Regexp && err != nil
+	}
+	match := &m.Match
+	match.Headers, match.Query = slices.DeleteFunc(match.Headers, broken), slices.DeleteFunc(match.Query, broken)
+	if isPattern := match.PathType == towlinev1.PathRegexp; broken(towlinev1.ValueMatch{Value: match.Path, Regexp: isPattern}) {
+		match.Path = plainBeginning(match.Path) + ".*"
+	} else if !isPattern && match.Path != "" {
+		match.Path = "/" + strings.TrimPrefix(match.Path, "/")
+	}
+	return m.rankedRule
+}
+
+// plainBeginning gives the text with which everything that an expression matches must begin.
+func plainBeginning(expression string) string {
+	expression = strings.TrimPrefix(expression, "^")
+	end := strings.IndexAny(expression, `\.+*?()[]{}^$`)
+	switch {
+	case end <= 0 || strings.Contains(expression, "|"):
+		return ""
+	case strings.ContainsRune("*?{", rune(expression[end])):
+		end-- // The character before may be absent.
+	}
+	return strings.ToValidUTF8(expression[:end], "")
 }
 
 func (m *matcher) request(given gatewayv1.HTTPRouteMatch) {

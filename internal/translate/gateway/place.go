@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// MaxSize bounds the rules of one Gateway, as its Exposure stores them.
-	MaxSize = 768 << 10
+	// maxSize bounds the rules of one Gateway, as its Exposure stores them.
+	maxSize = 768 << 10
 	// maxClosedSize leaves room for the matches of the routes beyond that, and
 	// stays well under the 1.5 MiB that etcd takes by default.
 	maxClosedSize = 1 << 20
@@ -51,12 +51,12 @@ func (c *compiler) place() placement {
 		p.lost[l] = lost
 	}
 	size := storedSize(rules)
-	if c.size+size > MaxSize {
+	if c.size+size > maxSize {
 		p.full.warnf(reasonFull, "spec.rules", "with this route's %d KiB, the rules of %s would pass the limit of %d KiB: move some routes to another Gateway",
-			size>>10+1, RefTo(KindGateway, c.gateway), MaxSize>>10)
+			size>>10+1, RefTo(KindGateway, c.gateway), maxSize>>10)
 		for _, list := range rules {
 			for i, r := range list {
-				list[i].Rule = towlinev1.Rule{Name: r.Name, Hosts: r.Hosts, Match: r.Match}
+				list[i].Rule = closed(r.Rule)
 			}
 		}
 		if size = storedSize(rules); c.size+size > maxClosedSize {
@@ -68,6 +68,15 @@ func (c *compiler) place() placement {
 		l.rules = append(l.rules, list...)
 	}
 	return p
+}
+
+// closed gives the least that keeps a rule's requests from a wider one.
+func closed(rule towlinev1.Rule) towlinev1.Rule {
+	stub := towlinev1.Rule{Name: rule.Name, Hosts: rule.Hosts, Match: rule.Match}
+	if rule.Access != nil {
+		stub.Access = &towlinev1.Access{} // A guarded rule also takes other spellings of its path.
+	}
+	return stub
 }
 
 // claimHosts gives the route's hostnames on the listener, less those that an

@@ -39,13 +39,19 @@ func (c *compiler) compile(guard towlinev1.Guard) {
 		if failed {
 			action = towlinev1.Rule{}
 		}
-		matches := given.matches(field, &c.invalid)
+		matches, widened := given.matches(field, &c.invalid)
 		if failed || len(matches) == 0 {
 			c.dropped++
 		}
 		for _, m := range matches {
 			action.Name, action.Guard, action.Match = c.route.Ref().String(), guard, m.Match
 			c.out = append(c.out, rankedRule{action, m.rank})
+		}
+		// A typing mistake must not hand what an access rule protects to an open route.
+		for _, m := range widened {
+			if guard.Access != nil {
+				c.out = append(c.out, rankedRule{towlinev1.Rule{Name: c.route.Ref().String(), Match: m.Match, Guard: guard}, m.rank})
+			}
 		}
 	}
 }

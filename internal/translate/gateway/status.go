@@ -52,18 +52,16 @@ func (t *Translation) accepted() metav1.Condition {
 			return fails(condition, gatewayv1.GatewayReasonInvalid, f.Message)
 		}
 	}
-	var served, invalid []gatewayv1.SectionName
+	var invalid []gatewayv1.SectionName
 	for _, l := range t.listeners {
-		if l.served() {
-			served = append(served, l.Name)
-		} else {
+		if !l.served() {
 			invalid = append(invalid, l.Name)
 		}
 	}
 	accepted := holds(condition, "Towline serves the Gateway")
 	if len(invalid) > 0 {
 		accepted.Reason = string(gatewayv1.GatewayReasonListenersNotValid)
-		accepted.Message = fmt.Sprintf("listeners %q are not served, for the reasons in status.listeners; %q are", invalid, served)
+		accepted.Message = fmt.Sprintf("every listener is valid but %q, for the reasons in status.listeners", invalid)
 	}
 	if ignored := slices.DeleteFunc(slices.Clone(t.Findings), func(f translate.Finding) bool { return f.Reason != reasonIgnored }); len(ignored) > 0 {
 		accepted.Message += "; " + faults(ignored).summary()
