@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -60,6 +63,11 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 // addOperatorNamespaceFlag is for commands whose -n is about users' objects.
 func addOperatorNamespaceFlag(cmd *cobra.Command, namespace *string) {
 	cmd.Flags().StringVar(namespace, "operator-namespace", "", "where Towline is installed, if that cannot be found")
+}
+
+// endOnSecondSignal lets an impatient user cut short a cleanup, or a request to a cluster that does not answer.
+func endOnSecondSignal(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt, syscall.SIGTERM) })
 }
 
 // cluster is a connection to the user's cluster, without a cache.

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,8 +79,7 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 		return usageError{fmt.Errorf("--bundle: %s exists already: remove it, or name another file", f.bundle)}
 	}
 	ctx := cmd.Context()
-	// The first signal starts the cleaning up, and a second ends the process.
-	defer context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt, syscall.SIGTERM) })()
+	defer endOnSecondSignal(ctx)()
 	c, err := f.connect()
 	if err != nil {
 		return err

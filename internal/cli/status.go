@@ -51,6 +51,7 @@ func (f *statusFlags) run(cmd *cobra.Command) error {
 		return usageError{fmt.Errorf("--output is %q: use table or json", f.output)}
 	}
 	ctx := cmd.Context()
+	defer endOnSecondSignal(ctx)()
 	c, err := f.connect()
 	if err != nil {
 		return err

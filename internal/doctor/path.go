@@ -19,7 +19,9 @@ import (
 var reasons = map[Link][]string{
 	LinkCredentials: {"ControlPlaneUn", "ControlPlaneForbidden", "ControlPlaneWrongTailnet", "TailnetUnavailable", "ProxyGroupTailnetUnavailable"},
 	LinkTags:        {"ControlPlaneInvalid"},
-	LinkProxy:       {"Pod", "ProxyClass", "ProxyGroupNotFound", "ProxyGroupInvalid", "NameInUse", "ImpersonationNotAllowed", "ProvisioningFailed"},
+	LinkProxy: {
+		"Pod", "Pool", "ProxyClass", "ProxyGroupNotFound", "ProxyGroupInvalid", "NameInUse", "ImpersonationNotAllowed", "ProvisioningFailed", "KernelPath",
+	},
 	LinkDevice: {
 		"WaitingForAuthKey", "Connecting", "AuthKeyRefused", "Login", "StateLost", "LogUploadRequired", "HostnameTaken", "ControlPlaneNameTaken",
 		"DeviceGone", "DeviceOffline", "DeviceFailed", "DeviceMismatch", "InvalidTailscaleService", "ControlPlaneNoAddress", "SharedAddressDisputed",

@@ -65,7 +65,7 @@ func (s *Snapshot) servesGateway(gateway *gatewayv1.Gateway) bool {
 		return heldByOperator(gateway)
 	}
 	class, _ := s.objects[towlinev1.Source{Kind: kindGatewayClass, Name: string(gateway.Spec.GatewayClassName)}].(*gatewayv1.GatewayClass)
-	return class != nil && strings.HasPrefix(string(class.Spec.ControllerName), "towline.dev/")
+	return class != nil && class.Spec.ControllerName == names.GatewayController
 }
 
 // heldByOperator reports whether an object has a finalizer that stands for an Exposure.
