@@ -19,7 +19,7 @@ GENERATED := charts/towline/generated
 
 .PHONY: help
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: demo
 demo: ## Start a local cluster and tailnet, and serve an app on it
@@ -41,6 +41,10 @@ test-kernel: ## Run the end-to-end tests with every proxy on the kernel path
 .PHONY: bench
 bench: ## Measure Towline against upstream; ARGS='-run https' chooses rows, ARGS=-help lists the flags
 	go run ./test/bench -chart docs/performance.svg $(ARGS)
+
+.PHONY: conformance
+conformance: ## Run the Gateway API's conformance suite; CONFORMANCE='-tests HTTPRouteWeight' passes flags
+	go run ./test/conformance $(CONFORMANCE)
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint

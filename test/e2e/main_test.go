@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/towline-k8s/towline/lab"
+	"github.com/towline-k8s/towline/lab/gatewayapi"
 	"github.com/towline-k8s/towline/lab/programs"
 	"github.com/towline-k8s/towline/lab/upstream"
 )
@@ -24,7 +25,9 @@ var waitScale = flag.Float64("wait-scale", 0.1, "multiplies the product's long w
 
 type suite struct{ m *testing.M }
 
-func TestMain(m *testing.M) { lab.Main(suite{m}, append(upstream.Programs(), programs.Recorder)...) }
+func TestMain(m *testing.M) {
+	lab.Main(suite{m}, append(upstream.Programs(), programs.Recorder, gatewayapi.Source)...)
+}
 
 func (s suite) Run() int {
 	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
