@@ -131,6 +131,7 @@ func TestPool(t *testing.T) {
 		run  func(poolScene)
 	}{
 		{"devices share a Pod and nothing else", poolScene.share},
+		{"status and doctor find a device's Pod", poolScene.examine},
 		{"a deleted device is replaced", poolScene.heal},
 		{"a class of its own takes one out", poolScene.ownClass},
 		{"a certificate of the user's follows its device", poolScene.ownCertificate},
@@ -281,4 +282,10 @@ func (s poolScene) leave() {
 		s.remove(obj, name)
 		s.awaitNoTrace(name)
 	}
+}
+
+func (s poolScene) examine() {
+	s.awaitPrinted("status -n pool -o json", 0, `"poolPod": "`+poolPod0+`"`)
+	s.awaitAnswer("wiki")
+	s.awaitPrinted("doctor -n pool ingress/wiki", 0, `ok +proxy +running: Pod `+poolPod0, `ok +device +in the tailnet: `+s.fqdn("wiki"), `ok +path +active peers: 1 direct`)
 }
