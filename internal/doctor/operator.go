@@ -20,6 +20,7 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/status"
+	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -38,7 +39,7 @@ func (d *Doctor) checkOperator(ctx context.Context) Finding {
 		return Unchecked.saying("you may not list Deployments in namespace %s", s.OperatorNamespace)
 	case deployment == nil:
 		return Broken.saying("there is no Deployment operator: install the chart, or check the context and --operator-namespace")
-	case names.IsUpstreamImage(image):
+	case upstream.RunsOperator(deployment.Spec.Template.Spec):
 		return Broken.saying("this is Tailscale's operator (%s): switch with towline takeover", image)
 	case s.Unserved[status.KindExposure], s.Unserved[towlinev1.SourceProxyGroup], s.Unserved[towlinev1.SourceConnector]:
 		return Broken.saying("the cluster lacks Towline's CRDs: install the chart with installCRDs, or apply them")
@@ -69,6 +70,9 @@ func (d *Doctor) whyNotRunning(ctx context.Context) Finding {
 	if d.settingsFault != nil && !hasIndirectSettings(container) {
 		return Broken.saying("it refuses its settings: %s", strings.ReplaceAll(d.settingsFault.Error(), "\n", "; "))
 	}
+	if rival := d.rivalNamespace(ctx); rival != "" {
+		return Broken.saying("it waits while Tailscale's operator runs in namespace %s: run kubectl -n %[1]s scale deployment/operator --replicas=0", rival)
+	}
 	for _, c := range deployment.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
 			return Broken.saying("the cluster refuses its Pods: %s", c.Message)
@@ -80,6 +84,20 @@ func (d *Doctor) whyNotRunning(ctx context.Context) Finding {
 		}
 	}
 	return Waiting.saying("a replica is not ready; if that lasts, see %s", d.operatorLog())
+}
+
+// rivalNamespace is where Tailscale's operator runs, if it does and the user may see that.
+func (d *Doctor) rivalNamespace(ctx context.Context) string {
+	var deployments appsv1.DeploymentList
+	if d.cluster.List(ctx, &deployments, client.MatchingFields{"metadata.name": upstream.Operator}) != nil {
+		return ""
+	}
+	for _, deployment := range deployments.Items {
+		if upstream.Active(&deployment) {
+			return deployment.Namespace
+		}
+	}
+	return ""
 }
 
 func hasIndirectSettings(container corev1.Container) bool {
