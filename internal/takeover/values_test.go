@@ -1,0 +1,91 @@
+package takeover
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"helm.sh/helm/v3/pkg/chartutil"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func parse(t *testing.T, text string) Values {
+	t.Helper()
+	values, err := chartutil.ReadValues([]byte(text))
+	must(t, err)
+	return values
+}
+
+func TestValuesFollowWhatRuns(t *testing.T) {
+	fromDeployment := parse(t, `
+apiServerProxyConfig: {mode: "true"}
+proxyConfig: {defaultTags: "tag:a,tag:b"}
+operatorConfig:
+  podLabels: {team: network}
+  tolerations: [{key: edge, operator: Exists}]
+  extraEnv: [{name: OPERATOR_DEFAULT_LOAD_BALANCER, value: "true"}]`)
+	mount := func(r *running, volume corev1.Volume) { r.deployment.Spec.Template.Spec.Volumes[0] = volume }
+
+	for name, c := range map[string]struct {
+		edit func(*running)
+		more string
+	}{
+		"no release": {func(r *running) { r.release = nil }, ""},
+		"images are dropped, and the rest is kept": {func(r *running) {
+			r.release.Config = parse(t, `{installCRDs: false, operatorConfig: {image: {repo: mirror/op, tag: v1, pullPolicy: Never}}, proxyConfig: {image: {digest: d}}}`)
+		}, `{installCRDs: false, operatorConfig: {image: {pullPolicy: Never}}}`},
+		"a rotated credential wins": {func(r *running) {
+			r.release.Config = parse(t, `oauth: {clientId: old, clientSecret: old}`)
+			r.oauth.Data = map[string][]byte{"client_id": []byte("id"), "client_secret": []byte("new")}
+		}, `oauth: {clientId: id, clientSecret: new}`},
+		"a Secret of the user's stays out of the release": {func(r *running) { r.oauth.Data = map[string][]byte{"client_secret": []byte("theirs")} }, ""},
+		"an umbrella chart": {func(r *running) {
+			r.release = oldRelease("platform", parse(t, `{other: 1, tailscale-operator: {annotations: {a: b}}}`))
+		}, `annotations: {a: b}`},
+		"a volume of the user's": {func(r *running) {
+			mount(r, corev1.Volume{Name: "oauth", VolumeSource: corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{Driver: "vault"}}})
+		}, `oauthSecretVolume: {csi: {driver: vault}}`},
+		"workload identity": {func(r *running) {
+			token := corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: "aud"}}
+			mount(r, corev1.Volume{Name: "oidc-jwt", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{token}}}})
+			container := &r.deployment.Spec.Template.Spec.Containers[0]
+			container.Env = append(container.Env, corev1.EnvVar{Name: "CLIENT_ID", Value: "id"})
+		}, `oauth: {clientId: id, audience: aud}`},
+		"no class, and impersonation": {func(r *running) { r.hasClass, r.impersonates = false, true },
+			`{ingressClass: {enabled: false}, apiServerProxyConfig: {allowImpersonation: "true"}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := sampleOperator(t)
+			c.edit(&r)
+			values := r.values()
+			if diff := cmp.Diff(Merge(fromDeployment, parse(t, c.more)), values); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+			rendered, err := renderChart("tailscale", DefaultRelease, Merge(values, Values{"installCRDs": false}), chartutil.DefaultCapabilities)
+			if must(t, err); !rendered.settings.Defaults.DefaultLoadBalancer {
+				t.Error("the operator would lose a variable")
+			}
+		})
+	}
+}
+
+func TestImageValuesGiveTheImage(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("a", 64)
+	for image, want := range map[string]string{
+		"example.com:5000/towline:v2":     "example.com:5000/towline:v2",
+		"example.com/towline" + digest:    "example.com/towline" + digest,
+		"example.com/towline:v2" + digest: "example.com/towline" + digest,
+	} {
+		rendered, err := renderChart("tailscale", DefaultRelease, Merge(ImageValues(image), Values{"installCRDs": false}), chartutil.DefaultCapabilities)
+		if must(t, err); rendered.image() != want || rendered.settings.Fleets.Image != want {
+			t.Errorf("%s gives %s, and %s for proxies", image, rendered.image(), rendered.settings.Fleets.Image)
+		}
+	}
+}
+
+func TestSettingsThatTheOperatorWouldRefuseAreFoundFirst(t *testing.T) {
+	_, err := renderChart("tailscale", DefaultRelease, parse(t, `{installCRDs: false, proxyConfig: {defaultTags: k8s}}`), chartutil.DefaultCapabilities)
+	if err == nil || !strings.Contains(err.Error(), "PROXY_TAGS") {
+		t.Errorf("got %v", err)
+	}
+}
