@@ -38,6 +38,15 @@ type Options struct {
 	// AutoApprove and SplitDNS are as in model.Headscale.
 	AutoApprove map[netip.Prefix][]string
 	SplitDNS    map[string]netip.Addr
+	// Capabilities are granted by the policy.
+	Capabilities []Capability
+}
+
+// Capability is a grant of one app capability. From and To are selectors.
+type Capability struct {
+	Name     tailcfg.PeerCapability
+	Value    tailcfg.RawMessage
+	From, To string
 }
 
 // Server is a running Headscale. Its policy allows all traffic, and defines
@@ -96,6 +105,11 @@ func (s *Server) startModel(opts Options) error {
 		return err
 	}
 	s.cleanup.Add(server.Close)
+	for _, c := range opts.Capabilities {
+		if err := server.AddGrants(control.Grant{Src: []string{c.From}, Dst: []string{c.To}, Caps: tailcfg.PeerCapMap{c.Name: {c.Value}}}); err != nil {
+			return err
+		}
+	}
 	s.plain = strings.TrimPrefix(server.URL(), "http://")
 	s.WriteExtraRecords = func(content []byte) error {
 		var records []tailcfg.DNSRecord

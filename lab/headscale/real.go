@@ -50,7 +50,7 @@ dns:
   nameservers: {global: [], split: %[5]s}
 `
 
-const policy = `{"tagOwners": %s, "autoApprovers": {"routes": %s}, "acls": [{"action": "accept", "src": ["*"], "dst": ["*:*", "10.0.0.0/8:*"]}]}`
+const policy = `{"tagOwners": %s, "autoApprovers": {"routes": %s}, "grants": [%s], "acls": [{"action": "accept", "src": ["*"], "dst": ["*:*", "10.0.0.0/8:*"]}]}`
 
 func (s *Server) startReal(ctx context.Context, program string, opts Options) error {
 	dir, err := os.MkdirTemp("", "headscale-")
@@ -73,9 +73,13 @@ func (s *Server) startReal(ctx context.Context, program string, opts Options) er
 	for within, tags := range opts.AutoApprove {
 		approvers[within.String()] = tags
 	}
+	var grants []string
+	for _, c := range opts.Capabilities {
+		grants = append(grants, fmt.Sprintf(`{"src": [%q], "dst": [%q], "app": {%q: [%s]}}`, c.From, c.To, c.Name, c.Value))
+	}
 	err = errors.Join(
 		write("config.yaml", fmt.Appendf(nil, config, dir, s.URL, s.plain, opts.Addr, encode(split))),
-		write("policy.json", fmt.Appendf(nil, policy, encode(owners), encode(approvers))),
+		write("policy.json", fmt.Appendf(nil, policy, encode(owners), encode(approvers), strings.Join(grants, ", "))),
 		s.WriteExtraRecords([]byte("[]")),
 	)
 	if err != nil {

@@ -33,6 +33,7 @@ func TestHeadscale(t *testing.T) {
 		h.beside(t, "shared Ingress", headscaleScene.checkSharedIngress)
 		h.beside(t, "shared Service", headscaleScene.checkSharedService)
 		h.beside(t, "standalone", headscaleScene.checkStandalone)
+		h.beside(t, "own domains", headscaleScene.checkOwnDomains)
 		h.beside(t, "Connector", headscaleScene.checkConnector)
 		h.beside(t, "egress", headscaleScene.checkEgress)
 		h.beside(t, "Tailnet", headscaleScene.checkFurtherServer)

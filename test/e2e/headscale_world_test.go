@@ -2,13 +2,7 @@ package e2e_test
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"net/netip"
 	"path/filepath"
@@ -48,6 +42,10 @@ func newHeadscaleScene(t *testing.T) headscaleScene {
 		Addr: lab.HubIPv4, Log: filepath.Join(sandbox.RunDir(), "headscale.log"),
 		AutoApprove: map[netip.Prefix][]string{headscaleRange: {"tag:k8s"}},
 		SplitDNS:    map[string]netip.Addr{headscaleZone: headscaleRange.Addr().Next()},
+		Capabilities: []headscale.Capability{
+			{Name: deviceCapability, Value: grantedValue, From: robotTag, To: "tag:k8s"},
+			{Name: sharedCapability, Value: grantedValue, From: robotTag, To: headscaleRange.String()},
+		},
 	})
 	check(t, err)
 	t.Cleanup(func() { check(t, server.Close()) })
@@ -139,20 +137,8 @@ func (h headscaleScene) route(kind towlinev1.SourceKind, name string) netip.Pref
 // serveCertificate writes a TLS Secret that is its own authority, and waits until host is served with it.
 func (s *scene) serveCertificate(namespace, name, dnsName, host string) {
 	s.t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(s.t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: rand.Text()}, DNSNames: []string{dnsName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(s.t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(s.t, err)
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	check(s.t, s.cluster.Apply(s.t.Context(), fmt.Sprintf(
-		"{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {namespace: %s, name: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
-		namespace, name, certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))))
-
-	only := x509.NewCertPool()
-	only.AppendCertsFromPEM(certificate)
+	issued := newCertificate(s.t, dnsName)
+	check(s.t, s.cluster.Apply(s.t.Context(), issued.secret(namespace, name)))
 	s.eventually(func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
@@ -161,6 +147,6 @@ func (s *scene) serveCertificate(namespace, name, dnsName, host string) {
 			return err
 		}
 		defer func() { _ = conn.Close() }()
-		return tls.Client(conn, &tls.Config{RootCAs: only, ServerName: host}).HandshakeContext(ctx)
+		return tls.Client(conn, &tls.Config{RootCAs: trusting(issued), ServerName: host}).HandshakeContext(ctx)
 	})
 }

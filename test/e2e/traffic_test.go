@@ -116,6 +116,11 @@ type traffic struct {
 }
 
 func (s *scene) startTraffic(url string, clients int) *traffic {
+	return s.startAttempts(clients, func() (bool, error) { return s.attempt(url) })
+}
+
+// startAttempts is startTraffic for any kind of request.
+func (s *scene) startAttempts(clients int, attempt func() (connected bool, err error)) *traffic {
 	ctx, stop := context.WithCancel(s.t.Context())
 	load := &traffic{stop: stop, last: time.Now()}
 	s.t.Cleanup(func() { load.end() })
@@ -124,7 +129,7 @@ func (s *scene) startTraffic(url string, clients int) *traffic {
 			pace := time.NewTicker(50 * time.Millisecond)
 			defer pace.Stop()
 			for ; ctx.Err() == nil; <-pace.C {
-				load.count(s.attempt(url))
+				load.count(attempt())
 			}
 		})
 	}
