@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"crypto/tls"
 	"testing"
 	"time"
 
@@ -83,5 +84,28 @@ func TestAnnouncesExpiry(t *testing.T) {
 	w.share("")
 	if state := w.awaitProblem(ReasonExpired, towlinev1.Failure); !state.Expiry.IsZero() {
 		t.Errorf("Expiry is %v", state.Expiry)
+	}
+}
+
+func TestAListenerGetsOnlyItsOwnCertificates(t *testing.T) {
+	w := newWorld(t)
+	w.start(false)
+	pairs := map[string]keyPair{"wildcard": good("*.apps.example"), "exact": good("a.apps.example"), "other": good("other.example")}
+	var spec Site
+	for _, name := range []string{"wildcard", "exact", "other"} {
+		w.putPair(name, pairs[name])
+		listed := w.listed(name, "")
+		listed.CopyOf = &towlinev1.SecretRef{Name: name}
+		spec.Certificates = append(spec.Certificates, listed)
+	}
+	w.Set(siteName, spec)
+	w.eventually("load", func() bool { return leaf(pairs["other"]).Equal(w.served("other.example")) })
+	for want, among := range map[string][]towlinev1.SecretRef{"exact": nil, "wildcard": {{Name: "other"}, {Name: "wildcard"}}, "other": {{Name: "other"}}} {
+		if got := must(w.GetCertificate(siteName, among...)(&tls.ClientHelloInfo{ServerName: "a.apps.example"})); !got.Leaf.Equal(leaf(pairs[want])) {
+			t.Errorf("among %v it picks the certificate for %v", among, got.Leaf.DNSNames)
+		}
+	}
+	if _, err := w.GetCertificate(siteName, towlinev1.SecretRef{Name: "missing"})(&tls.ClientHelloInfo{}); err == nil {
+		t.Error("a listener whose Secret is missing gets another's certificate")
 	}
 }

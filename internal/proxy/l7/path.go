@@ -31,10 +31,9 @@ var (
 	backslashDecoder = strings.NewReplacer(`\`, "/", "%5C", "/", "%5c", "/")
 )
 
-// otherReadings yields each reading that might differ from the literal one.
+// liberties gives those that might make a reading differ from the literal one.
 // For an ordinary path there is none.
-func otherReadings(raw string) iter.Seq[reading] {
-	var possible reading
+func liberties(raw string) (possible reading) {
 	if strings.Contains(raw, "%2F") || strings.Contains(raw, "%2f") {
 		possible |= decodesSlashes
 	}
@@ -54,8 +53,13 @@ func otherReadings(raw string) iter.Seq[reading] {
 	if possible&resolvesDots != 0 && strings.Contains(raw, "%") {
 		possible |= resolvesRawDots
 	}
+	return possible
+}
+
+// subsets yields each reading that takes some of these liberties.
+func (r reading) subsets() iter.Seq[reading] {
 	return func(yield func(reading) bool) {
-		for subset := possible; subset != 0; subset = (subset - 1) & possible {
+		for subset := r; subset != 0; subset = (subset - 1) & r {
 			if !yield(subset) {
 				return
 			}

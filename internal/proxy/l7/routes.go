@@ -62,7 +62,7 @@ func (l *listener) confirm(q *question, rawPath string, found *rule) (refused *r
 			return refused
 		}
 	}
-	for r := range otherReadings(rawPath) {
+	for r := range liberties(rawPath).subsets() {
 		if len(rawPath) > maxOddPath {
 			return refuseLongPath
 		}

@@ -1,0 +1,233 @@
+package l7
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+	"tailscale.com/tailcfg"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+)
+
+func allow(tags ...string) towlinev1.Guard {
+	return towlinev1.Guard{Access: &towlinev1.Access{Tags: tags}}
+}
+
+func TestWhoIsAdmitted(t *testing.T) {
+	access := &towlinev1.Access{Users: []string{"kim@example.com", "*@example.org", "bo@"}, Tags: []string{"tag:ci"}, Capabilities: []string{"example.com/cap/x"}}
+	for _, tc := range []struct {
+		id   Identity
+		want bool
+	}{
+		{Identity{}, false},
+		{Identity{Login: "Kim@Example.com"}, true},
+		{Identity{Login: "\u212aim@example.com"}, false},
+		{Identity{Login: "kim@example.com", Tags: []string{"tag:other"}}, false},
+		{Identity{Login: "kim"}, false},
+		{Identity{Login: "any@example.org"}, true},
+		{Identity{Login: "any@sub.example.org"}, false},
+		{Identity{Login: "any@x@example.org"}, false},
+		{Identity{Login: "bo"}, true},
+		{Identity{Login: "bo@example.com"}, false},
+		{Identity{Tags: []string{"tag:other", "tag:ci"}}, true},
+		{Identity{Login: "tag:ci"}, false},
+		{Identity{Grants: tailcfg.PeerCapMap{"example.com/cap/x": nil}}, true},
+		{Identity{Grants: tailcfg.PeerCapMap{"example.com/cap/y": nil}}, false},
+	} {
+		if got := (&Caller{Identity: tc.id}).Meets(access); got != tc.want {
+			t.Errorf("%+v: admitted is %t", tc.id, got)
+		}
+		for _, outside := range []Origin{FromFunnel, FromCluster} {
+			if (&Caller{Origin: outside, Identity: tc.id}).Meets(access) {
+				t.Errorf("%+v is admitted from %s", tc.id, outside)
+			}
+		}
+		if (&Caller{Identity: tc.id}).Meets(&towlinev1.Access{}) {
+			t.Errorf("an empty rule admits %+v", tc.id)
+		}
+	}
+}
+
+func TestListenerAndRuleMustBothAdmit(t *testing.T) {
+	spec := serving(towlinev1.Rule{Guard: allow("tag:rule"), Targets: only(at(startBackend(t, app("a"))))})
+	spec.Routing.Listeners[0].Guard = allow("tag:listener")
+	site := startSite(t, startProxy(t, Options{}), spec)
+	both := identifies(Identity{Tags: []string{"tag:listener", "tag:rule"}})
+	https2.connect(t, site, Arrival{Identify: both}).expect(t, "/", "a")
+	for name, arrival := range map[string]Arrival{
+		"listener only": {Identify: identifies(Identity{Tags: []string{"tag:listener"}})},
+		"rule only":     {Identify: identifies(Identity{Tags: []string{"tag:rule"}})},
+		"unknown":       {Identify: func(context.Context, netip.AddrPort) (Identity, error) { return Identity{}, errors.New("no such peer") }},
+		"funnel":        {Origin: FromFunnel, Identify: both},
+		"cluster":       {Origin: FromCluster, Identify: both},
+	} {
+		if got := https2.connect(t, site, arrival).send(t, http.MethodGet, "/", nil); got.status != http.StatusForbidden {
+			t.Errorf("%s gets %+v", name, got)
+		}
+	}
+}
+
+func TestGrantsAreLookedUpAgainUnannounced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lookups atomic.Int32
+		c := &conn{site: &Site{proxy: &Proxy{}}, arrival: Arrival{Identify: func(context.Context, netip.AddrPort) (Identity, error) {
+			lookups.Add(1)
+			return Identity{}, nil
+		}}}
+		for i, step := range []struct {
+			guarded bool
+			want    int32
+		}{{true, 1}, {true, 1}, {false, 1}, {true, 2}} {
+			if c.identify(t.Context(), step.guarded); lookups.Load() != step.want {
+				t.Errorf("step %d makes %d lookups", i, lookups.Load())
+			}
+			time.Sleep(GrantLifetime * 2 / 3)
+		}
+	})
+}
+
+func TestOnlyNamedCapabilitiesArePassedAndNoneIsForged(t *testing.T) {
+	spec := serving(towlinev1.Rule{
+		Guard: towlinev1.Guard{PassCapabilities: []string{"a.example/bare", "a.example/lacked"}},
+		Targets: only(at(startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			_ = json.NewEncoder(w).Encode(map[string]http.Header{"header": r.Header, "trailer": r.Trailer})
+		}))),
+	})
+	spec.Routing.Listeners[1].PassCapabilities = []string{"a.example/role"}
+	site := startSite(t, startProxy(t, Options{}), spec)
+	granted := identifies(Identity{Grants: tailcfg.PeerCapMap{"a.example/role": {"{\"role\":\n\"x\"}"}, "a.example/bare": nil, "a.example/private": nil}})
+	for origin, want := range map[Origin]string{FromTailnet: `{"a.example/bare":[],"a.example/role":[{"role":"x"}]}`, FromCluster: ""} {
+		got := sendRaw(t, dial(t, open(t, site, Arrival{Origin: origin, Identify: granted})), "POST / HTTP/1.1", "Host: web",
+			"Connection: "+capabilitiesHeader, capabilitiesHeader+": forged", "tailscale_app_capabilities: forged",
+			"Transfer-Encoding: chunked", "Trailer: "+capabilitiesHeader, "", "1", "x", "0", capabilitiesHeader+": forged", "Tailscale_App_Capabilities: forged")
+		var seen map[string]http.Header
+		check(t, json.Unmarshal([]byte(got.body), &seen))
+		if seen["header"].Get(capabilitiesHeader) != want || strings.Contains(got.body, "forged") {
+			t.Errorf("from %s the backend sees %s", origin, got.body)
+		}
+	}
+}
+
+// guardedTable has open rules around, above and below guarded ones.
+func guardedTable() *table {
+	guarded := func(m towlinev1.Match, hosts ...string) towlinev1.Rule {
+		r := named("guarded", m, hosts...)
+		r.Guard = allow("tag:admin")
+		return r
+	}
+	return must(compile(serving(
+		guarded(prefix("/"), "vault.example.com"),
+		guarded(towlinev1.Match{Path: "/keys", PathType: towlinev1.PathExact}),
+		guarded(towlinev1.Match{Path: "/v[0-9]/secret/.*", PathType: towlinev1.PathRegexp}),
+		named("open", prefix("/admin/help")),
+		guarded(prefix("/admin")),
+		named("open", prefix("/")),
+	)))
+}
+
+func asStranger(t *table, host, target string) string {
+	return reaches(t, &http.Request{Method: http.MethodGet, Host: host, RequestURI: target}, Caller{Identity: Identity{Login: "ana"}})
+}
+
+func TestNoSpellingGetsRoundARule(t *testing.T) {
+	routes := guardedTable()
+	for want, targets := range map[string][]string{
+		"open": {"/", "/administer", "/Docs/a%20b.PDF", "/a/../b", "/a%2Fb", "/100%25", "/admin/help/x", "/keys/x", "/v1/secrets", "/x?/admin"},
+		"403": {
+			"/admin", "//admin", "/%61dmin", "/admin/../x", "/ADMIN", "/adm%C4%B1n", "/admin.", "/admin%20", "/admin%00.png", "/admin%3Fx",
+			"/keys/", "/Keys", "/v1/secret/%0A", "/V1/secret/x", "/v1//secret/x", "http://x/admin",
+		},
+		"400": {"/x/../admin", "/x/%2e%2E/admin", "/x%2F..%2Fadmin", `/x\..\admin`, "/x/..;/admin", "/admin/help/..", "/admin/help/%252e%252e/x", "/admin#x"},
+	} {
+		for _, target := range targets {
+			if got := asStranger(routes, "x", target); got != want {
+				t.Errorf("%s leads to %s, want %s", target, got, want)
+			}
+		}
+	}
+	for _, target := range []string{"/./admin", "/admin;x", "/;/admin", "/admin%2Fx", "/%5Cadmin", "/%2561dmin", "/admin%3Bx", "/x/../ADMIN"} {
+		if got := asStranger(routes, "x", target); got != "400" && got != "403" {
+			t.Errorf("%s leads to %s", target, got)
+		}
+	}
+	for host, want := range map[string]string{
+		"VAULT.example.com.:443": "403", "vault.example.com:": "403", "vault.example.com..": "400", "vault.example.com:1:2": "400",
+		"vault.example.com,x": "400", "vault%2eexample.com": "400", "[::1]:443": "open", "100.64.0.1": "open",
+	} {
+		if got := asStranger(routes, host, "/"); got != want {
+			t.Errorf("host %s leads to %s, want %s", host, got, want)
+		}
+	}
+}
+
+var (
+	parameters = regexp.MustCompile(`;[^/]*`)
+	forbidden  = regexp.MustCompile(`(?s)^(/keys|/v[0-9]/secret/.+|/admin(/.*)?)$`)
+	helpPage   = regexp.MustCompile(`^/admin/help(/|$)`)
+)
+
+// backendViews gives a path as kinds of server read it, by code that shares nothing with the proxy's.
+func backendViews(raw string) (views []string) {
+	decode := func(s string) string {
+		if decoded, err := url.PathUnescape(s); err == nil {
+			return decoded
+		}
+		return s
+	}
+	for _, view := range []string{
+		raw,
+		decode(raw),
+		decode(decode(raw)),
+		decode(parameters.ReplaceAllString(raw, "")),
+		strings.ToLower(strings.ReplaceAll(decode(raw), `\`, "/")),
+	} {
+		views = append(views, path.Clean(view))
+	}
+	return views
+}
+
+func checkStranger(t interface{ Fatalf(string, ...any) }, routes *table, raw string) {
+	// The server refuses a path that it cannot parse, before any routing.
+	if _, err := url.ParseRequestURI(raw); err != nil || strings.Contains(raw, "?") || asStranger(routes, "x", raw) != "open" {
+		return
+	}
+	for _, view := range backendViews(raw) {
+		if forbidden.MatchString(view) && !helpPage.MatchString(view) {
+			t.Fatalf("%q was served, but a backend may read it as %q", raw, view)
+		}
+	}
+}
+
+func TestNoBackendReadsAServedPathAsAGuardedOne(t *testing.T) {
+	routes := guardedTable()
+	piece := rapid.SampledFrom([]string{
+		"/", "/", "/admin", "/admin/help", "/Admin", "admin", "/keys", "/v1", "/secret", "/x", "/..", "/.", "..", "%2e", "%2F", "%252e", "%252f", ";", `\`, "%5c",
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		for _, pieces := range rapid.SliceOfN(rapid.SliceOfN(piece, 1, 7), 30, 30).Draw(t, "paths") {
+			checkStranger(t, routes, "/"+strings.TrimPrefix(strings.Join(pieces, ""), "/"))
+		}
+	})
+}
+
+func FuzzAccess(f *testing.F) {
+	routes := guardedTable()
+	for _, seed := range []string{"admin/help/..%2fx", `x\..;/%41dmin`, "v1/%252e/secret/x", "x//../keys"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, rest string) { checkStranger(t, routes, "/"+rest) })
+}
