@@ -78,6 +78,9 @@ func (p *Proxy) sendCopy(m *mirror, pattern *http.Request, body []byte) {
 	req := pattern.Clone(ctx)
 	req.Body, req.ContentLength, req.TransferEncoding, req.Trailer = nil, int64(len(body)), nil, nil
 	req.Header.Del("Expect")
+	if req.UserAgent() == "" {
+		req.Header.Set("User-Agent", "") // Otherwise net/http sends its own.
+	}
 	if len(body) > 0 {
 		req.Body = io.NopCloser(bytes.NewReader(body))
 	}
