@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -241,7 +240,7 @@ func (s poolScene) growAndShrink() {
 	restart, err := s.cluster.Agent.KillAndHold(s.cluster.Namespace, poolPod0, "tailscale")
 	check(s.t, err)
 	s.awaitProxyCondition("db", false)
-	s.awaitProxyCondition("cache", false, "waiting for Pod", poolPod0)
+	s.exposure(towlinev1.SourceService, "cache", func(e *towlinev1.Exposure) bool { return wire.SeatOf(e).Release != "" && !e.Ready() })
 	s.awaitPolls(1)
 	if device, _ := s.tailnet.DeviceNamed("cache"); device.Connected {
 		s.t.Error("a device has moved with no word from its Pod")
@@ -274,13 +273,15 @@ func (s poolScene) offAndOn() {
 }
 
 func (s poolScene) leave() {
-	for _, name := range slices.Sorted(maps.Keys(s.members)) {
+	for name, member := range s.members {
 		var obj client.Object = &corev1.Service{}
-		if s.members[name].kind == towlinev1.SourceIngress {
+		if member.kind == towlinev1.SourceIngress {
 			obj = &networkingv1.Ingress{}
 		}
 		s.remove(obj, name)
-		s.awaitNoTrace(name)
+	}
+	for _, trace := range []string{" ts-", " tls-", "device ", "key "} {
+		s.awaitNoTrace(trace)
 	}
 }
 
