@@ -13,6 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -37,7 +38,7 @@ type session struct {
 }
 
 // newSession gives a manager of its own for the installed kinds.
-func (s *supervisor) newSession(ctx context.Context, installed installation) (ctrl.Manager, error) {
+func (s *supervisor) newSession(installed installation) (ctrl.Manager, error) {
 	scheme, mapper := installed.scheme()
 	mgr, err := ctrl.NewManager(s.host.GetConfig(), ctrl.Options{
 		Scheme:         scheme,
@@ -58,7 +59,14 @@ func (s *supervisor) newSession(ctx context.Context, installed installation) (ct
 	for kind := range installed {
 		session.events[kind] = kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))
 	}
-	return mgr, errors.Join(session.addIndexes(ctx, mgr.GetFieldIndexer()), session.addGatewayController(mgr), session.addClassController(mgr))
+	// A manager that starts with informers cannot be stopped until they have
+	// synced, which one for a CRD that has just gone never does.
+	return mgr, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		if err := session.addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
+			return err
+		}
+		return errors.Join(session.addGatewayController(mgr), session.addClassController(mgr))
+	}))
 }
 
 // Client implements source.GatewayAPI.

@@ -118,7 +118,7 @@ func (s *supervisor) sync(ctx context.Context) error {
 	if !found.serves(api.KindGateway) {
 		return nil
 	}
-	mgr, err := s.newSession(ctx, found)
+	mgr, err := s.newSession(found)
 	if err != nil {
 		return err
 	}
