@@ -27,6 +27,7 @@ func TestDoctor(t *testing.T) {
 		for name, breakIt := range brokenObjects {
 			t.Run(name, func(t *testing.T) { t.Parallel(); breakIt(w.scene(t, name)) })
 		}
+		t.Run("gateways", func(t *testing.T) { t.Parallel(); w.scene(t, "gateways").checkGateways() })
 		t.Run("relayed", func(t *testing.T) { t.Parallel(); s.in(t).checkRelayed() })
 		t.Run("smoke", func(t *testing.T) { t.Parallel(); checkSmoke(t, s) })
 	})
@@ -35,6 +36,15 @@ func TestDoctor(t *testing.T) {
 	})
 	t.Run("installation", func(t *testing.T) { s.in(t).checkBrokenInstallation() })
 	t.Run("bundle, with the operator down", func(t *testing.T) { s.in(t).checkBundle() })
+	t.Run("beside Tailscale's operator", func(t *testing.T) {
+		s := s.in(t)
+		s.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: operator}, spec: {selector: {matchLabels: {app: rival}}, template: {metadata: {labels: {app: rival}},
+			spec: {containers: [{name: operator, image: lab-app, env: [{name: PROXY_IMAGE, value: any}, {name: OPERATOR_SECRET, value: operator}]}]}}}}`)
+		s.diagnoses("--operator-namespace well", "operator", "this is Tailscale's operator.*towline takeover")
+		s.kubectl("-n", s.cluster.Namespace, "scale", "deployment/operator", "--replicas=1")
+		s.diagnoses("", "operator", "waits while Tailscale's operator runs in namespace well")
+		s.kubectl("-n", s.cluster.Namespace, "scale", "deployment/operator", "--replicas=0")
+	})
 	t.Run("missing Secret", func(t *testing.T) {
 		s := s.in(t)
 		s.remove(&corev1.Secret{}, s.ours("operator-oauth"))
