@@ -44,7 +44,7 @@ func (p *Path) Lane(relay *l4.Relay, arrived func()) *Lane {
 }
 
 // Router returns a Lane that sends each flow on to its own destination, if
-// reach allows it. reach must not block. A Path has one router at a time.
+// reach allows it. reach must not block.
 func (p *Path) Router(relay *l4.Relay, reach func(netip.Addr) bool) (*Lane, error) {
 	if p == nil {
 		return nil, nil
@@ -54,6 +54,7 @@ func (p *Path) Router(relay *l4.Relay, reach func(netip.Addr) bool) (*Lane, erro
 	if err := p.host.setRouting(true); err != nil {
 		return nil, err
 	}
+	p.routers++
 	l := p.Lane(relay, nil)
 	l.reach = reach
 	return l, nil
@@ -184,7 +185,8 @@ func (l *Lane) Close() {
 	}
 	warn("remove rules", l.set(nil))
 	if l.reach != nil {
-		warn("stop routing", errors.Join(p.host.setRouting(false), p.host.forgetOthers()))
+		p.routers--
+		warn("stop routing", errors.Join(p.host.setRouting(p.routers > 0), p.host.forgetOthers()))
 	}
 
 	p.mu.Lock()

@@ -75,6 +75,8 @@ type Path struct {
 
 	// editing orders changes to the rules. It is taken before mu, and never for a packet.
 	editing sync.Mutex
+	// routers counts the Lanes that route, and belongs to editing.
+	routers int
 
 	mu sync.Mutex
 	// rules is what the kernel has. Writing it takes editing too.

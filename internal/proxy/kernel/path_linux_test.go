@@ -238,6 +238,7 @@ func TestARouterForwardsWhatIsInReach(t *testing.T) {
 			r.expect(r.tailnet.dial(network, host), 1, host, r.podIP)
 			r.awaitDeclined(network, at(r.hosts[1], 22))
 		}
+		must(r.Router(r.engine.Relay("predecessor", nil), func(netip.Addr) bool { return false })).Close()
 		r.ping(r.tailnet, r.hosts[0])
 		r.exchangeRaw(r.tailnet, r.hosts[0], r.cluster, r.hosts[0])
 		router.Close()
@@ -292,7 +293,7 @@ func TestTheKernelKeepsAHalfClosedConnectionAndSoonFreesAClosedOne(t *testing.T)
 	r.check(client.(*net.TCPConn).CloseWrite())
 	awaitTimeout(halfClosedIdle-patience, halfClosedIdle)
 	r.check(server.Close())
-	awaitTimeout(0, lingerTime)
+	awaitTimeout(timeWait-patience+time.Second, timeWait)
 }
 
 func TestClosingALaneResetsBothEnds(t *testing.T) {

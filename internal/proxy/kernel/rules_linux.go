@@ -25,6 +25,9 @@ const (
 	lastEgressPort  = wire.FirstStackPort - 1
 )
 
+// timeWait is as long as a Linux backend refuses to see a closed connection's port again.
+const timeWait = time.Minute
+
 // family is what differs between IPv4 and IPv6.
 type family struct {
 	tableFamily   nftables.TableFamily
@@ -102,7 +105,7 @@ func (t *table) setup(mtu int) []func(*nftables.Conn) error {
 // setTimeouts gives forwarded TCP connections time-outs of their own, which
 // sysctls would take privileges for. By the kernel's defaults, a half-closed
 // connection breaks after a silent minute, and a closed one holds its source
-// port for two, which caps a backend at 500 new connections a second.
+// port for two, twice as long as the backend does.
 func (t *table) setTimeouts(conn *nftables.Conn) error {
 	seconds := func(d time.Duration) uint32 { return uint32(d.Seconds()) }
 	policy := &nftables.NamedObj{Table: t.Table, Name: "tcp", Type: nftables.ObjTypeCtTimeout, Obj: &expr.CtTimeout{
@@ -110,7 +113,7 @@ func (t *table) setTimeouts(conn *nftables.Conn) error {
 			expr.CtStateTCPESTABLISHED: seconds(2 * tcpIdle), // the Path ends it first, and tells both ends
 			expr.CtStateTCPFINWAIT:     seconds(halfClosedIdle),
 			expr.CtStateTCPCLOSEWAIT:   seconds(halfClosedIdle),
-			expr.CtStateTCPTIMEWAIT:    seconds(lingerTime),
+			expr.CtStateTCPTIMEWAIT:    seconds(timeWait),
 		},
 	}}
 	conn.AddObj(policy)

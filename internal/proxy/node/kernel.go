@@ -3,12 +3,16 @@ package node
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"net/netip"
+	"os"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/tailscale/wireguard-go/tun"
+	"golang.org/x/time/rate"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tstun"
@@ -39,6 +43,18 @@ type Kernel interface {
 type sideDoor struct{ tun.GRODevice }
 
 func (sideDoor) IsFakeTun() bool { return true }
+
+// Read drops a packet that it cannot take apart. WireGuard would stop for good, without a word.
+func (d sideDoor) Read(buffers [][]byte, sizes []int, offset int) (int, error) {
+	n, err := d.GRODevice.Read(buffers, sizes, offset)
+	if err == nil || errors.Is(err, os.ErrClosed) || errors.Is(err, tun.ErrTooManySegments) {
+		return n, err
+	}
+	unreadable.Do(func() { slog.Warn("dropped a packet from the TUN device", "error", err) })
+	return 0, nil
+}
+
+var unreadable = rate.Sometimes{Interval: time.Minute}
 
 // openTUN gives the session a TUN device, if it is on the kernel path.
 func (s *session) openTUN() error {
