@@ -80,17 +80,22 @@ func (f *takeoverFlags) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
-	if err := plan.Execute(ctx); err != nil {
-		if ctx.Err() != nil {
-			err = errors.New("interrupted")
-		}
-		other := "with --rollback to go back"
-		if f.rollback {
-			other = "without --rollback to return to Towline"
-		}
-		return fmt.Errorf("%w\nProxies keep running. Run the command again to go on, or %s", err, other)
+	return f.explain(ctx, plan.Execute(ctx))
+}
+
+// explain adds what to do next to the failure of a switch that has begun.
+func (f *takeoverFlags) explain(ctx context.Context, err error) error {
+	if err == nil || errors.Is(err, takeover.ErrUnchanged) {
+		return err
 	}
-	return nil
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	other := "with --rollback to go back"
+	if f.rollback {
+		other = "without --rollback to return to Towline"
+	}
+	return fmt.Errorf("%w\nProxies keep running. Run the command again to go on, or %s", err, other)
 }
 
 func (f *takeoverFlags) plan(ctx context.Context, out io.Writer) (*takeover.Plan, error) {
@@ -153,7 +158,7 @@ func askToSwitch(cmd *cobra.Command) error {
 		return usageError{errors.New("nothing was changed, as there is no terminal to ask on: pass --yes to go ahead")}
 	}
 	if !agrees(cmd.Context(), cmd, "Go ahead?") {
-		return errors.New("nothing was changed")
+		return takeover.ErrUnchanged
 	}
 	return nil
 }

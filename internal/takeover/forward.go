@@ -3,6 +3,7 @@ package takeover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -21,6 +22,9 @@ import (
 
 // DefaultRelease is the name of Towline's Helm release, unless another is given.
 const DefaultRelease = "towline"
+
+// ErrUnchanged marks a failure that came before any change.
+var ErrUnchanged = errors.New("nothing was changed")
 
 // Options say how Towline is installed.
 type Options struct {
@@ -199,10 +203,14 @@ func (f *forward) execute(ctx context.Context) error {
 
 // try has the API server judge every write, so that a missing right or a policy is met before anything stops.
 func (f *forward) try(ctx context.Context) error {
-	if err := f.putChart(ctx, metav1.DryRunAll); err != nil {
-		return err
+	err := f.putChart(ctx, metav1.DryRunAll)
+	if err == nil {
+		err = f.tryImage(ctx, f.rendered)
 	}
-	return f.tryImage(ctx, f.rendered)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnchanged, err)
+	}
+	return nil
 }
 
 func (f *forward) releaseObjects(context.Context) error {

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -20,8 +21,8 @@ import (
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
-// handBack prepares for upstream's operator, while neither runs. Once upstream
-// does, what it has written since is newer than anything known here.
+// handBack prepares for upstream's operator. A further run leaves alone the
+// fleets that it has taken back meanwhile.
 func (b *backward) handBack(ctx context.Context) error {
 	state, err := b.observe(ctx)
 	if err != nil {
@@ -42,10 +43,16 @@ func (b *backward) handBack(ctx context.Context) error {
 		}
 	}
 	for _, set := range state.sets {
-		if upstream.ParentOf(set).Type == names.ParentProxyGroup && !upstream.MakesPods(set) {
-			if err := b.returnGroup(ctx, set, state); err != nil {
-				return fmt.Errorf("handing back ProxyGroup %s: %w", set.Name, err)
-			}
+		switch parent := upstream.ParentOf(set).Type; {
+		case upstream.MakesPods(set):
+		case parent == names.ParentProxyGroup:
+			err = b.returnGroup(ctx, set, state)
+		case parent == names.ParentPeerRelay:
+			// Upstream replaces other templates whole, but applies this one.
+			err = retry.RetryOnConflict(retry.DefaultBackoff, func() error { return adopt.Reassign(ctx, b, set, upstream.RelayManager) })
+		}
+		if err != nil {
+			return fmt.Errorf("handing back StatefulSet %s: %w", set.Name, err)
 		}
 	}
 	return nil
@@ -84,7 +91,12 @@ func (b *backward) returnOperatorDevice(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.remove(ctx, ours) // A further run must not copy it over what upstream has written.
+	// Without these, a further run cannot copy the state over what upstream has
+	// written, and a return to Towline inherits the device afresh.
+	if err := b.discard(ctx, &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: apiproxy.Name}}); err != nil {
+		return err
+	}
+	return b.remove(ctx, ours)
 }
 
 func (b *backward) returnCertificate(ctx context.Context, secret *corev1.Secret) error {

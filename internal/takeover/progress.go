@@ -133,7 +133,7 @@ func (w workloads) pendingRollback(broken []string) []string {
 	}
 	for _, set := range w.sets {
 		if !upstream.MakesPods(set) {
-			left = append(left, fmt.Sprintf("StatefulSet %s still runs Towline's proxy: if Tailscale's operator refuses its object, correct that or delete the StatefulSet", set.Name))
+			left = append(left, fmt.Sprintf("StatefulSet %s still runs Towline's proxy (if this lasts, Tailscale's operator refuses its object: correct that, or delete the StatefulSet)", set.Name))
 		} else if state := rollout(set, broken); state != "" {
 			left = append(left, state)
 		}

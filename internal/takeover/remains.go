@@ -34,35 +34,42 @@ func (b *backward) removeRemains(ctx context.Context) error {
 		return err
 	}
 	for _, obj := range slices.Concat(children, others) {
-		doomed := onlyOurs(obj)
-		if slices.ContainsFunc(obj.GetFinalizers(), isOurKey) || !doomed && marked(obj) {
-			// The labels of what is doomed stay, so that a further run knows it again.
-			if err := b.edit(ctx, obj.(client.Object), func() error { unmark(obj, !doomed); return nil }); err != nil {
-				return err
-			}
+		switch obj := obj.(client.Object); {
+		case onlyOurs(obj):
+			err = b.discard(ctx, obj)
+		case marked(obj):
+			err = b.edit(ctx, obj, func() error { unmark(obj); return nil })
 		}
-		if doomed {
-			if err := b.remove(ctx, obj.(client.Object)); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// discard deletes an object past our finalizers, which nothing is left to release.
+func (b *backward) discard(ctx context.Context, obj client.Object) error {
+	err := b.edit(ctx, obj, func() error {
+		obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), isOurKey))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return b.remove(ctx, obj)
+}
+
 func marked(obj metav1.Object) bool {
 	made := obj.GetLabels()[names.LabelManaged] == "true" || upstream.ParentOf(obj).Type != ""
 	keys := slices.Concat(slices.Collect(maps.Keys(obj.GetLabels())), slices.Collect(maps.Keys(obj.GetAnnotations())))
-	return made && slices.ContainsFunc(keys, isOurKey)
+	return made && slices.ContainsFunc(keys, isOurKey) || slices.ContainsFunc(obj.GetFinalizers(), isOurKey)
 }
 
-func unmark(obj metav1.Object, whole bool) {
+func unmark(obj metav1.Object) {
+	ours := func(key, _ string) bool { return isOurKey(key) }
+	maps.DeleteFunc(obj.GetLabels(), ours)
+	maps.DeleteFunc(obj.GetAnnotations(), ours)
 	obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), isOurKey))
-	if whole {
-		ours := func(key, _ string) bool { return isOurKey(key) }
-		maps.DeleteFunc(obj.GetLabels(), ours)
-		maps.DeleteFunc(obj.GetAnnotations(), ours)
-	}
 }
 
 // onlyOurs reports whether upstream neither makes nor reads an object.

@@ -28,6 +28,8 @@ const (
 	Proxies = "proxies"
 	// FinalizerRecords is on its Services that have a DNS record.
 	FinalizerRecords = "tailscale.com/dns-records-reconciler"
+	// RelayManager is the field manager under which it applies a PeerRelay's objects.
+	RelayManager = "peerrelay-reconciler"
 	// Part is the names.LabelPart of an adopted object that only its Pods need.
 	Part = "upstream"
 )

@@ -16,10 +16,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/csaupgrade"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -91,7 +87,7 @@ func (a adopter) prepare(ctx context.Context, child metav1.Object) error {
 	case *appsv1.Deployment:
 		containers := child.Spec.Template.Spec.Containers
 		if upstream.ParentOf(child).Type == names.ParentNameserver && len(containers[0].Args) == 0 {
-			return a.seize(ctx, child)
+			return Reassign(ctx, a, child, kube.FieldManager)
 		}
 	}
 	return nil
@@ -115,7 +111,7 @@ func (a adopter) adopt(ctx context.Context, f *upstream.Fleet) error {
 	if f.Set == nil {
 		return nil
 	}
-	if err := a.seize(ctx, f.Set); err != nil {
+	if err := Reassign(ctx, a, f.Set, kube.FieldManager); err != nil {
 		return err
 	}
 	return a.label(ctx, f, f.Set)
@@ -148,43 +144,6 @@ func (a adopter) label(ctx context.Context, f *upstream.Fleet, part client.Objec
 		maps.Copy(labels, f.Parent.Labels())
 	}
 	return client.IgnoreNotFound(a.Patch(ctx, part, patch))
-}
-
-// seize makes every field of a workload count as one that we applied, so that
-// our first apply replaces the Pod template whole. Otherwise upstream's
-// volumes, variables and init containers would stay.
-func (a adopter) seize(ctx context.Context, workload client.Object) error {
-	gvk, err := a.GroupVersionKindFor(workload)
-	if err != nil {
-		return err
-	}
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(gvk)
-	live.SetNamespace(workload.GetNamespace())
-	live.SetName(workload.GetName())
-	live.SetUID(workload.GetUID())
-	if len(workload.GetManagedFields()) == 0 {
-		// It was restored without them. An apply of nothing has them recorded.
-		err = a.Apply(ctx, client.ApplyConfigurationFromUnstructured(live), client.FieldOwner(kube.FieldManager))
-	} else {
-		err = a.Get(ctx, client.ObjectKeyFromObject(live), live)
-	}
-	if err != nil {
-		return err
-	}
-	entries, others := live.GetManagedFields(), sets.New[string]()
-	for i, entry := range entries {
-		if entry.Subresource == "" && entry.Manager != kube.FieldManager {
-			entries[i].Operation = metav1.ManagedFieldsOperationUpdate // Only these are merged.
-			others.Insert(entry.Manager)
-		}
-	}
-	live.SetManagedFields(entries)
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, others, kube.FieldManager)
-	if err != nil || patch == nil {
-		return err
-	}
-	return a.Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch))
 }
 
 // clear removes what no object asks for, through Exposures that are deleted at once.
