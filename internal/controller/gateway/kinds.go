@@ -102,7 +102,10 @@ func (i installation) scheme() (*runtime.Scheme, meta.RESTMapper) {
 		if kind == api.KindClass {
 			scope = meta.RESTScopeRoot
 		}
-		mapper.AddSpecific(version.WithKind(string(kind)), version.WithResource(definition.Plural), version.WithResource(strings.ToLower(string(kind))), scope)
+		// A cache that is confined to some namespaces looks up the scope of the list too.
+		for _, name := range []api.Kind{kind + "List", kind} {
+			mapper.AddSpecific(version.WithKind(string(name)), version.WithResource(definition.Plural), version.WithResource(strings.ToLower(string(kind))), scope)
+		}
 	}
 	return scheme, mapper
 }

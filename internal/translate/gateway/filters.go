@@ -15,7 +15,7 @@ import (
 const reasonIncompatible = string(gatewayv1.RouteReasonIncompatibleFilters)
 
 // framingHeaders belong to one connection, so the proxy writes its own.
-var framingHeaders = []string{"connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+var framingHeaders = []string{"connection", "content-length", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 
 // filters reads the filters of a rule or of one of its backends.
 func (c *compiler) filters(given []gatewayv1.HTTPRouteFilter, parent string) towlinev1.Filters {
@@ -86,7 +86,7 @@ func headerFix(name string) string {
 	case !httpguts.ValidHeaderFieldName(name):
 		return "write its name without spaces, colons or other separators"
 	case slices.Contains(framingHeaders, name):
-		return "it describes one connection, so remove it from the filter"
+		return "the proxy writes it, so remove it from the filter"
 	}
 	return ""
 }
