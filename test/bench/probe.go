@@ -74,16 +74,28 @@ func (w *world) startProxy(ctx context.Context, scheme string, obj client.Object
 		return "", err
 	}
 	return host, lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
-		addrs, err := w.laptop.LookupHost(ctx, host)
-		if err != nil {
-			return err
-		}
-		pong, err := w.laptop.Local.Ping(ctx, addrs[0], tailcfg.PingDisco)
-		if err == nil && pong.Endpoint == "" {
+		direct, err := w.ping(ctx, host)
+		if err == nil && !direct {
 			err = fmt.Errorf("the path to %s is relayed", host)
 		}
 		return err
 	})
+}
+
+// ping is `tailscale ping` from the laptop, which passes beside WireGuard.
+func (w *world) ping(ctx context.Context, host string) (direct bool, err error) {
+	addrs, err := w.laptop.LookupHost(ctx, host)
+	if err != nil {
+		return false, err
+	}
+	pong, err := w.laptop.Local.Ping(ctx, addrs[0], tailcfg.PingDisco)
+	if err != nil {
+		return false, err
+	}
+	if pong.Err != "" {
+		return false, errors.New(pong.Err)
+	}
+	return pong.Endpoint != "", nil
 }
 
 // pause waits for d, or until ctx ends.

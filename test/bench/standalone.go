@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"sync"
 	"time"
 )
 
@@ -22,40 +20,41 @@ func (t *trial) firstAnswer(ctx context.Context) error {
 		if err := t.expose(ctx, standaloneService(name, "")); err != nil {
 			return err
 		}
-		answered, err := firstSuccess(ctx, t.laptop.HTTP, "http://"+t.fqdn(name))
-		t.record(answerTime, answered.Sub(start).Seconds())
+		// A request that came before the device could hear it would start a WireGuard handshake
+		// that is tried again only after five seconds. A ping starts none.
+		err := firstSuccess(ctx, func(ctx context.Context) error {
+			_, err := t.ping(ctx, t.fqdn(name))
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("ping %s: %w", name, err)
+		}
+		err = firstSuccess(ctx, func(ctx context.Context) error {
+			_, err := ask(ctx, t.laptop.HTTP, "http://"+t.fqdn(name))
+			return err
+		})
+		t.record(answerTime, time.Since(start).Seconds())
 		return err
 	})
 }
 
-// firstSuccess returns when the app first answered. Attempts overlap, so that one whose SYN was
-// lost does not hide an answer for as long as TCP backs off.
-func firstSuccess(ctx context.Context, from *http.Client, url string) (time.Time, error) {
+// firstSuccess returns as soon as an attempt succeeds. Attempts overlap, so that one whose packet
+// was lost does not hide an answer until it times out.
+func firstSuccess(ctx context.Context, attempt func(context.Context) error) error {
 	const interval, attemptTimeout = 25 * time.Millisecond, 2 * time.Second
-	var attempts sync.WaitGroup
-	defer attempts.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	answered := make(chan time.Time, 1)
-	for ticks := time.Tick(interval); ; {
-		select {
-		case at := <-answered:
-			return at, nil
-		case <-ctx.Done():
-			return time.Time{}, fmt.Errorf("%s has not answered: %w", url, ctx.Err())
-		case <-ticks:
-		}
-		attempts.Go(func() {
-			attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+	trying, succeed := context.WithCancel(ctx)
+	defer succeed()
+	for trying.Err() == nil {
+		go func() {
+			ctx, cancel := context.WithTimeout(trying, attemptTimeout)
 			defer cancel()
-			if _, err := ask(attempt, from, url); err == nil {
-				select {
-				case answered <- time.Now():
-				default:
-				}
+			if attempt(ctx) == nil {
+				succeed()
 			}
-		})
+		}()
+		_ = pause(trying, interval) // the loop's condition looks at it
 	}
+	return ctx.Err()
 }
 
 // settling is the pause in which what started last finishes its start.
