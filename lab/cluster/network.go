@@ -87,6 +87,9 @@ func (c *Cluster) connect() error {
 		via := n.Nodes[0].Addresses[i]
 		hubRoutes = append(hubRoutes,
 			fmt.Sprintf("route add %s via %s", n.Pods[i], via),
+			// A path MTU that the hub's own sockets learn sticks to their route. On the
+			// one above, it would also stop the WireGuard packets that the hub forwards.
+			fmt.Sprintf("route add %s via %s table %d", n.Pods[i], via, serviceTable),
 			fmt.Sprintf("route add %s via %s table %d", n.Services[i], via, serviceTable),
 		)
 		// Or a packet for a Pod that is gone would bounce between here and the hub.
