@@ -35,7 +35,7 @@ func (p *Plan) stopOperator(ctx context.Context) error {
 	}
 	// Its Pods can outlast `helm uninstall` by a moment.
 	return awaitNone(ctx, "if something scales the operator up again, such as Argo CD or Flux, suspend that", func() ([]object, error) {
-		return p.found.list(ctx, []string{"v1 Pod"}, func(pod object) bool {
+		return p.found.list(ctx, []string{"Pod"}, func(pod object) bool {
 			return text(pod.Object, "spec", "serviceAccountName") == operatorName && text(pod.Object, "status", "phase") != string(corev1.PodFailed)
 		}, client.InNamespace(p.Namespace), client.MatchingLabels{"app": operatorName})
 	})
@@ -51,7 +51,7 @@ func (p *Plan) stopProxies(ctx context.Context) error {
 		return err
 	}
 	return awaitNone(ctx, "if its node is lost, delete the Pod with --force", func() ([]object, error) {
-		pods, err := p.found.list(ctx, []string{"v1 Pod"}, func(pod object) bool { return p.found.made(pod) }, client.InNamespace(p.Namespace))
+		pods, err := p.found.list(ctx, []string{"Pod"}, func(pod object) bool { return p.found.made(pod) }, client.InNamespace(p.Namespace))
 		for _, pod := range pods {
 			if grace := pod.GetDeletionGracePeriodSeconds(); err == nil && (grace == nil || *grace > stopSeconds) {
 				err = ignoreAbsent(p.client.Delete(ctx, pod, client.GracePeriodSeconds(stopSeconds)))

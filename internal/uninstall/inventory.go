@@ -23,6 +23,8 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/takeover"
+	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -32,33 +34,31 @@ type object = *unstructured.Unstructured
 const (
 	// operatorName is that of the Deployment and its ServiceAccount, and of
 	// the Secret in which Tailscale's operator kept its own device.
-	operatorName = "operator"
+	operatorName = upstream.Operator
 	kindExposure = "Exposure"
-	// ourPrefix begins our own finalizers, and our name as a controller of Gateways.
-	ourPrefix = "towline.dev/"
 )
 
-// Kinds, each as its apiVersion and name. Those that a cluster lacks are passed over.
+const (
+	rbacGroup      = ".rbac.authorization.k8s.io"
+	admissionGroup = ".admissionregistration.k8s.io"
+	gatewayGroup   = ".gateway.networking.k8s.io"
+	monitorGroup   = ".monitoring.coreos.com"
+)
+
+// Kinds, each written Kind.group. Those that a cluster lacks are passed over.
 var (
-	workloadKinds = []string{"apps/v1 StatefulSet", "apps/v1 Deployment"}
+	workloadKinds = []string{"StatefulSet.apps", "Deployment.apps"}
 	// Ledgers are ConfigMaps, and go last.
 	partKinds = []string{
-		"v1 Service", "discovery.k8s.io/v1 EndpointSlice", "policy/v1 PodDisruptionBudget", "monitoring.coreos.com/v1 ServiceMonitor",
-		"rbac.authorization.k8s.io/v1 RoleBinding", "rbac.authorization.k8s.io/v1 Role", "v1 ServiceAccount", "v1 Secret", "v1 ConfigMap",
+		"Service", "EndpointSlice.discovery.k8s.io", "PodDisruptionBudget.policy", "ServiceMonitor" + monitorGroup,
+		"RoleBinding" + rbacGroup, "Role" + rbacGroup, "ServiceAccount", "Secret", "ConfigMap",
 	}
-	policyKinds = []string{"admissionregistration.k8s.io/v1 ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy"}
-	chartKinds  = []string{
-		"monitoring.coreos.com/v1 PodMonitor", "monitoring.coreos.com/v1 PrometheusRule", "v1 ConfigMap", "v1 Secret",
-		"v1 ServiceAccount", "rbac.authorization.k8s.io/v1 Role",
-	}
-	chartClusterKinds = []string{
-		"networking.k8s.io/v1 IngressClass", "gateway.networking.k8s.io/v1 GatewayClass",
-		"rbac.authorization.k8s.io/v1 RoleBinding", "rbac.authorization.k8s.io/v1 ClusterRoleBinding", "rbac.authorization.k8s.io/v1 ClusterRole",
-	}
-	userKinds = []string{
-		"v1 Service", "networking.k8s.io/v1 Ingress", "gateway.networking.k8s.io/v1 Gateway", "gateway.networking.k8s.io/v1 GatewayClass",
-		"gateway.networking.k8s.io/v1 HTTPRoute", "gateway.networking.k8s.io/v1 GRPCRoute", "gateway.networking.k8s.io/v1alpha2 TLSRoute",
-		"gateway.networking.k8s.io/v1alpha2 TCPRoute", "gateway.networking.k8s.io/v1alpha2 UDPRoute",
+	policyKinds       = []string{"ValidatingAdmissionPolicyBinding" + admissionGroup, "ValidatingAdmissionPolicy" + admissionGroup}
+	chartKinds        = []string{"PodMonitor" + monitorGroup, "PrometheusRule" + monitorGroup, "ConfigMap", "Secret", "ServiceAccount", "Role" + rbacGroup}
+	chartClusterKinds = []string{"IngressClass.networking.k8s.io", "RoleBinding" + rbacGroup, "ClusterRoleBinding" + rbacGroup, "ClusterRole" + rbacGroup}
+	userKinds         = []string{
+		"Service", "Ingress.networking.k8s.io", "GatewayClass" + gatewayGroup, "Gateway" + gatewayGroup, "HTTPRoute" + gatewayGroup, "GRPCRoute" + gatewayGroup,
+		"TLSRoute" + gatewayGroup, "TCPRoute" + gatewayGroup, "UDPRoute" + gatewayGroup, "BackendTLSPolicy" + gatewayGroup,
 	}
 )
 
@@ -185,12 +185,15 @@ func (in *inventory) tailnetNames() []string {
 // made reports whether the operator made an object in its namespace, or inherited it.
 func (in *inventory) made(obj client.Object) bool {
 	labels := obj.GetLabels()
-	if labels[names.LabelManaged] == "true" || labels[names.LabelFleet] != "" {
+	if labels[names.LabelManaged] == "true" || labels[names.LabelFleet] != "" || upstream.ParentOf(obj).Type != "" {
 		return true
 	}
 	switch kind, name := obj.GetObjectKind().GroupVersionKind().Kind, obj.GetName(); {
 	case name == authority.Name:
 		return kind == "Secret" || kind == "ConfigMap"
+	case name == upstream.Proxies && in.secret(takeover.RecordSecret) != nil:
+		// A takeover leaves these for as long as a Pod of Tailscale's runs.
+		return kind == "ServiceAccount" || kind == "Role" || kind == "RoleBinding"
 	case name == operatorName && in.id != "" && (kind == "Secret" || kind == ""):
 		// The ID was taken from this device, which served the operator that came before.
 		state := in.secret(name)
@@ -212,11 +215,11 @@ func (in *inventory) readMade(ctx context.Context) error {
 func (in *inventory) readKinds(ctx context.Context) error {
 	for _, version := range []schema.GroupVersion{towlinev1.GroupVersion, tsv1.GroupVersion} {
 		var served []string
-		kinds, err := in.list(ctx, []string{"apiextensions.k8s.io/v1 CustomResourceDefinition"}, func(crd object) bool {
+		kinds, err := in.list(ctx, []string{"CustomResourceDefinition.apiextensions.k8s.io"}, func(crd object) bool {
 			kind := text(crd.Object, "spec", "names", "kind")
 			ours := text(crd.Object, "spec", "group") == version.Group && in.client.Scheme().Recognizes(version.WithKind(kind))
 			if ours {
-				served = append(served, version.String()+" "+kind)
+				served = append(served, kind+"."+version.Group)
 			}
 			return ours
 		})
@@ -238,9 +241,11 @@ func (in *inventory) readChart(ctx context.Context) error {
 	releases := releasesOfChart(in.secrets)
 	clusterWide, err1 := in.list(ctx, chartClusterKinds, nil, labels)
 	local, err2 := in.list(ctx, chartKinds, nil, labels, ours)
-	records, err3 := in.list(ctx, []string{"v1 Secret"}, func(s object) bool { return releases.Has(s.GetLabels()["name"]) }, ours, client.MatchingLabels{"owner": "helm"})
-	in.chart = slices.Concat(clusterWide, local, records)
-	return errors.Join(err1, err2, err3)
+	records, err3 := in.list(ctx, []string{"Secret"}, func(s object) bool { return releases.Has(s.GetLabels()["name"]) }, ours, client.MatchingLabels{"owner": "helm"})
+	// The operator makes this on the chart's behalf.
+	class, err4 := in.list(ctx, []string{"GatewayClass" + gatewayGroup}, isOurClass, client.MatchingLabels{names.LabelManaged: "true"})
+	in.chart = slices.Concat(class, clusterWide, local, records)
+	return errors.Join(err1, err2, err3, err4)
 }
 
 func (in *inventory) readUsers(ctx context.Context) error {
@@ -250,7 +255,7 @@ func (in *inventory) readUsers(ctx context.Context) error {
 	}
 	marked := func(obj object) bool { return !doomed.Has(title(obj)) && in.marks(obj) }
 	sources, err1 := in.list(ctx, userKinds, marked)
-	credentials, err2 := in.list(ctx, []string{"v1 Secret"}, marked, client.InNamespace(in.namespace))
+	credentials, err2 := in.list(ctx, []string{"Secret"}, marked, client.InNamespace(in.namespace))
 	in.users = slices.Concat(sources, credentials)
 	return errors.Join(err1, err2)
 }
@@ -259,11 +264,14 @@ func (in *inventory) readUsers(ctx context.Context) error {
 func (in *inventory) list(ctx context.Context, kinds []string, keep func(object) bool, options ...client.ListOption) ([]object, error) {
 	var found []object
 	for _, kind := range kinds {
-		apiVersion, name, _ := strings.Cut(kind, " ")
 		list := &unstructured.UnstructuredList{}
-		list.SetGroupVersionKind(schema.FromAPIVersionAndKind(apiVersion, name+"List"))
-		if err := in.client.List(ctx, list, options...); ignoreAbsent(err) != nil {
-			return nil, fmt.Errorf("listing each %s: %w", name, err)
+		served, err := in.client.RESTMapper().RESTMapping(schema.ParseGroupKind(kind))
+		if err == nil {
+			list.SetGroupVersionKind(served.GroupVersionKind.GroupVersion().WithKind(served.GroupVersionKind.Kind + "List"))
+			err = in.client.List(ctx, list, options...)
+		}
+		if ignoreAbsent(err) != nil {
+			return nil, fmt.Errorf("listing each %s: %w", kind, err)
 		}
 		slices.SortFunc(list.Items, func(a, b unstructured.Unstructured) int { return cmp.Compare(title(&a), title(&b)) })
 		for i := range list.Items {

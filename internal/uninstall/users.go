@@ -14,14 +14,12 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/upstream"
 )
-
-// gatewaysExist is the finalizer that the Gateway API gives a class in use.
-const gatewaysExist = "gateway-exists-finalizer.gateway.networking.k8s.io"
 
 var (
 	sharedFinalizers = []string{
-		names.Finalizer, names.FinalizerGroupIngress, names.FinalizerGroupService, names.FinalizerAPIServer, "tailscale.com/dns-records-reconciler",
+		names.Finalizer, names.FinalizerGroupIngress, names.FinalizerGroupService, names.FinalizerAPIServer, upstream.FinalizerRecords,
 	}
 	serviceConditions = []string{
 		tsv1.ConditionProxyReady, tsv1.ConditionIngressSvcValid, tsv1.ConditionIngressSvcConfigured,
@@ -34,13 +32,12 @@ type entry = map[string]any
 
 func ourFinalizers(obj object) []string {
 	return slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool {
-		ours := strings.HasPrefix(f, ourPrefix) || slices.Contains(sharedFinalizers, f) || (f == gatewaysExist && isOurClass(obj))
-		return !ours
+		return !strings.HasPrefix(f, towlinev1.GroupVersion.Group+"/") && !slices.Contains(sharedFinalizers, f)
 	})
 }
 
 func isOurClass(obj object) bool {
-	return strings.HasPrefix(text(obj.Object, "spec", "controllerName"), ourPrefix)
+	return text(obj.Object, "spec", "controllerName") == names.GatewayController
 }
 
 // marks reports whether the install has left anything on a user's object.
@@ -88,7 +85,9 @@ func (in *inventory) clearStatus(obj object) (changed bool) {
 			drop(all, field)
 		}
 	default:
-		drop(func(e entry) bool { return strings.HasPrefix(text(e, "controllerName"), ourPrefix) }, "parents")
+		for _, field := range []string{"parents", "ancestors"} {
+			drop(func(e entry) bool { return text(e, "controllerName") == names.GatewayController }, field)
+		}
 	}
 	return changed
 }

@@ -135,8 +135,9 @@ func (s uninstallScene) checkRemoval() {
 	}, s.credentialFlags()...)
 	s.uninstall("", []string{"has no install"}, "--yes")
 
-	if left, err := s.inventory(s.t.Context()); !slices.Equal(left, []string{"Service svc:joint"}) {
-		s.t.Errorf("left behind: %q (%v)", left, err)
+	unused := slices.DeleteFunc(s.tailnet.Keys(), func(key control.AuthKey) bool { return key.State != control.KeyUnused })
+	if services := s.tailnet.Services(); len(services) != 1 || len(unused) > 0 {
+		s.t.Errorf("the tailnet keeps %+v and %d unused keys, want only the joint Service", services, len(unused))
 	}
 	s.sharedAddress("joint", ownedBy("other-cluster"))
 	if names := slices.Sorted(maps.Keys(s.deviceIDs())); len(names) != 2 {
@@ -150,14 +151,15 @@ func (s uninstallScene) checkRemoval() {
 }
 
 func (s uninstallScene) checkDeadCredentials() {
-	s.t.Log("dead credentials")
+	s.t.Log("dead credentials, with a pool")
+	const pooled = "proxyConfig: {pool: {replicas: 1}}"
 	s.kubectl("delete", "service/db", "service/distant")
-	check(s.t, s.cluster.Install(s.t.Context(), "apiServerProxyConfig: {allowImpersonation: true}"))
+	check(s.t, s.cluster.Install(s.t.Context(), pooled, "apiServerProxyConfig: {allowImpersonation: true}"))
 	s.apply(group("front", "ingress", 1))
 	s.awaitApp(s.url("shop", "/"), "web")
 	s.exposure(towlinev1.SourceService, "web", onEveryReplica)
 	// What outlives an uninstall must not outlive its value.
-	check(s.t, s.cluster.Install(s.t.Context()))
+	check(s.t, s.cluster.Install(s.t.Context(), pooled))
 	s.awaitGone(&rbacv1.ClusterRoleBinding{}, "tailscale-auth-proxy")
 
 	s.tailnet.RevokeCredential(s.cluster.Credential.ClientID)
