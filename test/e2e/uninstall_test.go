@@ -21,10 +21,22 @@ import (
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/cluster"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/gatewayapi"
 	"github.com/towline-k8s/towline/lab/programs"
 )
 
 const uninstallValues = "{operatorID: this-cluster, apiServerProxyConfig: {mode: true}}"
+
+const uninstallGateway = `
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: portal, annotations: {tailscale.com/hostname: portal}}
+spec: {gatewayClassName: tailscale, listeners: [{name: http, protocol: HTTP, port: 80}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: portal}
+spec: {parentRefs: [{name: portal}], rules: [{backendRefs: [{name: web, port: 80}]}]}`
 
 // uninstallScene has something of each sort that an uninstall must handle.
 type uninstallScene struct {
@@ -39,8 +51,9 @@ func TestUninstall(t *testing.T) {
 	t.Parallel()
 	var pristine []string
 	w := newWorld(t, worldOptions{Values: []string{uninstallValues}, Prepare: func(w *world) error {
+		err := gatewayapi.Install(t.Context(), w.cluster, gatewayapi.Standard, "gatewayclasses", "gateways", "httproutes")
 		pristine = w.scene(t, w.cluster.Namespace).everything()
-		return nil
+		return err
 	}})
 	s := newUninstallScene(w.scene(t, "shop"))
 	s.checkHelmUninstallAndReinstall()
@@ -62,7 +75,7 @@ func newUninstallScene(home *scene) uninstallScene {
 	s.apply(s.far.tailnetResource(), group("far", "ingress", 1, "tailnet: "+s.ns), appService("distant", `tailscale.com/expose: "true"`, on("far")),
 		group("front", "ingress", 1), backend("web", `tailscale.com/expose: "true"`, `towline.dev/keep-device: "true"`),
 		ingress("shop", toService("web"), on("front")), ingress("joint", toService("web"), on("front")),
-		egressTo("db", peer.IPv4.String(), bothProtocols),
+		egressTo("db", peer.IPv4.String(), bothProtocols), uninstallGateway,
 		proxyClass("nowhere", "statefulSet: {pod: {nodeSelector: {disk: none}}}"), group("stuck", "ingress", 1, "proxyClass: nowhere"),
 		"{apiVersion: tailscale.com/v1alpha1, kind: DNSConfig, metadata: {name: dns}, spec: {nameserver: {}}}",
 		"{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroupPolicy, metadata: {name: groups}, spec: {ingress: [front, far]}}")
@@ -70,6 +83,7 @@ func newUninstallScene(home *scene) uninstallScene {
 	s.serves = func() {
 		s.awaitApp(s.url("shop", "/"), "web")
 		s.awaitApp("http://"+s.fqdn("shop-web"), "web")
+		s.awaitApp("http://"+s.fqdn("portal"), "web")
 		pod.reaches("db.shop.svc.cluster.local.:7000", "database")
 		admin.is(control.DefaultUser, nil)
 	}
@@ -131,7 +145,8 @@ func (s uninstallScene) checkRemoval() {
 		append(s.far.credentialFlags(), "--yes", "--login-server="+s.cluster.LoginServer(s.far.tailnet))...)
 	s.kubectl("delete", "--wait=false", "ingress/joint")
 	s.uninstall("y\n", []string{
-		"Ingress shop/shop is kept", "Ingress shop/joint was already being deleted", "Service shop/db is kept, but its externalName", "Secret tailscale/shop is kept",
+		"Ingress shop/shop is kept", "Gateway shop/portal is kept", "HTTPRoute shop/portal is kept",
+		"Ingress shop/joint was already being deleted", "Service shop/db is kept, but its externalName", "Secret tailscale/shop is kept",
 	}, s.credentialFlags()...)
 	s.uninstall("", []string{"has no install"}, "--yes")
 
@@ -182,6 +197,10 @@ func (s uninstallScene) checkReleased() {
 	s.get(secret, s.ours("shop"))
 	if len(site.Finalizers)+len(service.Finalizers)+len(secret.Finalizers)+len(site.Status.LoadBalancer.Ingress)+len(service.Status.Conditions) > 0 {
 		s.t.Errorf("not released: %+v, %+v and %v", site, service, secret.Finalizers)
+	}
+	marks := s.kubectl("get", "gateway/portal", "httproute/portal", "--output=jsonpath={..finalizers}{..addresses[*]}{..parents[*]}")
+	if marks != "" {
+		s.t.Errorf("the Gateway and its route keep %s", marks)
 	}
 }
 

@@ -52,7 +52,7 @@ func TestWhatIsShippedServes(t *testing.T) {
 	s := &shipment{t: t, dir: filepath.Dir(built)}
 	s.unpack()
 	pulled := s.pushAndPull()
-	s.checkSBOM(pulled.Program)
+	s.checkBinary(pulled.Program)
 
 	useless, err := exec.LookPath("false")
 	check(t, err)
@@ -148,14 +148,17 @@ func (s *shipment) pushAndPull() node.Image {
 	return node.Image{Program: filepath.Join(root, config.Config.Entrypoint[0]), User: user}
 }
 
-// checkSBOM fails unless the release's SBOM describes this very binary.
-func (s *shipment) checkSBOM(program string) {
+// checkBinary fails unless the image's binary is the release's, which its SBOM describes.
+func (s *shipment) checkBinary(program string) {
 	binary, err := os.ReadFile(program)
 	check(s.t, err)
 	encoded, err := os.ReadFile(s.forThisMachine(".cdx.json"))
 	check(s.t, err)
 	var bom cdx.BOM
 	check(s.t, json.Unmarshal(encoded, &bom))
+	if !strings.Contains(string(binary), "towline.dev/repository: "+repository) {
+		s.t.Error("the chart that is built in does not name the image's repository")
+	}
 	if got, want := (*bom.Metadata.Component.Hashes)[0].Value, fmt.Sprintf("%x", sha256.Sum256(binary)); got != want {
 		s.t.Errorf("the SBOM is for %s, and the image holds %s", got, want)
 	}

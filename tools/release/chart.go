@@ -2,9 +2,13 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -18,6 +22,7 @@ const (
 	// annotationRepository, in Chart.yaml, is the repository that the chart uses when no value names one.
 	annotationRepository = "towline.dev/repository"
 	manifestNamespace    = "tailscale"
+	chartDir             = "charts/towline"
 )
 
 // chartFiles gives the packaged chart and the plain manifest by their names.
@@ -38,6 +43,19 @@ func (r *release) chartFiles() (map[string][]byte, error) {
 		return nil, fmt.Errorf("rendering the chart: %w", err)
 	}
 	return map[string][]byte{"towline-" + r.chart.Metadata.Version + ".tgz": packaged, "towline-" + r.version() + ".yaml": manifest}, nil
+}
+
+// overlayChart writes a file for `go build -overlay` into dir, so that the chart which
+// `towline takeover` installs names the same repository as the packaged one.
+func (r *release) overlayChart(dir string) (string, error) {
+	original, err1 := filepath.Abs(filepath.Join(r.root, chartDir, chartutil.ChartfileName))
+	metadata, err2 := yaml.Marshal(r.chart.Metadata)
+	replacement, overlay := filepath.Join(dir, chartutil.ChartfileName), filepath.Join(dir, "overlay.json")
+	encoded, err3 := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: replacement}})
+	if err := errors.Join(err1, err2, err3, os.MkdirAll(dir, 0o755)); err != nil {
+		return "", err
+	}
+	return overlay, errors.Join(os.WriteFile(replacement, metadata, 0o644), os.WriteFile(overlay, encoded, 0o644))
 }
 
 // packChart does what `helm package` does, which records the time.

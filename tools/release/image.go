@@ -28,6 +28,9 @@ func (r *release) image(ctx context.Context) error {
 	if r.repository != "" && err != nil {
 		return fmt.Errorf("cannot push to %q, write registry/name or registry/name:tag: %w", r.repository, err)
 	}
+	if r.repository != "" {
+		r.chart.Metadata.Annotations[annotationRepository] = target.Context().Name()
+	}
 	index, err := r.buildIndex(ctx)
 	if err != nil {
 		return err

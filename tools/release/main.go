@@ -96,7 +96,7 @@ func (r *release) setPlatforms(list string) error {
 }
 
 func (r *release) loadChart() (err error) {
-	if r.chart, err = loader.LoadDir(filepath.Join(r.root, "charts", "towline")); err != nil {
+	if r.chart, err = loader.LoadDir(filepath.Join(r.root, chartDir)); err != nil {
 		return fmt.Errorf("reading the chart: %w", err)
 	}
 	if meta := r.chart.Metadata; meta.AppVersion != "v"+meta.Version {
@@ -118,7 +118,12 @@ func (r *release) compile(ctx context.Context, p platform) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w -X "+versionVariable+"="+r.version(), "-o", binary, r.pkg)
+	overlay, err := r.overlayChart(filepath.Dir(binary))
+	if err != nil {
+		return nil, fmt.Errorf("preparing the chart that is built in: %w", err)
+	}
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=auto", "-overlay", overlay,
+		"-ldflags=-s -w -X "+versionVariable+"="+r.version(), "-o", binary, r.pkg)
 	cmd.Dir, cmd.Env = r.root, append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("compiling %s for %s: %w\n%s", r.pkg, p, err, out)
