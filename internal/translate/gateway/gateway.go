@@ -88,7 +88,7 @@ func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translat
 	return &t.Translation
 }
 
-// routing gives the listeners that can be served.
+// routing gives the listeners that can be served, and stand-ins for the others.
 func (t *translator) routing() *towlinev1.Routing {
 	routing := &towlinev1.Routing{}
 	for _, l := range t.listeners {
@@ -97,10 +97,30 @@ func (t *translator) routing() *towlinev1.Routing {
 			routing.Listeners = append(routing.Listeners, l.out)
 		}
 	}
+	routing.Listeners = append(routing.Listeners, t.standIns(routing.Listeners)...)
 	if translate.RedirectsHTTP(t.gateway) {
 		routing.Listeners = append(routing.Listeners, t.redirectListeners(routing.Listeners)...)
 	}
 	return routing
+}
+
+// standIns keep the hosts of the listeners that cannot be served from a wider
+// listener, whose routes lack their access rules. Each is that wider one without its routes.
+func (t *translator) standIns(served []towlinev1.Listener) (added []towlinev1.Listener) {
+	for _, l := range t.listeners {
+		var taker *towlinev1.Listener
+		for _, other := range slices.Concat(served, added) {
+			samePort := other.Port == l.Port && other.Protocol.Transport() == l.out.Protocol.Transport()
+			if samePort && includes(other.Host, l.out.Host) && (taker == nil || includes(taker.Host, other.Host)) {
+				taker = &other
+			}
+		}
+		if taker != nil && taker.Host != l.out.Host {
+			taker.Name, taker.Host, taker.Rules = l.out.Name, l.out.Host, nil
+			added = append(added, *taker)
+		}
+	}
+	return added
 }
 
 // redirectListeners lead from port 80 to the first HTTPS listener of each host.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -131,9 +132,25 @@ func (m *matcher) call(given gatewayv1.GRPCRouteMatch) {
 	m.rank = rank{len(service), len(method), len(match.Headers)}
 }
 
-// segmentPattern makes an expression for a whole name fit for the middle of a path.
+// segmentPattern makes an expression for a whole name fit for the middle of a
+// path, where its anchors could never match.
 func segmentPattern(expression string) string {
-	return "(?:" + cmp.Or(strings.TrimSuffix(strings.TrimPrefix(expression, "^"), "$"), "[^/]+") + ")"
+	if parsed, err := syntax.Parse(expression, syntax.Perl|syntax.DotNL); err == nil && dropAnchors(parsed) {
+		expression = parsed.String()
+	}
+	return "(?:" + cmp.Or(expression, "[^/]+") + ")"
+}
+
+// dropAnchors reports whether there were any.
+func dropAnchors(re *syntax.Regexp) (found bool) {
+	if slices.Contains([]syntax.Op{syntax.OpBeginText, syntax.OpEndText, syntax.OpBeginLine, syntax.OpEndLine}, re.Op) {
+		*re = syntax.Regexp{Op: syntax.OpEmptyMatch}
+		return true
+	}
+	for _, sub := range re.Sub {
+		found = dropAnchors(sub) || found
+	}
+	return found
 }
 
 // addValue keeps only the first condition on a name, as the Gateway API requires.

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -10,9 +11,11 @@ import (
 const (
 	// maxSize bounds the rules of one Gateway, as its Exposure stores them.
 	maxSize = 768 << 10
-	// maxClosedSize leaves room for the matches of the routes beyond that, and
-	// stays well under the 1.5 MiB that etcd takes by default.
+	// maxClosedSize leaves room for the matches of the routes beyond that.
 	maxClosedSize = 1 << 20
+	// maxGuardedSize leaves more for those of routes with an access rule, which
+	// open routes must not crowd out. It is under the 1.5 MiB that etcd takes by default.
+	maxGuardedSize = 1280 << 10
 
 	reasonFull       = "GatewayFull"
 	reasonConflicted = "Conflicted"
@@ -43,10 +46,13 @@ func (c *compiler) place() placement {
 	p := placement{lost: map[*listener]faults{}, won: map[*listener]bool{}}
 	rules := map[*listener][]rankedRule{}
 	for _, l := range c.on {
-		hosts, lost := l.claimHosts(c.route)
+		hosts, taken, lost := l.claimHosts(c.route)
 		if p.won[l] = len(hosts) > 0; p.won[l] && l.served() {
 			lost = append(lost, l.claimMatches(c.route, hosts, c.out)...)
 			rules[l] = withHosts(c.out, hosts)
+		}
+		if len(taken) > 0 && l.served() {
+			rules[l] = append(rules[l], withHosts(guardedPaths(c.out), taken)...)
 		}
 		p.lost[l] = lost
 	}
@@ -54,12 +60,15 @@ func (c *compiler) place() placement {
 	if c.size+size > maxSize {
 		p.full.warnf(reasonFull, "spec.rules", "with this route's %d KiB, the rules of %s would pass the limit of %d KiB: move some routes to another Gateway",
 			size>>10+1, RefTo(KindGateway, c.gateway), maxSize>>10)
+		limit := maxClosedSize
 		for _, list := range rules {
 			for i, r := range list {
-				list[i].Rule = closed(r.Rule)
+				if list[i].Rule = closed(r.Rule); r.Access != nil {
+					limit = maxGuardedSize
+				}
 			}
 		}
-		if size = storedSize(rules); c.size+size > maxClosedSize {
+		if size = storedSize(rules); c.size+size > limit {
 			return p
 		}
 	}
@@ -79,9 +88,21 @@ func closed(rule towlinev1.Rule) towlinev1.Rule {
 	return stub
 }
 
-// claimHosts gives the route's hostnames on the listener, less those that an
-// older route has and cannot share. Only routes of one kind that speaks HTTP can.
-func (l *listener) claimHosts(route Route) (hosts []string, lost faults) {
+// guardedPaths closes the paths that access rules protect, for a hostname that
+// a route of the other kind has. That route keeps all other requests. The ranks
+// of two kinds do not compare, so these come first.
+func guardedPaths(rules []rankedRule) (stubs []rankedRule) {
+	for _, r := range rules {
+		if r.Access != nil && r.Match.Path != "" {
+			stubs = append(stubs, rankedRule{closed(r.Rule), rank{math.MaxInt}})
+		}
+	}
+	return stubs
+}
+
+// claimHosts sorts the route's hostnames on the listener into its own, and those
+// that an older route has taken. Only routes of one kind that speaks HTTP can share one.
+func (l *listener) claimHosts(route Route) (hosts, taken []string, lost faults) {
 	for _, host := range intersect(l.out.Host, route.hostnames) {
 		switch holder, held := l.claims[claim{host: host}]; {
 		case !held:
@@ -89,11 +110,12 @@ func (l *listener) claimHosts(route Route) (hosts []string, lost faults) {
 		case holder.Kind != route.Kind || !route.Kind.speaksHTTP():
 			lost.warnf(reasonConflicted, "spec.hostnames",
 				"%s had %s on listener %q first: use another hostname or listener, or remove that route", holder, describeHost(host), l.Name)
+			taken = append(taken, host)
 			continue
 		}
 		hosts = append(hosts, host)
 	}
-	return hosts, lost
+	return hosts, taken, lost
 }
 
 // claimMatches notes the matches that can never apply, since an older route has the same.
