@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -39,6 +40,8 @@ type shared struct {
 	fleets   *fleet.Manager
 	egress   *egress.Manager
 	defaults translate.Defaults
+	// reserved has the domains of the Ingresses that are between two Exposures.
+	reserved *cache.Expiring
 }
 
 // kind is what differs between Services, Ingresses and Connectors.
@@ -94,14 +97,14 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 
 	o, err := r.sync(ctx, obj, existing)
-	if o.blocked == nil && !o.moving && !o.stalled() {
+	if o.blocked == nil && !o.moving && !o.stalled() && !o.lostHost() {
 		if len(o.Findings) > 0 || o.problem() != nil {
 			return kube.Result(ctx, kube.Reminder, err)
 		}
 		return kube.Result(ctx, 0, err)
 	}
-	// Nothing announces that another object has let go of a name, or that a
-	// backend which this one no longer names has changed.
+	// Nothing announces that another object has let go of a name or of a
+	// reserved host, or that a backend which this one no longer names has changed.
 	return kube.Result(ctx, r.fleets.Poll()/3, err)
 }
 

@@ -41,16 +41,31 @@ func (c *cachedCluster) DomainHolder(tailnet, host string, claimant towlinev1.So
 	c.err = cmp.Or(c.err, c.client.List(c.ctx, &list, client.MatchingFields{indexDomain: host}))
 	// One that is being deleted counts, so an Ingress keeps its hosts while it moves.
 	holders := slices.DeleteFunc(list.Items, func(e towlinev1.Exposure) bool { return e.Spec.Tailnet != tailnet })
-	if len(holders) == 0 {
+	holder := claimant
+	if len(holders) > 0 {
+		holder = slices.MinFunc(holders, func(a, b towlinev1.Exposure) int { return byAge(&a, &b) }).Spec.Source
+	} else if mover, ok := c.reserved.Get(domainKey{tailnet, host}); ok {
+		holder = mover.(towlinev1.Source)
+	}
+	if sameObject(holder, claimant) {
 		return ""
 	}
-	first := slices.MinFunc(holders, func(a, b towlinev1.Exposure) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	if sameObject(first.Spec.Source, claimant) {
-		return ""
+	return holder.String()
+}
+
+type domainKey struct{ tailnet, host string }
+
+// reserveDomains keeps the domains of an Exposure that cannot be made until the
+// one before it is gone. A waiting rival would take them in that moment.
+func (s *shared) reserveDomains(next *towlinev1.Exposure) {
+	for _, host := range domainsHeld(next) {
+		s.reserved.Set(domainKey{next.Spec.Tailnet, host}, next.Spec.Source, s.fleets.Poll())
 	}
-	return first.Spec.Source.String()
+}
+
+// lostHost reports whether the object waits for a domain that another has.
+func (o *outcome) lostHost() bool {
+	return slices.ContainsFunc(o.Findings, func(f translate.Finding) bool { return f.Reason == translate.ReasonHostConflict })
 }
 
 // rivals finds the Ingresses that want a domain of an Exposure.

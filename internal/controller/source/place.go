@@ -43,6 +43,7 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 
 	others := slices.DeleteFunc(slices.Clone(existing), func(e *towlinev1.Exposure) bool { return e.Name == want.Name })
 	if live == nil && slices.ContainsFunc(others, func(e *towlinev1.Exposure) bool { return shareName(e.Spec, want.Spec) }) {
+		s.reserveDomains(want)
 		o.current, o.retired = nil, others
 		o.blocked = &towlinev1.Problem{Reason: "Moving", Severity: towlinev1.Waiting, Message: "waiting for the old proxy to give up the name"}
 		return nil
@@ -168,10 +169,12 @@ func (s *shared) exposuresOf(ctx context.Context, source towlinev1.Source) ([]*t
 	for i := range list.Items {
 		exposures[i] = &list.Items[i]
 	}
-	slices.SortFunc(exposures, func(a, b *towlinev1.Exposure) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(exposures, byAge)
 	return exposures, nil
+}
+
+func byAge(a, b *towlinev1.Exposure) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
 // sameObject ignores the UID: an object that is made again takes over its Exposure.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -68,7 +69,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 }
 
 func newShared(mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) *shared {
-	return &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults}
+	return &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults, reserved: cache.NewExpiring()}
 }
 
 // start runs the reconciler for one kind. watch adds what its translation depends on.
