@@ -186,6 +186,27 @@ func (p *pass) pruneCertificates(ctx context.Context, keep []towlinev1.Certifica
 	return nil
 }
 
+// dropCopies deletes the copies of users' Secrets that the Exposure no longer
+// serves. It comes before all that needs the control plane or a group, so that
+// trouble there keeps no private key from a withdrawn grant or a deleted object.
+func (p *pass) dropCopies(ctx context.Context) error {
+	e := p.exposure
+	var served []towlinev1.SecretRef
+	if e.Spec.HTTP != nil && e.DeletionTimestamp == nil {
+		served = e.Spec.HTTP.Secrets(e.Spec.Source.Namespace)
+	}
+	var kept []towlinev1.Certificate
+	for _, c := range p.status.Certificates {
+		if c.CopyOf == nil || slices.Contains(served, *c.CopyOf) {
+			kept = append(kept, c)
+		} else if err := p.client.Delete(ctx, render.CopiedCertificateOf(e, *c.CopyOf)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting the copy of TLS Secret %s: %w", c.CopyOf, err)
+		}
+	}
+	p.status.Certificates = kept
+	return nil
+}
+
 func keyPair(secret *corev1.Secret) (tls.Certificate, error) {
 	return tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 }

@@ -63,6 +63,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	p := &pass{reconciler: r, exposure: e, replicas: replicas, status: *e.Status.DeepCopy()}
 
+	if err := p.dropCopies(ctx); err != nil {
+		return reconcile.Result{}, err
+	}
 	if e.DeletionTimestamp == nil {
 		err = p.provide(ctx)
 	} else if err = p.withdraw(ctx); err == nil {
