@@ -167,8 +167,9 @@ func plainHost(host string) bool {
 }
 
 // withoutPort gives a Host header's name, or its address as a URL spells it.
+// Only digits are a port: a backend might find another host in "a:1,b".
 func withoutPort(host string) string {
-	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+	if i := strings.LastIndexByte(host, ':'); i >= 0 && strings.Trim(host[i+1:], "0123456789") == "" {
 		return host[:i]
 	}
 	return host
