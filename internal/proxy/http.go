@@ -208,18 +208,18 @@ func (j *httpJob) listen(wanted []netip.AddrPort) error {
 			return fmt.Errorf("the site is not served to cluster clients: %w; check that the Pod has the sysctl net.ipv4.ip_unprivileged_port_start=0", err)
 		}
 		j.listeners[at] = listener
-		encrypted, _ := j.site.Port(at.Port())
-		go j.accept(listener, l7.Arrival{TLS: encrypted, Port: at.Port(), Origin: l7.FromCluster})
+		go j.accept(listener, at.Port())
 	}
 	return nil
 }
 
-func (j *httpJob) accept(listener net.Listener, arrival l7.Arrival) {
+func (j *httpJob) accept(listener net.Listener, port uint16) {
 	for {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			j.site.Serve(conn, arrival)
+			encrypted, _ := j.site.Port(port) // A port can gain or lose TLS while it is open.
+			j.site.Serve(conn, l7.Arrival{TLS: encrypted, Port: port, Origin: l7.FromCluster})
 		case errors.Is(err, net.ErrClosed):
 			return
 		default: // such as running out of file descriptors
