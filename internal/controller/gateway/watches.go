@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -19,6 +20,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
 	api "github.com/towline-k8s/towline/internal/translate/gateway"
 )
 
@@ -26,6 +28,9 @@ func (s *session) addGatewayController(mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).For(&gatewayv1.Gateway{}).WithOptions(controller.Options{MaxConcurrentReconciles: 8})
 	for _, kind := range s.installed.among(append([]api.Kind{api.KindPolicy}, api.RouteKinds...)...) {
 		b.Watches(newObject(kind), handler.EnqueueRequestsFromMapFunc(s.gatewaysOf))
+	}
+	for _, kind := range s.installed.among(api.RouteKinds...) {
+		b.Watches(newObject(kind), forgetDeleted(s.events[kind]))
 	}
 	for _, kind := range s.installed.among(api.KindClass, api.KindGrant) {
 		b.Watches(newObject(kind), s.enqueueUsers(kind))
@@ -42,6 +47,13 @@ func (s *session) addGatewayController(mgr ctrl.Manager) error {
 		b.WatchesRawSource(borrow(s.UserSecrets, metadataOf("v1", api.KindSecret), s.enqueueUsers(api.KindSecret)))
 	}
 	return b.Complete(reconcile.Func(s.reconcileGateway))
+}
+
+// forgetDeleted drops what was told about a route, which has no reconcile of its own to do so.
+func forgetDeleted(events *kube.Events) handler.EventHandler {
+	return handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) {
+		events.Forget(client.ObjectKeyFromObject(e.Object))
+	}}
 }
 
 // enqueueUsers reconciles the Gateways on which a change to an object of a kind bears.
