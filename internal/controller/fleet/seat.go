@@ -171,14 +171,23 @@ func (p *Pool) enter(ctx context.Context, e *towlinev1.Exposure, spec Spec, pod 
 	} else if underWay {
 		return p.runPrivately(ctx, e, spec)
 	}
-	j, problem, err := p.ensureDevice(ctx, e, spec, false)
+	j, err := p.fleets.openPooled(ctx, spec, false)
 	if err != nil {
-		return problem, err
+		return nil, err
 	}
 	if pod == "" {
-		return problem, first([]error{j.stop(ctx), j.awaitStopped(ctx), errMoving})
+		// A device that could not be seated keeps its Pod.
+		observed, err := j.Observe(ctx, spec.Name)
+		if err == nil {
+			_, err = j.ensureReplica(ctx, 0, observed.At(0))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return nil, first([]error{j.stop(ctx), j.awaitStopped(ctx), errMoving})
 	}
-	if err := j.grantPool(ctx); err != nil {
+	problem, err := j.ensurePooled(ctx, Replica{})
+	if err != nil {
 		return problem, err
 	}
 	return problem, p.seat(ctx, e, wire.Seat{Pod: pod})
@@ -211,41 +220,45 @@ func (p *Pool) keep(ctx context.Context, e *towlinev1.Exposure, spec Spec, pods 
 
 // tend keeps a seated device logged in and within the pool's reach.
 func (p *Pool) tend(ctx context.Context, e *towlinev1.Exposure, spec Spec, frozen bool) (*towlinev1.Problem, error) {
-	j, problem, err := p.ensureDevice(ctx, e, spec, frozen)
-	if j == nil {
-		return problem, err
-	}
-	failures := []error{err, j.grantPool(ctx)}
-	if !frozen {
-		failures = append(failures, j.deleteAll(ctx, j.client, &appsv1.StatefulSetList{}, &corev1.ServiceList{}, &corev1.ServiceAccountList{}))
-	}
-	return problem, first(failures)
-}
-
-// ensureDevice is the part of Manager.Ensure that needs no Pod of the fleet's own.
-// It gives no job unless the fleet's name is the Exposure's to use.
-func (p *Pool) ensureDevice(ctx context.Context, e *towlinev1.Exposure, spec Spec, frozen bool) (*job, *towlinev1.Problem, error) {
-	if _, busy := p.fleets.sweeping.Load(spec.Name); busy {
-		return nil, nil, errSweeping
-	}
-	j, err := p.fleets.begin(ctx, spec)
+	j, err := p.fleets.openPooled(ctx, spec, frozen)
 	if err != nil {
-		return nil, nil, err
-	}
-	if j.frozen, j.static = frozen, (&staticEndpoints{}); !frozen {
-		if j.spec.Class, err = j.readyClass(ctx, spec.ClassName); err != nil {
-			return nil, nil, err
-		}
-	}
-	if err := j.open(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	observed, err := p.Replicas(ctx, e)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	problem, err := j.ensureReplica(ctx, 0, observed.At(0))
-	return j, problem, err
+	problem, err := j.ensurePooled(ctx, observed.At(0))
+	if frozen {
+		return problem, err
+	}
+	return problem, first([]error{err, j.deleteAll(ctx, j.client, &appsv1.StatefulSetList{}, &corev1.ServiceList{}, &corev1.ServiceAccountList{})})
+}
+
+// openPooled begins a pass over a fleet that needs no Pod of its own.
+func (m *Manager) openPooled(ctx context.Context, spec Spec, frozen bool) (*job, error) {
+	if _, busy := m.sweeping.Load(spec.Name); busy {
+		return nil, errSweeping
+	}
+	j, err := m.begin(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if j.frozen, j.static = frozen, (&staticEndpoints{}); !frozen {
+		if j.spec.Class, err = j.readyClass(ctx, spec.ClassName); err != nil {
+			return nil, err
+		}
+	}
+	return j, j.open(ctx)
+}
+
+// ensurePooled provides for the device and grants it to the pool. A new device
+// waits for both, so they go side by side.
+func (j *job) ensurePooled(ctx context.Context, observed Replica) (*towlinev1.Problem, error) {
+	granted := make(chan error, 1)
+	go func() { granted <- j.grantPool(ctx) }()
+	problem, err := j.ensureReplica(ctx, 0, observed)
+	return problem, first([]error{err, <-granted})
 }
 
 // grantPool gives the fleet's Role to the pool alone. Its certificate Roles follow.
