@@ -67,7 +67,7 @@ func (x *exchange) route(t *table) (refused *refusal) {
 	if x.record.Path, ok = rawPath(x.in); !ok {
 		return refuseTarget
 	}
-	q := question{Request: x.in, host: routeHost(x.in.Host), caller: &x.record.Caller}
+	q := question{Request: x.in, host: routeHost(x.in.Host), caller: &x.record.Caller, stated: x.callerHeaders}
 	if x.listener, refused = t.listenerFor(x.conn.arrival.Port, q.host, x.conn.serverName); refused != nil {
 		return refused
 	}

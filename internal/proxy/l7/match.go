@@ -123,11 +123,7 @@ func (c *conditions) takes(q *question) bool {
 		return false
 	}
 	for _, m := range c.headers {
-		values := q.Header[m.name]
-		if m.name == "Host" {
-			values = []string{q.Host}
-		}
-		if len(values) == 0 || !m.takes(strings.Join(values, ",")) {
+		if values := q.header(m.name); len(values) == 0 || !m.takes(strings.Join(values, ",")) {
 			return false
 		}
 	}

@@ -27,8 +27,22 @@ type question struct {
 	*http.Request
 	host   string
 	caller *Caller
+	// stated are the headers that the proxy sets about the caller.
+	stated http.Header
 	// query is parsed when a rule first asks for it.
 	query url.Values
+}
+
+// header gives the values that a condition on a canonical name sees. Where only
+// the proxy may set it, they are the proxy's: a caller's own would pick any route.
+func (q *question) header(name string) []string {
+	switch {
+	case name == "Host", name == "X-Forwarded-Host":
+		return []string{q.Host}
+	case isReserved(name):
+		return q.stated[name]
+	}
+	return q.Header[name]
 }
 
 // route finds the rule for a path as the client sent it, if the caller may use it.
