@@ -35,6 +35,7 @@ func TestHeadscale(t *testing.T) {
 		h.beside(t, "standalone", headscaleScene.checkStandalone)
 		h.beside(t, "own domains", headscaleScene.checkOwnDomains)
 		h.beside(t, "Connector", headscaleScene.checkConnector)
+		h.beside(t, "Gateways", headscaleScene.checkGateways)
 		h.beside(t, "egress", headscaleScene.checkEgress)
 		h.beside(t, "Tailnet", headscaleScene.checkFurtherServer)
 	})

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/towline-k8s/towline/internal/kube"
@@ -27,12 +26,12 @@ func (s *session) addClassController(mgr ctrl.Manager) error {
 	if !s.installed.serves(api.KindClass) {
 		return nil
 	}
-	atStart := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	atStart := namedSource{"the class to provide", func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		if s.ClassName != "" {
 			queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: s.ClassName}})
 		}
 		return nil
-	})
+	}}
 	return ctrl.NewControllerManagedBy(mgr).For(&gatewayv1.GatewayClass{}).WatchesRawSource(atStart).Complete(reconcile.Func(s.reconcileClass))
 }
 

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -108,14 +109,22 @@ func gatewayOfExposure(_ context.Context, obj client.Object) []reconcile.Request
 
 // borrow watches a kind in a cache that outlives the controller.
 func borrow(from cache.Cache, obj client.Object, h handler.EventHandler) source.Source {
-	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	return namedSource{fmt.Sprintf("borrowed %T", obj), func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		informer, err := from.GetInformer(ctx, obj)
 		if err != nil {
 			return err
 		}
 		return (&source.Informer{Informer: borrowed{informer, ctx}, Handler: h}).Start(ctx, queue)
-	})
+	}}
 }
+
+// namedSource is a source that the controller can name in its log.
+type namedSource struct {
+	name string
+	source.Func
+}
+
+func (n namedSource) String() string { return n.name }
 
 // borrowed is an informer that drops its handlers when a context ends.
 type borrowed struct {
