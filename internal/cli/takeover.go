@@ -54,9 +54,6 @@ It can be interrupted and run again, in either direction.`,
 	flags.StringArrayVar(&f.set, "set", nil, "a Helm value, as `key=value`")
 	flags.StringArrayVar(&f.setString, "set-string", nil, "a Helm value that is text, as `key=value`")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "how long to wait while nothing moves")
-	for _, installFlag := range []string{"image", "release", "values", "set", "set-string"} {
-		cmd.MarkFlagsMutuallyExclusive("rollback", installFlag)
-	}
 	return cmd
 }
 
@@ -102,6 +99,9 @@ func (f *takeoverFlags) plan(ctx context.Context, out io.Writer) (*takeover.Plan
 	values, err := f.values()
 	if err != nil {
 		return nil, usageError{err}
+	}
+	if f.rollback && (len(values) > 0 || f.release != "") {
+		return nil, usageError{errors.New("--rollback restores the old image, release and values: leave out the flags that name others")}
 	}
 	if f.timeout <= 0 {
 		return nil, usageError{fmt.Errorf("--timeout is %s: give a time such as 10m", f.timeout)}

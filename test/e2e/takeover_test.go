@@ -68,7 +68,7 @@ func (s *scene) watchIngressAddresses(names ...string) (stayed func()) {
 		s.eventually(func(context.Context) error {
 			ing := &networkingv1.Ingress{}
 			if s.get(ing, name); !hasHostname(ing) {
-				return fmt.Errorf("Ingress %s has no address", name)
+				return fmt.Errorf("the Ingress %s has no address", name)
 			}
 			return nil
 		})
