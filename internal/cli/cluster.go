@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +25,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/names"
 )
 
@@ -132,12 +131,12 @@ func (c *cluster) operatorNamespace(ctx context.Context, named string) (string, 
 
 // installations lists the namespaces with our Deployment, or else with the ID that outlives it.
 func (c *cluster) installations(ctx context.Context) (found []string, err error) {
-	var deployments appsv1.DeploymentList
-	if err := c.List(ctx, &deployments, client.MatchingFields{"metadata.name": "operator"}); err != nil {
+	deployments, err := installed.Deployments(ctx, c)
+	if err != nil {
 		return nil, err
 	}
-	for _, deployment := range deployments.Items {
-		if slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, runsOperator) {
+	for _, deployment := range deployments {
+		if installed.IsTowline(&deployment) {
 			found = append(found, deployment.Namespace)
 		}
 	}
@@ -153,10 +152,4 @@ func (c *cluster) installations(ctx context.Context) (found []string, err error)
 		found = append(found, id.Namespace)
 	}
 	return found, nil
-}
-
-// runsOperator tells our container from that of Tailscale's operator, which has no arguments.
-func runsOperator(container corev1.Container) bool {
-	return slices.Equal(container.Args, []string{"operator"}) &&
-		slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "PROXY_IMAGE" })
 }

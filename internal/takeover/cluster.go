@@ -10,14 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/storage"
 	"helm.sh/helm/v3/pkg/storage/driver"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -26,6 +24,7 @@ import (
 
 	"github.com/towline-k8s/towline/internal/check"
 	"github.com/towline-k8s/towline/internal/controller/adopt"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -71,13 +70,11 @@ func Connect(ctx context.Context, c client.Client, config *rest.Config, namespac
 
 // operators lists the Deployments of either operator, in all namespaces.
 func (c *Cluster) operators(ctx context.Context) ([]appsv1.Deployment, error) {
-	var list appsv1.DeploymentList
-	if err := c.List(ctx, &list, client.MatchingFields{"metadata.name": upstream.Operator}); err != nil {
+	found, err := installed.Deployments(ctx, c)
+	if err != nil {
 		return nil, fmt.Errorf("looking for the operator: %w", err)
 	}
-	return slices.DeleteFunc(list.Items, func(d appsv1.Deployment) bool {
-		return !slices.ContainsFunc(d.Spec.Template.Spec.Containers[0].Env, func(v corev1.EnvVar) bool { return v.Name == "PROXY_IMAGE" })
-	}), nil
+	return found, nil
 }
 
 func isUpstream(d *appsv1.Deployment) bool { return upstream.RunsOperator(d.Spec.Template.Spec) }

@@ -14,8 +14,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/check"
 	"github.com/towline-k8s/towline/internal/controller/adopt"
-	"github.com/towline-k8s/towline/internal/controller/tailnets"
-	"github.com/towline-k8s/towline/internal/tailnet/tailscale"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -96,16 +95,20 @@ func (f *forward) surveyInstall(ctx context.Context, s *situation) error {
 	return err
 }
 
-// deviceTags asks the control plane with the operator's OAuth client, if an edit of tags is suspected.
+// deviceTags asks the control plane with the operator's credential, if an edit of tags is suspected.
 func (f *forward) deviceTags(ctx context.Context, s *situation) map[string][]string {
 	suspected := slices.ContainsFunc(s.install.Fleets, func(fleet *upstream.Fleet) bool {
 		return slices.ContainsFunc(fleet.Devices, func(d upstream.Device) bool { return len(d.EditedTags) > 0 })
 	})
-	credentials, err := tailnets.Credentials(f, f.key(upstream.Operator), &s.running.oauth)
-	if !suspected || err != nil {
+	if !suspected {
 		return nil
 	}
-	plane, err := tailscale.New(tailscale.Options{BaseURL: f.rendered.settings.LoginServer, Credentials: credentials})
+	operator := installed.Operator{Client: f.Client, Namespace: f.Namespace, Pod: s.running.deployment.Spec.Template.Spec}
+	access, err := operator.Access(ctx, "")
+	if err != nil {
+		return nil
+	}
+	plane, err := operator.Connect(access)
 	if err != nil {
 		return nil
 	}

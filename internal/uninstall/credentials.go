@@ -1,19 +1,15 @@
 package uninstall
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
-	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
@@ -38,108 +34,79 @@ func adviceOnAccess(tailnetName string) string {
 	return fix + "; or pass --abandon-tailnet to leave behind what cannot be removed"
 }
 
-func (p *Plan) connect(name string) (*tailnet.Tailnet, error) {
-	describe := p.found.furtherTailnet
-	if name == "" {
-		describe = func(string) (*tsv1.Tailnet, *corev1.Secret, error) { return p.found.ownTailnet(p.Access) }
-	}
-	resource, secret, err := describe(name)
+func (p *Plan) connect(ctx context.Context, name string) (*tailnet.Tailnet, error) {
+	access, err := p.found.access(ctx, name, p.Access)
 	if err != nil {
 		return nil, err
 	}
-	account := cmp.Or(variable(p.found.settings, "OPERATOR_SERVICE_ACCOUNT_NAME").Value, operatorName)
-	return operator.ConnectTailnet(p.client, client.ObjectKey{Namespace: p.Namespace, Name: account}, resource, secret)
+	return p.found.settings.Connect(access)
 }
 
-func (in *inventory) furtherTailnet(name string) (*tsv1.Tailnet, *corev1.Secret, error) {
-	i := slices.IndexFunc(in.tailnets, func(t tsv1.Tailnet) bool { return t.Name == name })
-	if i < 0 {
-		return nil, nil, errors.New("that Tailnet does not exist")
+// access is the install's own, with what the user has given in its place.
+func (in *inventory) access(ctx context.Context, name string, given Access) (access installed.Access, err error) {
+	if name != "" {
+		return in.settings.Access(ctx, name)
 	}
-	resource := &in.tailnets[i]
-	secret := in.secret(resource.Spec.Credentials.SecretName)
-	if secret == nil {
-		return nil, nil, fmt.Errorf("its Secret %s does not exist", resource.Spec.Credentials.SecretName)
+	server := &access.Tailnet.Spec.LoginURL
+	if *server = given.LoginServer; *server == "" {
+		if *server, err = in.settings.LoginServer(ctx); err != nil {
+			return access, err
+		}
 	}
-	return resource, secret, nil
-}
-
-// ownTailnet describes the operator's own tailnet as if it were a further one.
-func (in *inventory) ownTailnet(given Access) (*tsv1.Tailnet, *corev1.Secret, error) {
-	server, err := in.controlServer()
-	resource := &tsv1.Tailnet{Spec: tsv1.TailnetSpec{LoginURL: cmp.Or(given.LoginServer, server)}}
-	if err != nil && given.LoginServer == "" {
-		return nil, nil, err
-	}
-	secret := &corev1.Secret{Data: map[string][]byte{"ca.crt": []byte(variable(in.settings, "HEADSCALE_CA").Value)}}
-	clientID := variable(in.settings, "CLIENT_ID").Value
-	switch stored := in.storedCredential(); {
+	switch {
 	case given.APIKey != "":
-		secret.Data["api_key"] = []byte(given.APIKey)
+		access.Secret, err = in.headscaleAccess(ctx, []byte(given.APIKey))
 	case given.ClientID != "":
-		secret.Data["client_id"], secret.Data["client_secret"] = []byte(given.ClientID), []byte(given.ClientSecret)
-	case clientID != "" && in.operator != nil:
-		secret.Data["client_id"], secret.Data["audience"] = []byte(clientID), []byte(in.audience())
-	case stored != nil:
-		secret.Name = stored.Name
-		maps.Copy(secret.Data, stored.Data)
+		access.Secret.Data = map[string][]byte{"client_id": []byte(given.ClientID), "client_secret": []byte(given.ClientSecret)}
+	case in.operator != nil:
+		access.Secret, err = in.settings.Credential(ctx)
 	default:
-		return nil, nil, errors.New("no Secret in the cluster holds its credential")
+		access.Secret, err = in.leftCredential(ctx)
 	}
-	return resource, secret, nil
+	return access, err
+}
+
+func (in *inventory) headscaleAccess(ctx context.Context, key []byte) (corev1.Secret, error) {
+	authority, err := in.settings.Variable(ctx, "HEADSCALE_CA")
+	return corev1.Secret{Data: map[string][]byte{"api_key": key, "ca.crt": []byte(authority)}}, err
+}
+
+// leftCredential is the Secret that the chart would mount. It never takes the
+// other control plane's, which would then be sent to this one.
+func (in *inventory) leftCredential(ctx context.Context) (corev1.Secret, error) {
+	plane, err := in.settings.Variable(ctx, "OPERATOR_CONTROL_PLANE")
+	switch oauth, key := in.secret("operator-oauth"), in.secret("operator-headscale"); {
+	case err != nil:
+		return corev1.Secret{}, err
+	case plane == "headscale" && key != nil:
+		return in.headscaleAccess(ctx, key.Data["api_key"])
+	case plane != "headscale" && oauth != nil:
+		return *oauth, nil
+	}
+	return corev1.Secret{}, errors.New("no Secret in the cluster holds its credential")
 }
 
 // readSettings reads the operator's variables, or else those of them that the
 // chart leaves behind. Proxies can write neither, as they can their own configs.
-func (in *inventory) readSettings(ctx context.Context) error {
+func (in *inventory) readSettings(ctx context.Context) (err error) {
+	in.settings = installed.Operator{Client: in.client, Namespace: in.namespace}
 	if in.operator != nil {
-		in.settings = in.operator.Spec.Template.Spec.Containers[0].Env
-		return nil
+		in.settings.Pod = in.operator.Spec.Template.Spec
+	} else if in.settings.Pod.Containers, err = in.readNotice(ctx); err != nil {
+		return err
 	}
+	in.ownerTag, _ = in.settings.Variable(ctx, "OPERATOR_OWNER_TAG") // Without it, only recorded devices are removed.
+	return nil
+}
+
+func (in *inventory) readNotice(ctx context.Context) ([]corev1.Container, error) {
 	notice := &corev1.ConfigMap{}
 	if err := in.client.Get(ctx, client.ObjectKey{Namespace: in.namespace, Name: noticeName}, notice); err != nil {
-		return client.IgnoreNotFound(err)
+		return nil, client.IgnoreNotFound(err)
 	}
-	if err := json.Unmarshal([]byte(notice.Data["settings"]), &in.settings); err != nil {
-		return fmt.Errorf("ConfigMap %s is unreadable; delete it: %w", noticeName, err)
+	var container corev1.Container
+	if err := json.Unmarshal([]byte(notice.Data["settings"]), &container.Env); err != nil {
+		return nil, fmt.Errorf("ConfigMap %s is unreadable; delete it: %w", noticeName, err)
 	}
-	return nil
-}
-
-// controlServer gives the URL of the operator's control plane, where "" is
-// Tailscale's. It never guesses, as the credential is sent there.
-func (in *inventory) controlServer() (string, error) {
-	server := variable(in.settings, "OPERATOR_LOGIN_SERVER")
-	if in.settings == nil || server.ValueFrom != nil {
-		return "", errors.New("nothing in the cluster tells which control plane the operator used")
-	}
-	return server.Value, nil
-}
-
-// storedCredential is the Secret that the operator mounts, or else one with a name that the chart uses.
-func (in *inventory) storedCredential() *corev1.Secret {
-	if in.operator == nil {
-		return cmp.Or(in.secret("operator-oauth"), in.secret("operator-headscale"))
-	}
-	for _, volume := range in.operator.Spec.Template.Spec.Volumes {
-		if volume.Secret != nil && (volume.Name == "oauth" || volume.Name == "headscale") {
-			return in.secret(volume.Secret.SecretName)
-		}
-	}
-	return nil
-}
-
-// audience is that of the operator's token for workload identity.
-func (in *inventory) audience() string {
-	for _, volume := range in.operator.Spec.Template.Spec.Volumes {
-		if volume.Name != "identity-token" || volume.Projected == nil {
-			continue
-		}
-		for _, source := range volume.Projected.Sources {
-			if source.ServiceAccountToken != nil {
-				return source.ServiceAccountToken.Audience
-			}
-		}
-	}
-	return ""
+	return []corev1.Container{container}, nil
 }

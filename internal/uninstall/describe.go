@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -70,11 +69,4 @@ func countKinds(objects []object) (lines []string) {
 // title is such as "Ingress shop/web".
 func title(obj object) string {
 	return obj.GetKind() + " " + strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/")
-}
-
-func printable(r rune) rune {
-	if r != '\n' && !unicode.IsPrint(r) {
-		return -1
-	}
-	return r
 }

@@ -21,6 +21,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/takeover"
@@ -70,7 +71,8 @@ type inventory struct {
 	id string
 	// operator is nil after `helm uninstall`.
 	operator  *appsv1.Deployment
-	settings  []corev1.EnvVar
+	settings  installed.Operator
+	ownerTag  string
 	secrets   []corev1.Secret
 	ledgers   map[string]fleet.Ledger
 	exposures []towlinev1.Exposure
@@ -95,22 +97,17 @@ func takeInventory(ctx context.Context, c client.Client, namespace string) (*inv
 // readInstall makes sure that the namespace has an install, and the cluster no
 // other operator: the CRDs and finalizers would be that one's too.
 func (in *inventory) readInstall(ctx context.Context) error {
-	var deployments appsv1.DeploymentList
 	var secrets corev1.SecretList
-	err := errors.Join(
-		in.client.List(ctx, &deployments, client.MatchingFields{"metadata.name": operatorName}),
-		in.client.List(ctx, &secrets, client.InNamespace(in.namespace)))
-	if err != nil {
+	deployments, err := installed.Deployments(ctx, in.client)
+	if err = errors.Join(err, in.client.List(ctx, &secrets, client.InNamespace(in.namespace))); err != nil {
 		return fmt.Errorf("reading the cluster, which takes an administrator's rights: %w", err)
 	}
 	in.secrets = secrets.Items
 	var other *appsv1.Deployment
-	for _, d := range deployments.Items {
-		switch container := d.Spec.Template.Spec.Containers[0]; {
-		case variable(container.Env, "PROXY_IMAGE").Name == "":
-		case d.Namespace == in.namespace && slices.Equal(container.Args, []string{"operator"}):
+	for _, d := range deployments {
+		if d.Namespace == in.namespace && installed.IsTowline(&d) {
 			in.operator = &d
-		default:
+		} else {
 			other = &d
 		}
 	}
@@ -125,16 +122,6 @@ func (in *inventory) readInstall(ctx context.Context) error {
 		in.id = strings.TrimSpace(string(id.Data["id"]))
 	}
 	return nil
-}
-
-// variable gives the named variable, which is empty if there is none.
-func variable(env []corev1.EnvVar, name string) corev1.EnvVar {
-	for _, v := range env {
-		if v.Name == name {
-			return v
-		}
-	}
-	return corev1.EnvVar{}
 }
 
 func (in *inventory) secret(name string) *corev1.Secret {

@@ -45,7 +45,7 @@ func (s share) title() string {
 
 func (p *Plan) readShare(ctx context.Context, name string) share {
 	s := share{name: name}
-	net, err := p.connect(name)
+	net, err := p.connect(ctx, name)
 	if err == nil {
 		s.server = net.LoginServer
 		err = p.readHoldings(ctx, net, &s)
@@ -99,11 +99,10 @@ func (in *inventory) devicesIn(net *tailnet.Tailnet, name string, listed []tailn
 			}
 		}
 	}
-	ownerTag := variable(in.settings, "OPERATOR_OWNER_TAG").Value
 	for _, device := range listed {
 		record, recorded := records[device.ID]
 		recorded = recorded && (!net.Capabilities().ReusesIDs || record.MachineKey == device.MachineKey)
-		if recorded || machineKeys.Has(device.MachineKey) || (!device.Online && slices.Contains(device.Tags, ownerTag)) {
+		if recorded || machineKeys.Has(device.MachineKey) || (!device.Online && slices.Contains(device.Tags, in.ownerTag)) {
 			found = append(found, holding{describeDevice(device.Name, device.ID), func(ctx context.Context) error { return net.DeleteDevice(ctx, device.ID) }})
 		}
 	}

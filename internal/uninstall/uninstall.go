@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/towline-k8s/towline/internal/check"
 )
 
 // Options say which install to remove, and how.
@@ -97,7 +99,9 @@ func (p *Plan) Run(ctx context.Context) error {
 }
 
 // say prints a line. Names and messages in it come from the cluster and the
-// tailnet, so characters that would steer a terminal are dropped.
+// tailnet, so characters that would steer a terminal are escaped.
 func (p *Plan) say(format string, args ...any) {
-	fmt.Fprintln(p.Out, strings.Map(printable, fmt.Sprintf(format, args...)))
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		fmt.Fprintln(p.Out, check.Printable(line))
+	}
 }

@@ -53,17 +53,17 @@ func TestOnlyOurStatusIsCleared(t *testing.T) {
 	}
 }
 
-func operatorIn(t *testing.T, namespace, container, volumes string) *appsv1.Deployment {
+func operatorIn(t *testing.T, namespace, container string) *appsv1.Deployment {
 	return new(decode[appsv1.Deployment](t, fmt.Sprintf(
-		"{metadata: {name: operator, namespace: %s}, spec: {template: {spec: {containers: [{%s}], volumes: [%s]}}}}", namespace, container, volumes)))
+		"{metadata: {name: operator, namespace: %s}, spec: {template: {spec: {containers: [{%s}]}}}}", namespace, container)))
 }
 
 func TestAnotherOperatorKeepsTheCRDs(t *testing.T) {
 	const image = "env: [{name: PROXY_IMAGE, value: x}]"
 	for want, other := range map[string]*appsv1.Deployment{
-		"ts/operator is another operator":    operatorIn(t, "ts", image, ""),
-		"other/operator is another operator": operatorIn(t, "other", "args: [operator], "+image, ""),
-		"<nil>":                              operatorIn(t, "unrelated", "args: [operator]", ""),
+		"ts/operator is another operator":    operatorIn(t, "ts", image),
+		"other/operator is another operator": operatorIn(t, "other", "args: [operator], "+image),
+		"<nil>":                              operatorIn(t, "unrelated", "args: [operator]"),
 	} {
 		c := fake.NewClientBuilder().WithObjects(other, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: "towline-id"}}).
 			WithIndex(other, "metadata.name", func(o client.Object) []string { return []string{o.GetName()} }).Build()
@@ -73,36 +73,40 @@ func TestAnotherOperatorKeepsTheCRDs(t *testing.T) {
 	}
 }
 
-func TestWhichCredentialGoesWhere(t *testing.T) {
+func TestCredentialAfterHelmUninstall(t *testing.T) {
 	const (
-		server   = "{name: OPERATOR_LOGIN_SERVER, value: own}"
-		mounted  = "{name: oauth, secret: {secretName: mine}}"
-		identity = "{name: identity-token, projected: {sources: [{serviceAccountToken: {audience: tailnet}}]}}"
+		server    = `{"name":"OPERATOR_LOGIN_SERVER","value":"own"}`
+		headscale = server + `,{"name":"OPERATOR_CONTROL_PLANE","value":"headscale"}`
 	)
+	oauth := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "operator-oauth"}, Data: map[string][]byte{"client_id": []byte("stored")}}
+	key := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "operator-headscale"}, Data: map[string][]byte{"api_key": []byte("key")}}
 	for _, c := range []struct {
-		env, volume string
-		given       Access
-		want        string
+		settings string
+		secrets  []corev1.Secret
+		given    Access
+		want     string
 	}{
-		{server, mounted, Access{}, "own stored/"},
-		{server, mounted, Access{LoginServer: "forwarded", ClientID: "given"}, "forwarded given/"},
-		{server + ", {name: CLIENT_ID, value: federated}", identity, Access{}, "own federated/tailnet"},
-		{server, "{name: oauth, csi: {driver: vault}}", Access{}, "no Secret"},
-		{"{name: OPERATOR_LOGIN_SERVER, valueFrom: {}}", mounted, Access{}, "which control plane"},
+		{server, []corev1.Secret{oauth, key}, Access{}, "own stored/"},
+		{headscale, []corev1.Secret{oauth, key}, Access{}, "own /key"},
+		{headscale, []corev1.Secret{oauth}, Access{}, "no Secret"},
+		{server, []corev1.Secret{oauth}, Access{LoginServer: "forwarded", ClientID: "given"}, "forwarded given/"},
+		{"", []corev1.Secret{oauth}, Access{}, "which control plane"},
 	} {
-		in := &inventory{operator: operatorIn(t, "ts", "env: ["+c.env+"]", c.volume), secrets: []corev1.Secret{
-			{ObjectMeta: metav1.ObjectMeta{Name: "mine"}, Data: map[string][]byte{"client_id": []byte("stored")}},
-		}}
+		cluster := fake.NewClientBuilder()
+		if c.settings != "" {
+			cluster.WithObjects(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: noticeName}, Data: map[string]string{"settings": "[" + c.settings + "]"}})
+		}
+		in := &inventory{client: cluster.Build(), namespace: "ts", secrets: c.secrets}
 		if err := in.readSettings(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		resource, secret, err := in.ownTailnet(c.given)
+		access, err := in.access(t.Context(), "", c.given)
 		got := fmt.Sprint(err)
 		if err == nil {
-			got = fmt.Sprintf("%s %s/%s", resource.Spec.LoginURL, secret.Data["client_id"], secret.Data["audience"])
+			got = fmt.Sprintf("%s %s/%s", access.Tailnet.Spec.LoginURL, access.Secret.Data["client_id"], access.Secret.Data["api_key"])
 		}
 		if !strings.Contains(got, c.want) {
-			t.Errorf("with %s and %s: got %q, want %q", c.env, c.volume, got, c.want)
+			t.Errorf("with %s: got %q, want %q", c.settings, got, c.want)
 		}
 	}
 }
