@@ -17,13 +17,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
 )
 
 const (
 	// AppCommand is the command of the towline program that runs ServeApp.
 	AppCommand = "smoke-app"
 	appPort    = 8080
-	appUser    = 65532
 	// smokeLabel is on everything that a smoke test makes, with its name.
 	smokeLabel = "towline.dev/smoke"
 )
@@ -53,11 +53,8 @@ func (s *smoke) job() *batchv1.Job {
 		AutomountServiceAccountToken:  new(false),
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(1)),
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(appUser)), RunAsGroup: new(int64(appUser)),
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
-		Containers: []corev1.Container{s.container()},
+		SecurityContext:               render.RestrictedPod(),
+		Containers:                    []corev1.Container{s.container()},
 	}
 	if operator := s.snapshot.Operator; operator != nil {
 		// Where the operator can run, so can its image.
@@ -81,10 +78,7 @@ func (s *smoke) container() corev1.Container {
 		ReadinessProbe: &corev1.Probe{
 			ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(appPort)}}, PeriodSeconds: 1, TimeoutSeconds: 3,
 		},
-		SecurityContext: &corev1.SecurityContext{
-			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		},
+		SecurityContext: render.RestrictedContainer(),
 	}
 }
 

@@ -104,12 +104,7 @@ func (n Nameserver) pod() corev1.PodSpec {
 	pod := corev1.PodSpec{
 		ServiceAccountName: NameserverName,
 		EnableServiceLinks: new(false),
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot:   new(true),
-			RunAsUser:      new(int64(nonRootID)),
-			RunAsGroup:     new(int64(nonRootID)),
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
+		SecurityContext:    RestrictedPod(),
 		Containers: []corev1.Container{{
 			Name:  NameserverName,
 			Image: image,
@@ -125,11 +120,7 @@ func (n Nameserver) pod() corev1.PodSpec {
 				corev1.ResourceCPU:    resource.MustParse("10m"),
 				corev1.ResourceMemory: resource.MustParse("32Mi"),
 			}},
-			SecurityContext: &corev1.SecurityContext{
-				AllowPrivilegeEscalation: new(false),
-				ReadOnlyRootFilesystem:   new(true),
-				Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			},
+			SecurityContext: RestrictedContainer(),
 		}},
 	}
 	if over := n.Config.Spec.Nameserver.Pod; over != nil {

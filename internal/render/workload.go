@@ -15,7 +15,6 @@ import (
 const (
 	// ContainerName is the name of the proxy's container.
 	ContainerName = "tailscale"
-	nonRootID     = 65532
 	// gracePeriod covers the 20 s that a replica keeps serving after it has
 	// withdrawn its addresses, and the requests in flight after that.
 	gracePeriod = 45
@@ -64,17 +63,11 @@ func (f Fleet) pod() corev1.PodSpec {
 		TerminationGracePeriodSeconds: new(int64(gracePeriod)),
 		Containers:                    []corev1.Container{f.container()},
 		Volumes:                       []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot:   new(true),
-			RunAsUser:      new(int64(nonRootID)),
-			RunAsGroup:     new(int64(nonRootID)),
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			// Both are safe sysctls, which the restricted level allows.
-			Sysctls: []corev1.Sysctl{
-				{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"},
-				{Name: "net.ipv4.ping_group_range", Value: "0 65535"},
-			},
-		},
+		// Both are safe sysctls, which the restricted level allows.
+		SecurityContext: RestrictedPod(
+			corev1.Sysctl{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"},
+			corev1.Sysctl{Name: "net.ipv4.ping_group_range", Value: "0 65535"},
+		),
 		TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 			MaxSkew:           1,
 			TopologyKey:       corev1.LabelHostname,
@@ -115,11 +108,7 @@ func (f Fleet) container() corev1.Container {
 			corev1.ResourceCPU:    resource.MustParse("10m"),
 			corev1.ResourceMemory: resource.MustParse("32Mi"),
 		}},
-		SecurityContext: &corev1.SecurityContext{
-			AllowPrivilegeEscalation: new(false),
-			ReadOnlyRootFilesystem:   new(true),
-			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		},
+		SecurityContext: RestrictedContainer(),
 	}
 }
 
