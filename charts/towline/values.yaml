@@ -114,7 +114,7 @@ gateway:
 # Annotations of the operator's Deployment.
 annotations: {}
 
-# Pull Secrets of the operator's Pod. Proxies take theirs from a ProxyClass.
+# Pull Secrets of the operator, the proxies and the nameserver. A ProxyClass can add more.
 imagePullSecrets: []
 
 operatorConfig:

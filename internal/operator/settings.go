@@ -114,6 +114,7 @@ func ReadSettings(getenv func(string) string) (Settings, error) {
 
 func (env *environment) install(config *fleet.Config) {
 	config.PriorityClass = env.text("PROXY_PRIORITY_CLASS_NAME", "")
+	config.PullSecrets = strings.Fields(strings.ReplaceAll(env.text("PROXY_IMAGE_PULL_SECRETS", ""), ",", " "))
 	if config.Image = env.text("PROXY_IMAGE", ""); config.Image == "" || names.IsUpstreamImage(config.Image) {
 		env.fail("PROXY_IMAGE is %q: set it to a Towline image, usually the operator's own", config.Image)
 	}

@@ -37,7 +37,11 @@ func overlayMeta(meta *metav1.ObjectMeta, labels tsv1.Labels, annotations map[st
 }
 
 func overlayPod(pod *corev1.PodSpec, over *tsv1.Pod) {
-	pod.ImagePullSecrets = over.ImagePullSecrets
+	for _, ref := range over.ImagePullSecrets {
+		if !slices.Contains(pod.ImagePullSecrets, ref) {
+			pod.ImagePullSecrets = append(pod.ImagePullSecrets, ref)
+		}
+	}
 	pod.NodeName = over.NodeName
 	pod.NodeSelector = over.NodeSelector
 	pod.Affinity = over.Affinity

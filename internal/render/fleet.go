@@ -26,11 +26,20 @@ const (
 type Install struct {
 	Namespace string
 	Image     string
+	// PullSecrets are for Image, and so for every Pod that runs it.
+	PullSecrets []string
 	// PriorityClass is for the Pods of private fleets.
 	PriorityClass string
 	Scale         wait.Scale
 	// IPv6 says that the cluster's Pods have IPv6 addresses.
 	IPv6 bool
+}
+
+func (i Install) pullSecrets() (refs []corev1.LocalObjectReference) {
+	for _, name := range i.PullSecrets {
+		refs = append(refs, corev1.LocalObjectReference{Name: name})
+	}
+	return refs
 }
 
 // Fleet describes a StatefulSet of proxies.

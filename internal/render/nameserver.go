@@ -103,6 +103,7 @@ func (n Nameserver) pod() corev1.PodSpec {
 	image, _ := n.ChosenImage()
 	pod := corev1.PodSpec{
 		ServiceAccountName: NameserverName,
+		ImagePullSecrets:   n.pullSecrets(),
 		EnableServiceLinks: new(false),
 		SecurityContext:    RestrictedPod(),
 		Containers: []corev1.Container{{

@@ -59,6 +59,7 @@ func (f Fleet) StatefulSet() *appsv1.StatefulSet {
 func (f Fleet) pod() corev1.PodSpec {
 	return corev1.PodSpec{
 		ServiceAccountName:            f.Account(),
+		ImagePullSecrets:              f.pullSecrets(),
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(gracePeriod)),
 		Containers:                    []corev1.Container{f.container()},

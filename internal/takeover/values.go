@@ -83,6 +83,10 @@ func (r running) values() Values {
 	pod := r.deployment.Spec.Template
 	found.variables(pod.Spec.Containers[0].Env)
 	found.pod(pod)
+	if len(pod.Spec.ImagePullSecrets) == 0 {
+		// Kubernetes gives these to the operator's Pod, but the proxies have other accounts.
+		found.set("imagePullSecrets", r.account.ImagePullSecrets)
+	}
 	found.credentials(pod.Spec, r.oauth)
 	found.set("operatorConfig.serviceAccountAnnotations", withoutMarks(r.account.Annotations))
 	if !r.hasClass {

@@ -7,6 +7,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"helm.sh/helm/v3/pkg/chartutil"
 	corev1 "k8s.io/api/core/v1"
+
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/render"
 )
 
 func parse(t *testing.T, text string) Values {
@@ -51,6 +54,8 @@ operatorConfig:
 			container := &r.deployment.Spec.Template.Spec.Containers[0]
 			container.Env = append(container.Env, corev1.EnvVar{Name: "CLIENT_ID", Value: "id"})
 		}, `oauth: {clientId: id, audience: aud}`},
+		"a pull Secret on the account": {func(r *running) { r.account.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}} },
+			`imagePullSecrets: [{name: pull}]`},
 		"no class, and impersonation": {func(r *running) { r.hasClass, r.impersonates = false, true },
 			`{ingressClass: {enabled: false}, apiServerProxyConfig: {allowImpersonation: "true"}}`},
 	} {
@@ -66,6 +71,23 @@ operatorConfig:
 				t.Error("the operator would lose a variable")
 			}
 		})
+	}
+}
+
+// The trial runs like the operator, so it must say something about the proxies too.
+func TestProxiesPullAsTheOperatorDoes(t *testing.T) {
+	rendered, err := renderChart("tailscale", DefaultRelease, parse(t, `{installCRDs: false, imagePullSecrets: [{name: a}, {name: b}]}`), chartutil.DefaultCapabilities)
+	must(t, err)
+	install, want := rendered.settings.Fleets.Install, rendered.deployment.Spec.Template.Spec.ImagePullSecrets
+	class := &tsv1.ProxyClass{Spec: tsv1.ProxyClassSpec{StatefulSet: &tsv1.StatefulSet{Pod: &tsv1.Pod{ImagePullSecrets: want[1:]}}}}
+	for name, template := range map[string]corev1.PodTemplateSpec{
+		"proxy":        render.Fleet{Install: install}.StatefulSet().Spec.Template,
+		"with a class": render.Fleet{Install: install, Class: class}.StatefulSet().Spec.Template,
+		"nameserver":   render.Nameserver{Install: install, Config: &tsv1.DNSConfig{}}.Deployment().Spec.Template,
+	} {
+		if diff := cmp.Diff(want, template.Spec.ImagePullSecrets); diff != "" || len(want) != 2 {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
 	}
 }
 

@@ -3,6 +3,8 @@
 {{- $operator := .Values.operatorConfig }}
 {{- $proxy := .Values.proxyConfig }}
 {{- $gateway := include "towline.gateway" . | fromYaml }}
+{{- $pullSecrets := list }}
+{{- range .Values.imagePullSecrets }}{{ $pullSecrets = append $pullSecrets .name }}{{ end }}
 {{- $settings := dict
   "OPERATOR_NAMESPACE" .Release.Namespace
   "OPERATOR_SERVICE_ACCOUNT_NAME" "operator"
@@ -23,6 +25,7 @@
   "OPERATOR_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
   "OPERATOR_TENANTS" (.Values.tenants | default "")
   "PROXY_IMAGE" (include "towline.proxyImage" .)
+  "PROXY_IMAGE_PULL_SECRETS" (join "," $pullSecrets)
   "PROXY_TAGS" (join "," $proxy.defaultTags)
   "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
   "PROXY_UPGRADE_BATCH" $proxy.upgradeBatch
