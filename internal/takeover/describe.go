@@ -12,6 +12,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/check"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
@@ -129,10 +130,16 @@ func throughProxy(apiServer, hostname string) []string {
 }
 
 func (p *planner) checkRunning() {
+	if len(p.running.deployment.Spec.Template.Spec.Containers[0].EnvFrom) > 0 {
+		addf(&p.obstacles, "the operator takes variables from envFrom, for which no Helm value stands: move them into its env")
+	}
 	for _, lost := range p.running.losses() {
 		addf(&p.differences, "the operator's %s is dropped, as no Helm value stands for it", lost)
 	}
-	if p.running.release == nil {
+	if name := p.running.deployment.Annotations[annotationRelease]; name != "" && p.running.release == nil {
+		addf(&p.obstacles, "Helm release %s is not stored in this namespace's Secrets, so it would keep the CRDs, and uninstalling it would delete them with every group's devices: "+
+			"change the chart of that release, as docs/takeover.md describes for Flux", name)
+	} else if p.running.release == nil {
 		addf(&p.notes, "never delete the manifest that installed Tailscale's operator: it also lists the CRDs, and perhaps the namespace")
 	}
 	if id := p.rendered.settings.Fleets.OperatorID; p.operatorID == "" && id == "" && len(p.install.Fleets) > 0 {
@@ -163,7 +170,7 @@ func (p *planner) describeFleets() {
 			}
 		}
 	}
-	for _, f := range p.findings {
+	for _, f := range p.report.Findings {
 		if f.Level != translate.Error || !served.Has(f.Object) {
 			addf(&p.differences, "%s: %s", f.Object, f.Message)
 		}
@@ -179,13 +186,18 @@ func (p *planner) checkServed(f *upstream.Fleet, source towlinev1.Source) {
 	if !p.rendered.settings.Fleets.Watches(source.Namespace) {
 		addf(&p.obstacles, "%s is in a namespace that Towline would not watch: add it to watchNamespaces", source)
 	}
-	for _, finding := range p.findings {
+	for _, finding := range p.report.Findings {
 		if finding.Level == translate.Error && finding.Object == source.String() {
 			addf(&p.obstacles, "Towline would refuse %s, and so leave StatefulSet %s as it is: %s", source, f.Name, finding.Message)
 		}
 	}
-	if len(p.obstacles) > before {
+	serves := slices.ContainsFunc(p.report.Served, func(s check.Served) bool { return s.Object == source.String() })
+	switch {
+	case len(p.obstacles) > before:
 		p.left = append(p.left, f.Name)
+	case !serves && source.Namespace != "":
+		addf(&p.obstacles, "with these values %s does not ask to be exposed, so Towline would delete its device or address: "+
+			"check the object, ingressClass.name, and OPERATOR_DEFAULT_LOAD_BALANCER in operatorConfig.extraEnv", source)
 	}
 }
 

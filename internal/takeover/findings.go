@@ -16,14 +16,14 @@ import (
 )
 
 // findings has `towline check` look at the cluster's objects. It keeps what is
-// wrong with them, and where the two operators differ.
-func findings(scheme *runtime.Scheme, defaults translate.Defaults, objects []metav1.Object) ([]check.Finding, error) {
+// wrong with them, where the two operators differ, and which would be served.
+func findings(scheme *runtime.Scheme, defaults translate.Defaults, objects []metav1.Object) (report check.Report, err error) {
 	checker := check.New(check.Options{Defaults: defaults})
 	for _, obj := range objects {
 		manifest := obj.(client.Object).DeepCopyObject().(client.Object)
 		gvk, err := apiutil.GVKForObject(manifest, scheme)
 		if err != nil {
-			return nil, err
+			return report, err
 		}
 		if obj.GetDeletionTimestamp() != nil {
 			continue
@@ -35,10 +35,12 @@ func findings(scheme *runtime.Scheme, defaults translate.Defaults, objects []met
 			err = checker.Add("cluster", bytes.NewReader(text))
 		}
 		if err != nil {
-			return nil, fmt.Errorf("checking %s %s: %w", gvk.Kind, obj.GetName(), err)
+			return report, fmt.Errorf("checking %s %s: %w", gvk.Kind, obj.GetName(), err)
 		}
 	}
-	return slices.DeleteFunc(checker.Finish().Findings, func(f check.Finding) bool {
+	report = checker.Finish()
+	report.Findings = slices.DeleteFunc(report.Findings, func(f check.Finding) bool {
 		return f.Object == "" || f.Level == translate.Info && !f.Differs()
-	}), nil
+	})
+	return report, nil
 }

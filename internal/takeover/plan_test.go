@@ -100,7 +100,7 @@ func sampleSituation(t *testing.T, values Values) situation {
 		}
 	}
 	s.install = upstream.Survey(s.children, users)
-	s.findings, err = findings(testScheme(t), s.rendered.settings.Defaults, slices.Concat(s.settings, users))
+	s.report, err = findings(testScheme(t), s.rendered.settings.Defaults, slices.Concat(s.settings, users))
 	must(t, err)
 	return s
 }
@@ -134,10 +134,17 @@ func TestPlanNamesEachObstacle(t *testing.T) {
 			s.operators = append(s.operators, s.rendered.deployment)
 			s.operators[1].Namespace = "other"
 		}},
-		"through the operator's own API server proxy": {edit: func(s *situation) { s.apiServer = "https://tailscale-operator.example.ts.net" }},
-		"the operator's ID is unknown":                {edit: func(s *situation) { s.operatorID = "" }},
-		"choose another name with --release":          {edit: func(s *situation) { s.releaseInUse = true }},
-		"Ingress shop/site is in a namespace that":    {edit: func(*situation) {}, values: Values{"watchNamespaces": []any{"blog"}}},
+		"through the operator's own API server proxy":  {edit: func(s *situation) { s.apiServer = "https://tailscale-operator.example.ts.net" }},
+		"the operator's ID is unknown":                 {edit: func(s *situation) { s.operatorID = "" }},
+		"Ingress shop/site does not ask to be exposed": {edit: func(*situation) {}, values: at("ingressClass.name", "other")},
+		"release ts is not stored in this namespace": {edit: func(s *situation) {
+			s.running.release, s.running.deployment.Annotations = nil, map[string]string{annotationRelease: "ts"}
+		}},
+		"from envFrom": {edit: func(s *situation) {
+			s.running.deployment.Spec.Template.Spec.Containers[0].EnvFrom = make([]corev1.EnvFromSource, 1)
+		}},
+		"choose another name with --release":       {edit: func(s *situation) { s.releaseInUse = true }},
+		"Ingress shop/site is in a namespace that": {edit: func(*situation) {}, values: Values{"watchNamespaces": []any{"blog"}}},
 	} {
 		s := sampleSituation(t, c.values)
 		c.edit(&s)

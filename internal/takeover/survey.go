@@ -44,7 +44,7 @@ type situation struct {
 	// settings are the ProxyClasses and DNSConfigs.
 	settings []metav1.Object
 	install  *upstream.Install
-	findings []check.Finding
+	report   check.Report
 	// deviceTags has the tags by node ID, as far as the control plane could be asked.
 	deviceTags map[string][]string
 }
@@ -66,7 +66,7 @@ func (f *forward) survey(ctx context.Context, s *situation) error {
 		return err
 	}
 	s.install = upstream.Survey(s.children, users)
-	if s.findings, err = findings(f.Scheme(), f.rendered.settings.Defaults, slices.Concat(s.settings, users)); err != nil {
+	if s.report, err = findings(f.Scheme(), f.rendered.settings.Defaults, slices.Concat(s.settings, users)); err != nil {
 		return err
 	}
 	s.deviceTags = f.deviceTags(ctx, s)
