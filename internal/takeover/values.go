@@ -42,6 +42,16 @@ func at(dotted string, value any) Values {
 	return Values{key: value}
 }
 
+// unset removes the value at a dotted path.
+func unset(values Values, dotted string) {
+	key, rest, nested := strings.Cut(dotted, ".")
+	if inner, _ := values[key].(Values); nested {
+		unset(inner, rest)
+	} else {
+		delete(values, key)
+	}
+}
+
 // ImageValues are the values that name an image, given as repository[:tag][@digest].
 func ImageValues(image string) Values {
 	rest, digest, _ := strings.Cut(image, "@")
@@ -142,10 +152,11 @@ func (c *collector) variables(env []corev1.EnvVar) {
 			extra = append(extra, v)
 		case v.Value != known.standard:
 			c.set(known.value, v.Value)
+		case known.value != "":
+			unset(c.values, known.value) // The release may still have another value.
 		}
 	}
-	settings, _ := c.values["operatorConfig"].(Values)
-	delete(settings, "extraEnv")
+	unset(c.values, "operatorConfig.extraEnv")
 	c.set("operatorConfig.extraEnv", extra)
 }
 
@@ -197,5 +208,11 @@ func (r running) losses() (lost []string) {
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers[1:]) {
 		lost = append(lost, fmt.Sprintf("container %q", container.Name))
 	}
+	for field, set := range map[string]bool{"hostNetwork": pod.HostNetwork, "hostAliases": len(pod.HostAliases) > 0, "dnsConfig": pod.DNSConfig != nil} {
+		if set {
+			lost = append(lost, field)
+		}
+	}
+	slices.Sort(lost)
 	return lost
 }

@@ -37,6 +37,7 @@ operatorConfig:
 		"images are dropped, and the rest is kept": {func(r *running) {
 			r.release.Config = parse(t, `{installCRDs: false, operatorConfig: {image: {repo: mirror/op, tag: v1, pullPolicy: Never}}, proxyConfig: {image: {digest: d}}}`)
 		}, `{installCRDs: false, operatorConfig: {image: {pullPolicy: Never}}}`},
+		"a variable that was put back to its default": {func(r *running) { r.release.Config = parse(t, `operatorConfig: {hostname: old}`) }, ""},
 		"a rotated credential wins": {func(r *running) {
 			r.release.Config = parse(t, `oauth: {clientId: old, clientSecret: old}`)
 			r.oauth.Data = map[string][]byte{"client_id": []byte("id"), "client_secret": []byte("new")}
@@ -88,6 +89,15 @@ func TestProxiesPullAsTheOperatorDoes(t *testing.T) {
 		if diff := cmp.Diff(want, template.Spec.ImagePullSecrets); diff != "" || len(want) != 2 {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
+	}
+}
+
+func TestLossesAreNamed(t *testing.T) {
+	r := sampleOperator(t)
+	pod := &r.deployment.Spec.Template.Spec
+	pod.HostAliases, pod.Volumes = make([]corev1.HostAlias, 1), append(pod.Volumes, corev1.Volume{Name: "ca"})
+	if diff := cmp.Diff([]string{"hostAliases", `volume "ca"`}, r.losses()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
