@@ -253,7 +253,7 @@ func (f *forward) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(state.pods, func(pod corev1.Pod) bool { return pod.Spec.ServiceAccountName == upstream.Proxies }) {
+	if !state.needProxiesAccount() {
 		for _, obj := range f.proxiesAccess() {
 			if err := f.remove(ctx, obj); err != nil {
 				return err

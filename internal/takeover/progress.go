@@ -49,6 +49,14 @@ func (c *Cluster) observe(ctx context.Context) (workloads, error) {
 	return w, err
 }
 
+// needProxiesAccount also counts a StatefulSet that has no Pod just now, and could make none without the account.
+func (w workloads) needProxiesAccount() bool {
+	return slices.ContainsFunc(w.pods, func(pod corev1.Pod) bool { return pod.Spec.ServiceAccountName == upstream.Proxies }) ||
+		slices.ContainsFunc(w.sets, func(set *appsv1.StatefulSet) bool {
+			return set.Spec.Template.Spec.ServiceAccountName == upstream.Proxies
+		})
+}
+
 // unready names the StatefulSets that lack a ready replica.
 func unready[T metav1.Object](objects []T) (found []string) {
 	for _, obj := range objects {
@@ -167,8 +175,11 @@ func (f *forward) report(state workloads) {
 	}
 	for _, set := range state.sets {
 		if upstream.MakesPods(set) && upstream.ParentOf(set).Type != names.ParentRecorder {
-			remarks = append(remarks, fmt.Sprintf("StatefulSet %s still runs Tailscale's proxy. Once it does not, delete the ServiceAccount, Role and RoleBinding %s", set.Name, upstream.Proxies))
+			remarks = append(remarks, fmt.Sprintf("StatefulSet %s still runs Tailscale's proxy.", set.Name))
 		}
+	}
+	if state.needProxiesAccount() {
+		remarks = append(remarks, "Once none of Tailscale's proxies runs, delete the ServiceAccount, Role and RoleBinding "+upstream.Proxies)
 	}
 	f.say("")
 	f.say("Towline has taken over, and serves %d of %d objects.", serving, len(state.exposures))

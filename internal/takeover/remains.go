@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/adopt"
@@ -44,7 +45,18 @@ func (b *backward) removeRemains(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return b.removeClasses(ctx)
+}
+
+// removeClasses deletes the GatewayClasses that the operator made. Their owner, the ClusterRole, is upstream's again.
+func (b *backward) removeClasses(ctx context.Context) error {
+	classes, err := adopt.List(ctx, b, client.MatchingLabels{names.LabelManaged: "true"}, &gatewayv1.GatewayClassList{})
+	for _, obj := range classes {
+		if class := obj.(*gatewayv1.GatewayClass); err == nil && class.Spec.ControllerName == names.GatewayController {
+			err = b.remove(ctx, class)
+		}
+	}
+	return err
 }
 
 // discard deletes an object past our finalizers, which nothing is left to release.

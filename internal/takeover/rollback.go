@@ -58,20 +58,25 @@ func (c *Cluster) PlanRollback(ctx context.Context) (*Plan, error) {
 func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 	plan := &Plan{Title: fmt.Sprintf("Tailscale's operator takes namespace %s back from Towline.", b.Namespace)}
 	var returned, notes []string
+	pooled := false
 	for _, e := range state.exposures {
 		switch spec := e.Spec; {
 		case e.DeletionTimestamp != nil:
 			addf(&notes, "what was made for %s is still being removed, and may stay in the tailnet", spec.Source)
 		case spec.Source.Kind == towlinev1.SourceGateway:
 			addf(&plan.Obstacles, "Tailscale's operator cannot serve %s: delete it first, so that Towline cleans up after it", spec.Source)
-		case spec.Device != nil && spec.Device.Pool:
-			addf(&plan.Obstacles, "%s runs in the pool, which Tailscale's operator lacks: set proxyConfig.pool.replicas to 0 first", spec.Source)
+		case spec.Device != nil && spec.Device.Pool, wire.SeatOf(e).Pod != "":
+			pooled = true
+			addf(&plan.Obstacles, "%s runs in the pool, which Tailscale's operator lacks: set proxyConfig.pool.replicas to 0 first, and wait for it to move", spec.Source)
 		case spec.Source.Kind == towlinev1.SourceOperator:
 			plan.Obstacles = append(plan.Obstacles, throughProxy(b.host, spec.Device.Hostnames[0])...)
 		default:
 			returned = append(returned, spec.Source.String())
 			plan.Obstacles = append(plan.Obstacles, unprotected(e)...)
 		}
+	}
+	if !pooled && slices.ContainsFunc(state.sets, func(set *appsv1.StatefulSet) bool { return upstream.ParentOf(set).Type == names.ParentPool }) {
+		addf(&plan.Obstacles, "the pool still runs, and Tailscale's operator would never replace its Pods: set proxyConfig.pool.replicas to 0 first")
 	}
 	for _, d := range state.deployments {
 		if d.Name == upstream.Operator && b.record != nil {

@@ -1,0 +1,59 @@
+package takeover
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/upstream"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+func TestRollbackWaitsForThePoolToGo(t *testing.T) {
+	pool := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Labels: render.Parent{Type: names.ParentPool}.Labels()}}
+	leaving := &towlinev1.Exposure{Spec: towlinev1.ExposureSpec{Device: &towlinev1.Device{}}}
+	wire.Seat{Pod: "towline-pool-0"}.WriteTo(&leaving.ObjectMeta)
+	for want, exposures := range map[string][]*towlinev1.Exposure{"the pool still runs": nil, "runs in the pool": {leaving}} {
+		plan := (&backward{Cluster: &Cluster{}}).plan(workloads{sets: []*appsv1.StatefulSet{pool}, exposures: exposures}, "id", "id")
+		if len(plan.Obstacles) != 1 || !strings.Contains(plan.Obstacles[0], want) {
+			t.Errorf("the obstacles are %q, want one with %q", plan.Obstacles, want)
+		}
+	}
+}
+
+func TestRollbackRemovesOnlyTheClassThatTheOperatorMade(t *testing.T) {
+	scheme := testScheme(t)
+	must(t, gatewayv1.Install(scheme))
+	class := func(name, managed string, controller gatewayv1.GatewayController) *gatewayv1.GatewayClass {
+		return &gatewayv1.GatewayClass{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{names.LabelManaged: managed}},
+			Spec:       gatewayv1.GatewayClassSpec{ControllerName: controller},
+		}
+	}
+	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(
+		class("made", "true", names.GatewayController), class("users", "", names.GatewayController), class("others", "true", "example.com/other")).Build()
+	must(t, (&backward{Cluster: &Cluster{Client: c}}).removeClasses(t.Context()))
+	var left gatewayv1.GatewayClassList
+	must(t, c.List(t.Context(), &left))
+	if len(left.Items) != 2 || slices.ContainsFunc(left.Items, func(c gatewayv1.GatewayClass) bool { return c.Name == "made" }) {
+		t.Errorf("left: %v", left.Items)
+	}
+}
+
+func TestAccountStaysForAStatefulSetWithoutAPod(t *testing.T) {
+	set := &appsv1.StatefulSet{}
+	state := workloads{sets: []*appsv1.StatefulSet{set}}
+	before := state.needProxiesAccount()
+	set.Spec.Template.Spec.ServiceAccountName = upstream.Proxies
+	if before || !state.needProxiesAccount() {
+		t.Error("the account must stay exactly while a template names it")
+	}
+}
