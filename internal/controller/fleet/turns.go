@@ -156,7 +156,7 @@ func (m *Manager) readTurns(ctx context.Context) (turns, error) {
 		}
 		switch state := judge(set, observed, m.Scale, time.Now()); {
 		case state.settled:
-			t.passed = t.passed || len(observed) > 0
+			t.passed = t.passed || provesImage(set, observed)
 		case state.failure != "":
 			t.failed[set.Name] = state.failure
 		default:

@@ -117,11 +117,11 @@ func beginTurn(want *appsv1.StatefulSet) {
 	annotate(want, annotationUpgrading, time.Now().UTC().Format(time.RFC3339))
 }
 
-// tendTurn ends the fleet's turn if its new Pods work, and reports whether they do.
+// tendTurn ends the fleet's turn if its new Pods work, and reports whether that proves the upgrade.
 func (j *job) tendTurn(want, live *appsv1.StatefulSet, observed Replicas) bool {
 	state := judge(live, observed, j.Scale, time.Now())
 	if state.settled {
-		return len(observed) > 0
+		return provesImage(live, observed)
 	}
 	annotate(want, annotationUpgrading, live.Annotations[annotationUpgrading])
 	if state.failure != "" {
@@ -129,6 +129,12 @@ func (j *job) tendTurn(want, live *appsv1.StatefulSet, observed Replicas) bool {
 			"the upgrade to image %q failed here, and is stopped for all other proxies: %s", j.Image, j.remedy(live.Name, state.failure))}
 	}
 	return false
+}
+
+// provesImage reports whether a settled fleet has run the operator's image. A
+// recorder does not, nor does a fleet whose ProxyClass names another.
+func provesImage(set *appsv1.StatefulSet, observed Replicas) bool {
+	return len(observed) > 0 && set.Spec.Template.Spec.Containers[0].Image == originOf(set).Image
 }
 
 func (m *Manager) remedy(fleet, failure string) string {

@@ -143,6 +143,19 @@ func (r *rehearsal) says(fleet, reason, text string) {
 	}
 }
 
+func TestFleetWithItsOwnImageProvesNoUpgrade(t *testing.T) {
+	r := newRehearsal(t)
+	r.specs[0].Class = &tsv1.ProxyClass{Spec: tsv1.ProxyClassSpec{StatefulSet: &tsv1.StatefulSet{Pod: &tsv1.Pod{TailscaleContainer: &tsv1.Container{Image: "own"}}}}}
+	r.expect("own v1 v1 v1 v1 v1")
+	r.runPods()
+
+	r.start("bad")
+	r.manager.PriorityClass = "high" // So the first fleet has a turn too.
+	r.expect("own v1 v1 v1 v1 v1")
+	r.runPods()
+	r.expect("own bad v1 v1 v1 v1")
+}
+
 // stopAtFirst upgrades to an image that fails.
 func (r *rehearsal) stopAtFirst() {
 	r.t.Helper()
