@@ -136,9 +136,9 @@ func (p *planner) checkRunning() {
 	for _, lost := range p.running.losses() {
 		addf(&p.differences, "the operator's %s is dropped, as no Helm value stands for it", lost)
 	}
-	if name := p.running.deployment.Annotations[annotationRelease]; name != "" && p.running.release == nil {
-		addf(&p.obstacles, "Helm release %s is not stored in this namespace's Secrets, so it would keep the CRDs, and uninstalling it would delete them with every group's devices: "+
-			"change the chart of that release, as docs/takeover.md describes for Flux", name)
+	if record := p.running.elsewhere; record != "" {
+		addf(&p.obstacles, "the old Helm release is stored in %s, so it would keep the CRDs, and uninstalling it would delete them with every group's devices: "+
+			"change the chart of that release, as docs/takeover.md describes for Flux", record)
 	} else if p.running.release == nil {
 		addf(&p.notes, "never delete the manifest that installed Tailscale's operator: it also lists the CRDs, and perhaps the namespace")
 	}

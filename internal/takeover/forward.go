@@ -96,7 +96,11 @@ func noOperator(namespace string, elsewhere []appsv1.Deployment) error {
 
 func (c *Cluster) readRunning(ctx context.Context, d *appsv1.Deployment) (r running, err error) {
 	r.deployment = d
-	if r.release, err = c.current(d.Annotations[annotationRelease]); err != nil {
+	name := d.Annotations[annotationRelease]
+	if r.release, err = c.current(name); err == nil && r.release == nil && name != "" {
+		r.elsewhere, err = c.storedElsewhere(ctx, name)
+	}
+	if err != nil {
 		return r, err
 	}
 	class := "tailscale"

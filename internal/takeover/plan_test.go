@@ -137,9 +137,7 @@ func TestPlanNamesEachObstacle(t *testing.T) {
 		"through the operator's own API server proxy":  {edit: func(s *situation) { s.apiServer = "https://tailscale-operator.example.ts.net" }},
 		"the operator's ID is unknown":                 {edit: func(s *situation) { s.operatorID = "" }},
 		"Ingress shop/site does not ask to be exposed": {edit: func(*situation) {}, values: at("ingressClass.name", "other")},
-		"release ts is not stored in this namespace": {edit: func(s *situation) {
-			s.running.release, s.running.deployment.Annotations = nil, map[string]string{annotationRelease: "ts"}
-		}},
+		"stored in Secret flux/ts":                     {edit: func(s *situation) { s.running.elsewhere = "Secret flux/ts" }},
 		"from envFrom": {edit: func(s *situation) {
 			s.running.deployment.Spec.Template.Spec.Containers[0].EnvFrom = make([]corev1.EnvFromSource, 1)
 		}},

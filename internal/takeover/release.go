@@ -2,6 +2,7 @@ package takeover
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,7 +12,10 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/storage/driver"
 	helmtime "helm.sh/helm/v3/pkg/time"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // history gives the revisions of a Helm release, oldest first.
@@ -39,6 +43,22 @@ func (c *Cluster) current(name string) (*release.Release, error) {
 		}
 	}
 	return revisions[len(revisions)-1], nil
+}
+
+// storedElsewhere names a record of a release that this namespace's Secrets lack.
+// Flux may keep it in its own namespace, and Helm in ConfigMaps.
+func (c *Cluster) storedElsewhere(ctx context.Context, name string) (string, error) {
+	for _, kind := range []string{"Secret", "ConfigMap"} {
+		var records metav1.PartialObjectMetadataList
+		records.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind + "List"))
+		if err := c.List(ctx, &records, client.MatchingLabels{"owner": "helm", "name": name}); err != nil {
+			return "", fmt.Errorf("looking for Helm release %s: %w", name, err)
+		}
+		if len(records.Items) > 0 {
+			return kind + " " + client.ObjectKeyFromObject(&records.Items[0]).String(), nil
+		}
+	}
+	return "", nil
 }
 
 // deploy records a release as its newest revision, as `helm upgrade` does, unless it is that already.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -45,6 +46,16 @@ func TestRollbackRemovesOnlyTheClassThatTheOperatorMade(t *testing.T) {
 	must(t, c.List(t.Context(), &left))
 	if len(left.Items) != 2 || slices.ContainsFunc(left.Items, func(c gatewayv1.GatewayClass) bool { return c.Name == "made" }) {
 		t.Errorf("left: %v", left.Items)
+	}
+}
+
+func TestReleaseInAnotherNamespaceIsFound(t *testing.T) {
+	record := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "flux", Name: "ts.v1", Labels: map[string]string{"owner": "helm", "name": "ts"}}}
+	c := &Cluster{Client: fake.NewClientBuilder().WithObjects(record).Build(), Namespace: "tailscale"}
+	for name, want := range map[string]string{"ts": "Secret flux/ts.v1", "deleted": ""} {
+		if got, err := c.storedElsewhere(t.Context(), name); got != want || err != nil {
+			t.Errorf("release %s: got %q (%v), want %q", name, got, err, want)
+		}
 	}
 }
 

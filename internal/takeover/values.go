@@ -66,8 +66,10 @@ func ImageValues(image string) Values {
 type running struct {
 	deployment *appsv1.Deployment
 	release    *release.Release
-	account    corev1.ServiceAccount
-	oauth      corev1.Secret
+	// elsewhere names a record of its release that is out of this command's reach.
+	elsewhere string
+	account   corev1.ServiceAccount
+	oauth     corev1.Secret
 	// hasClass and impersonates say that its IngressClass and the impersonating account exist.
 	hasClass, impersonates bool
 }
