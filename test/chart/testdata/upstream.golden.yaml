@@ -118,6 +118,8 @@ spec:
               value: nftables
             - name: PROXY_IMAGE
               value: towline:v0.1.0
+            - name: PROXY_IMAGE_PULL_SECRETS
+              value: pull
             - name: PROXY_TAGS
               value: tag:a,tag:b
             - name: OPERATOR_DEFAULT_LOAD_BALANCER
