@@ -39,6 +39,8 @@ type forward struct {
 	*Cluster
 	record   *record
 	rendered *rendering
+	// resumed is true if an earlier run has begun.
+	resumed bool
 	// extraCRDs are ours, where the values leave CRDs to someone else and the cluster lacks them.
 	extraCRDs []*unstructured.Unstructured
 }
@@ -62,7 +64,7 @@ func (c *Cluster) PlanTakeover(ctx context.Context, opts Options) (*Plan, error)
 		return &Plan{Title: fmt.Sprintf("Towline runs in namespace %s already. To change its settings, use helm upgrade.", c.Namespace)}, nil
 	}
 
-	f, s := &forward{Cluster: c, record: stored}, situation{namespace: c.Namespace, apiServer: c.host, operators: operators, resumed: !fresh}
+	f, s := &forward{Cluster: c, record: stored, resumed: !fresh}, situation{namespace: c.Namespace, apiServer: c.host, operators: operators, resumed: !fresh}
 	if fresh {
 		s.running, err = c.readRunning(ctx, &operators[here])
 		f.record = &record{Release: cmp.Or(opts.Release, DefaultRelease), Old: s.running.release, Values: s.running.values()}
@@ -211,10 +213,11 @@ func (f *forward) try(ctx context.Context) error {
 	if err == nil {
 		err = f.tryImage(ctx, f.rendered)
 	}
-	if err != nil {
+	// After an earlier run there may be no operator at all, so the user must go on or go back.
+	if err != nil && !f.resumed {
 		return fmt.Errorf("%w: %w", ErrUnchanged, err)
 	}
-	return nil
+	return err
 }
 
 func (f *forward) releaseObjects(context.Context) error {

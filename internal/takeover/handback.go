@@ -79,7 +79,7 @@ func (b *backward) returnOperatorDevice(ctx context.Context) error {
 	if found, err := b.read(ctx, b.key(replica), ours); !found || wire.NodeID(ours) == "" {
 		return err
 	}
-	theirs := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: upstream.Operator}}
+	theirs := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.deviceSecret}}
 	if err := client.IgnoreAlreadyExists(b.Create(ctx, theirs.DeepCopy())); err != nil {
 		return fmt.Errorf("creating Secret %s: %w", theirs.Name, err)
 	}

@@ -1,6 +1,8 @@
 package takeover
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -8,7 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -55,6 +59,32 @@ func TestReleaseInAnotherNamespaceIsFound(t *testing.T) {
 	for name, want := range map[string]string{"ts": "Secret flux/ts.v1", "deleted": ""} {
 		if got, err := c.storedElsewhere(t.Context(), name); got != want || err != nil {
 			t.Errorf("release %s: got %q (%v), want %q", name, got, err, want)
+		}
+	}
+}
+
+func TestOperatorsDeviceGoesBackToItsSecret(t *testing.T) {
+	c, d := &Cluster{}, sampleOperator(t).deployment
+	container := &d.Spec.Template.Spec.Containers[0]
+	container.Env = append(container.Env, corev1.EnvVar{Name: "OPERATOR_SECRET", Value: "own"})
+	for want, state := range map[string]workloads{"own": {deployments: []*appsv1.Deployment{d}}, upstream.Operator: {}} {
+		if got, err := c.deviceSecret(t.Context(), state); got != want || err != nil {
+			t.Errorf("got %q (%v), want %q", got, err, want)
+		}
+	}
+}
+
+func TestOnlyAFirstRunFailsWithNothingChanged(t *testing.T) {
+	for _, resumed := range []bool{false, true} {
+		refusing := fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
+			Create: func(context.Context, client.WithWatch, client.Object, ...client.CreateOption) error {
+				return errors.New("refused")
+			},
+		})
+		f := &forward{Cluster: &Cluster{Client: refusing.Build()}, record: &record{}, resumed: resumed}
+		f.rendered = &rendering{objects: f.proxiesAccess()}
+		if err := f.try(t.Context()); err == nil || errors.Is(err, ErrUnchanged) == resumed {
+			t.Errorf("resumed is %t, and the error %v", resumed, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package takeover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -22,6 +24,8 @@ type backward struct {
 	// then brings upstream's operator back, by whatever means removed it.
 	record *record
 	broken []string
+	// deviceSecret is where upstream's operator keeps its own device.
+	deviceSecret string
 }
 
 // PlanRollback reads the cluster and changes nothing.
@@ -31,28 +35,42 @@ func (c *Cluster) PlanRollback(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	id := &corev1.Secret{}
-	installed, err := c.read(ctx, c.key(names.IDSecret), id)
+	hasID, err := c.read(ctx, c.key(names.IDSecret), id)
 	if err != nil {
 		return nil, err
 	}
-	if stored == nil && !installed {
+	if stored == nil && !hasID {
 		return &Plan{Title: fmt.Sprintf("Namespace %s holds nothing of Towline's, so there is nothing to roll back.", c.Namespace)}, nil
 	}
 	state, err := c.observe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	device := &corev1.Secret{}
-	if _, err := c.read(ctx, c.key(upstream.Operator), device); err != nil {
+	b, device := &backward{Cluster: c, record: stored, broken: unready(state.sets)}, &corev1.Secret{}
+	if b.deviceSecret, err = c.deviceSecret(ctx, state); err != nil {
 		return nil, err
 	}
-	b := &backward{Cluster: c, record: stored, broken: unready(state.sets)}
+	if _, err := c.read(ctx, c.key(b.deviceSecret), device); err != nil {
+		return nil, err
+	}
 	if stored != nil && !stored.Done {
 		b.broken = stored.Broken // A Pod that is being replaced right now is not broken.
 	}
 	plan := b.plan(state, string(id.Data["id"]), wire.NodeID(device))
 	plan.execute = b.execute
 	return plan, nil
+}
+
+// deviceSecret reads a setting that both operators share.
+func (c *Cluster) deviceSecret(ctx context.Context, state workloads) (string, error) {
+	operator := installed.Operator{Client: c.Client, Namespace: c.Namespace}
+	for _, d := range state.deployments {
+		if d.Name == upstream.Operator {
+			operator.Pod = d.Spec.Template.Spec
+		}
+	}
+	name, err := operator.Variable(ctx, "OPERATOR_SECRET")
+	return cmp.Or(name, upstream.Operator), err
 }
 
 func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
