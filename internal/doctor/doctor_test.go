@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -102,5 +103,13 @@ status:
 	text, err := yaml.Marshal(scrubValues(object, r.scrubber()))
 	if got := string(text); err != nil || strings.Contains(got, "SECRET") || strings.Contains(got, "5ec7e7") || strings.Count(got, "kept") != 5 {
 		t.Errorf("want no secret and 5 things kept, got (%v):\n%s", err, got)
+	}
+}
+
+func TestAdoptedDeviceKeepsItsNameInABundle(t *testing.T) {
+	r := newRedactor()
+	r.learn(&corev1.Secret{Data: map[string][]byte{"https_endpoint": []byte("site.example.ts.net"), "profile-1234": []byte("its-identity")}})
+	if got := r.scrubber()("site.example.ts.net its-identity"); got != "site.example.ts.net "+redacted {
+		t.Errorf("got %q", got)
 	}
 }

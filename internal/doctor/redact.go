@@ -34,6 +34,7 @@ var urlPassword = regexp.MustCompile(`(://)[^\s/"]+@`)
 // publicKeys are the keys of Secrets whose values a report needs, and that prove nothing.
 var publicKeys = []string{
 	wire.KeyDeviceID, wire.KeyDeviceFQDN, wire.KeyDeviceIPs, wire.KeyPodUID, wire.KeyCurrentProfile, "id", "namespace", "audience",
+	"https_endpoint", // Tailscale's proxy leaves its device's name here.
 }
 
 // redactor takes secrets out in two passes. strip and learn drop the fields that
