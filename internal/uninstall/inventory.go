@@ -37,6 +37,8 @@ const (
 	// the Secret in which Tailscale's operator kept its own device.
 	operatorName = upstream.Operator
 	kindExposure = "Exposure"
+	// acmeAccounts is a Secret of later versions of Tailscale's operator, which only they use and release.
+	acmeAccounts = "tailscale-acme-accounts"
 )
 
 const (
@@ -173,7 +175,7 @@ func (in *inventory) tailnetNames() []string {
 func (in *inventory) made(obj client.Object) bool {
 	labels := obj.GetLabels()
 	if labels[names.LabelManaged] == "true" || labels[names.LabelFleet] != "" || upstream.ParentOf(obj).Type != "" {
-		return true
+		return obj.GetName() != acmeAccounts
 	}
 	switch kind, name := obj.GetObjectKind().GroupVersionKind().Kind, obj.GetName(); {
 	case name == authority.Name:

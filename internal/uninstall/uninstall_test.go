@@ -111,6 +111,15 @@ func TestCredentialAfterHelmUninstall(t *testing.T) {
 	}
 }
 
+func TestSharedACMEAccountsStay(t *testing.T) {
+	for name, want := range map[string]bool{acmeAccounts: false, "ingress-0": true} {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"tailscale.com/managed": "true"}}}
+		if got := (&inventory{}).made(secret); got != want {
+			t.Errorf("%s counts as ours: %t", name, got)
+		}
+	}
+}
+
 func TestOnlyReleasesOfOurChartAreForgotten(t *testing.T) {
 	record := func(release, chart string) corev1.Secret {
 		var packed bytes.Buffer
