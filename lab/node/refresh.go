@@ -11,7 +11,7 @@ import (
 	"github.com/towline-k8s/towline/lab/node/podspec"
 )
 
-// AtOnce, as Config.VolumeRefresh, updates a volume as soon as its Secret or ConfigMap changes.
+// AtOnce is the Config.VolumeRefresh that updates a volume as soon as its Secret or ConfigMap changes.
 // No kubelet is that quick: it is the best case for a program that is configured through volumes.
 const AtOnce time.Duration = -1
 
