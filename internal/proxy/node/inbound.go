@@ -51,9 +51,14 @@ func (s *session) intercept(sys *tsd.System) bool {
 		return func(conn nettype.ConnPacketConn) { serve(conn) }, true
 	}
 
-	// The stack would answer for routed hosts by running the ping program.
+	deliver, err := entranceOf(stack)
+	if err != nil {
+		s.unhooked = err
+		return false
+	}
 	tun := sys.Tun.Get()
-	toStack := tun.PostFilterPacketInboundFromWireGuard
+	toStack := (&coalescer{toStack: tun.PostFilterPacketInboundFromWireGuard, deliver: deliver}).inbound
+	// The stack would answer for routed hosts by running the ping program.
 	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
 		if p.IsEchoRequest() && isRouted(p.Dst.Addr()) {
 			s.relayPing(p, w)

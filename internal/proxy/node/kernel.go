@@ -7,13 +7,11 @@ import (
 	"math"
 	"net/netip"
 	"os"
-	"reflect"
 	"slices"
 	"time"
 
 	"github.com/tailscale/wireguard-go/tun"
 	"golang.org/x/time/rate"
-	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tstun"
 	"tailscale.com/types/ipproto"
@@ -127,13 +125,13 @@ func forPeerAPI(p *packet.Parsed, w *tstun.Wrapper) bool {
 }
 
 // leaveLowPorts keeps the stack's connections off the source ports that the
-// kernel uses for the same addresses. The library does not export its stack.
+// kernel uses for the same addresses.
 func leaveLowPorts(impl *netstack.Impl) error {
-	field := reflect.ValueOf(impl).Elem().FieldByName("ipstack")
-	if !field.IsValid() || field.Type() != reflect.TypeFor[*stack.Stack]() {
-		return errors.New("the library's network stack is not where it was")
+	ipstack, err := stackOf(impl)
+	if err != nil {
+		return err
 	}
-	if err := (*stack.Stack)(field.UnsafePointer()).SetPortRange(wire.FirstStackPort, math.MaxUint16); err != nil {
+	if err := ipstack.SetPortRange(wire.FirstStackPort, math.MaxUint16); err != nil {
 		return fmt.Errorf("setting the stack's source ports: %s", err)
 	}
 	return nil

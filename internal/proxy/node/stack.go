@@ -1,0 +1,42 @@
+package node
+
+import (
+	"errors"
+	"reflect"
+
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"tailscale.com/wgengine/netstack"
+)
+
+// stackOf gives the network stack, which the library does not export.
+func stackOf(impl *netstack.Impl) (*stack.Stack, error) {
+	field := reflect.ValueOf(impl).Elem().FieldByName("ipstack")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[*stack.Stack]() {
+		return nil, errors.New("the library's network stack is not where it was")
+	}
+	return (*stack.Stack)(field.UnsafePointer()), nil
+}
+
+// stackLink is the number that the library gives its stack's one link.
+const stackLink = 1
+
+// entranceOf gives a function that hands the stack a packet, as its link would.
+func entranceOf(impl *netstack.Impl) (func(*stack.PacketBuffer), error) {
+	ipstack, err := stackOf(impl)
+	if err != nil {
+		return nil, err
+	}
+	four, err4 := ipstack.GetNetworkEndpoint(stackLink, header.IPv4ProtocolNumber)
+	six, err6 := ipstack.GetNetworkEndpoint(stackLink, header.IPv6ProtocolNumber)
+	if err4 != nil || err6 != nil || four == nil || six == nil {
+		return nil, errors.New("the link of the library's network stack is not where it was")
+	}
+	return func(pkt *stack.PacketBuffer) {
+		if pkt.NetworkProtocolNumber == header.IPv4ProtocolNumber {
+			four.HandlePacket(pkt)
+		} else {
+			six.HandlePacket(pkt)
+		}
+	}, nil
+}
