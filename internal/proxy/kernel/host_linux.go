@@ -31,6 +31,9 @@ type linux struct {
 }
 
 func openHost(addrs []netip.Addr) (_ host, err error) {
+	// Forwarding may be on already, and stays on if the proxy falls back to user
+	// space. Where this fails, so does a later step, which names the cause.
+	_ = closeForwarding()
 	probe, err := os.OpenFile(tunPath, os.O_RDWR, 0)
 	if err != nil {
 		return nil, fmt.Errorf("the node must have the tun module, and its container runtime must allow the device, "+
@@ -45,7 +48,6 @@ func openHost(addrs []netip.Addr) (_ host, err error) {
 	if h.flows, err = conntrack.Open(); err != nil {
 		return nil, fmt.Errorf("the container needs NET_ADMIN, and the node connection tracking: %w", err)
 	}
-	// The rules come first, so that the Pod never forwards without them.
 	if h.netfilter, err = openNetfilter(familiesOf(addrs), mtu); err != nil {
 		return nil, errors.Join(fmt.Errorf("the node needs nftables: %w", err), h.flows.Close())
 	}

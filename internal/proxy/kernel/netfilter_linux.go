@@ -26,6 +26,20 @@ type netfilter struct {
 	conn *nftables.Conn
 }
 
+// closeForwarding replaces each family's table with one that only drops what the Pod would forward.
+func closeForwarding() (err error) {
+	n := &netfilter{}
+	defer n.disconnect()
+	for _, f := range []family{family4, family6} {
+		t := newTable(f)
+		err = errors.Join(err, n.transact(func(conn *nftables.Conn) error {
+			t.replace(conn)
+			return t.fill(t.forwardChain(), nil)(conn)
+		}))
+	}
+	return err
+}
+
 func openNetfilter(families []family, mtu int) (*netfilter, error) {
 	n := &netfilter{}
 	for _, f := range families {

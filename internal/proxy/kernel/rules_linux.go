@@ -78,20 +78,15 @@ func newTable(f family) *table {
 // the kernel's answers fit a socket buffer of the usual size. The first swaps
 // an earlier container's table for one that forwards nothing.
 func (t *table) setup(mtu int) []func(*nftables.Conn) error {
-	drop := nftables.ChainPolicyDrop
-	forward := t.hook("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter)
-	forward.Policy = &drop
 	// This comes before the redirect that takes a standalone egress proxy's other flows.
 	early := nftables.ChainPriorityRef(*nftables.ChainPriorityNATDest - 10)
 	return []func(*nftables.Conn) error{
 		func(conn *nftables.Conn) (err error) {
-			conn.AddTable(t.Table) // so that deleting it cannot fail
-			conn.DelTable(t.Table)
-			conn.AddTable(t.Table)
+			t.replace(conn)
 			for _, set := range slices.Concat(t.ports[:], t.hosts[:], []*nftables.Set{t.source, t.routing, t.detours}) {
 				err = errors.Join(err, conn.AddSet(set, nil))
 			}
-			return errors.Join(err, t.fill(forward, t.forwardRules(mtu))(conn))
+			return errors.Join(err, t.fill(t.forwardChain(), t.forwardRules(mtu))(conn))
 		},
 		t.fill(t.hook("input", nftables.ChainTypeFilter, nftables.ChainHookInput, nftables.ChainPriorityFilter), t.inputRules()),
 		t.fill(t.hook("output", nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityFilter), t.outputRules()),
@@ -100,6 +95,20 @@ func (t *table) setup(mtu int) []func(*nftables.Conn) error {
 		t.fill(&nftables.Chain{Table: t.Table, Name: "to-host"}, spread(t.toHost)),
 		t.fill(t.hook("prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, early), t.destinationRules()),
 	}
+}
+
+// replace starts the table afresh.
+func (t *table) replace(conn *nftables.Conn) {
+	conn.AddTable(t.Table) // so that deleting it cannot fail
+	conn.DelTable(t.Table)
+	conn.AddTable(t.Table)
+}
+
+// forwardChain drops what no rule accepts.
+func (t *table) forwardChain() *nftables.Chain {
+	chain := t.hook("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter)
+	chain.Policy = new(nftables.ChainPolicyDrop)
+	return chain
 }
 
 // setTimeouts gives forwarded TCP connections time-outs of their own, which
