@@ -95,6 +95,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if opts.Pool {
 		runPool(ctx, opts, cluster, probes)
 	} else if secret, err := cluster.awaitSecret(ctx, opts.Pod); err == nil {
+		defer start(giveMemoryBack)()
 		newReplica(opts, cluster, probes, secret).run(ctx)
 	}
 	return probes.Close()
