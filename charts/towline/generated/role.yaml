@@ -62,14 +62,6 @@ rules:
   verbs:
   - list
 - apiGroups:
-  - apps
-  resourceNames:
-  - operator
-  resources:
-  - deployments
-  verbs:
-  - list
-- apiGroups:
   - discovery.k8s.io
   resources:
   - endpointslices
