@@ -18,6 +18,8 @@ const (
 	// worthwhileGarbage and worthwhileGoroutines are each enough to give memory back for.
 	worthwhileGarbage    = 16 << 20
 	worthwhileGoroutines = 1000
+	// aftermath is the looks that it takes the network stack to forget closed connections.
+	aftermath = int(90 * time.Second / memoryPeriod)
 )
 
 // giveMemoryBack returns the memory of a burst once that is over. Go collects
@@ -42,15 +44,23 @@ type burstWatch struct {
 	allocated, settled uint64
 	// peak is the most goroutines since then.
 	peak int
+	// again counts the quiet looks until the last burst's aftermath has passed.
+	again int
 }
 
-// over reports the end of each burst once. It never does for a busy proxy, which would only fetch the pages again.
+// over reports the end of each burst, and of its aftermath. It never does for a
+// busy proxy, which would only fetch the pages again.
 func (w *burstWatch) over(allocated uint64, goroutines int) bool {
 	quiet := allocated-w.allocated <= quietAllocation
 	w.allocated, w.peak = allocated, max(w.peak, goroutines)
-	if !quiet || allocated-w.settled < worthwhileGarbage && w.peak-goroutines < worthwhileGoroutines {
-		return false
+	switch {
+	case !quiet:
+	case allocated-w.settled >= worthwhileGarbage || w.peak-goroutines >= worthwhileGoroutines:
+		w.settled, w.peak, w.again = allocated, goroutines, aftermath
+		return true
+	case w.again > 0:
+		w.again--
+		return w.again == 0
 	}
-	w.settled, w.peak = allocated, goroutines
-	return true
+	return false
 }

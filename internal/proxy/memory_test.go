@@ -2,7 +2,7 @@ package proxy
 
 import "testing"
 
-func TestMemoryIsGivenBackOnceAfterEachBurst(t *testing.T) {
+func TestMemoryIsGivenBackAfterEachBurstAndItsAftermath(t *testing.T) {
 	var watch burstWatch
 	var allocated uint64
 	for _, step := range []struct {
@@ -23,11 +23,15 @@ func TestMemoryIsGivenBackOnceAfterEachBurst(t *testing.T) {
 		{"most close during a transfer", 50 << 20, 5000, false},
 		{"that ends", 0, 5000, true},
 		{"the rest close", 0, 100, true},
-		{"at rest for good", 0, 100, false},
 	} {
 		allocated += step.allocates
 		if got := watch.over(allocated, step.goroutines); got != step.want {
 			t.Errorf("%s: got %t, want %t", step.name, got, step.want)
+		}
+	}
+	for look := 1; look <= 3*aftermath; look++ {
+		if got := watch.over(allocated, 100); got != (look == aftermath) {
+			t.Errorf("look %d at rest: got %t", look, got)
 		}
 	}
 }
