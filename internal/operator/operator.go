@@ -37,12 +37,18 @@ import (
 
 // Run runs the operator until ctx ends or it loses the lead.
 func Run(ctx context.Context, config *rest.Config, s Settings) error {
+	guard, err := newGuard(config, s)
+	if err != nil {
+		return err
+	}
+	defer guard.Yield(ctx)
 	unreadable, err := setAsideUnreadable(ctx, config, &s)
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
-	guard, err := awaitUpstream(ctx, config, s)
-	if err != nil || ctx.Err() != nil {
+	if err := guard.Await(ctx); ctx.Err() != nil {
+		return nil //nolint:nilerr // Being told to stop is no failure.
+	} else if err != nil {
 		return err
 	}
 	mgr, err := newManager(config, s)

@@ -39,7 +39,9 @@ type Guard struct {
 	// Client must not have a cache.
 	Client    client.Client
 	Namespace string
-	Scale     wait.Scale
+	// UpstreamSecret holds the device of Tailscale's operator.
+	UpstreamSecret string
+	Scale          wait.Scale
 	// ProbeAddress is where Await answers the Pod's probes.
 	ProbeAddress string
 }
@@ -120,9 +122,11 @@ func (g *Guard) Await(ctx context.Context) error {
 	var told rival
 	var toldAt time.Time
 	for found != nil {
+		_, failure := g.stopAPIProxy(ctx)
 		if current.Store(found); *found != told || time.Since(toldAt) > kube.Reminder {
 			told, toldAt = *found, time.Now()
 			g.tell(ctx, found.message)
+			logYieldFailure(ctx, failure)
 		}
 		if err := wait.Sleep(ctx, awaitInterval); err != nil {
 			return err
