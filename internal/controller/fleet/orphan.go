@@ -2,11 +2,15 @@ package fleet
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 // errSweeping holds off an object that appears while its fleet's remains are removed.
@@ -25,5 +29,54 @@ func (m *Manager) RemoveOrphan(ctx context.Context, spec Spec) error {
 	if err := m.live.Get(ctx, key, owner); err == nil || client.IgnoreNotFound(err) != nil {
 		return err
 	}
+	// One that moves is an orphan of its own tailnet from now on, and goes with the rest of its debris there.
+	if moved, err := m.rehome(ctx, spec); moved || err != nil {
+		return err
+	}
 	return m.Teardown(ctx, spec, "")
+}
+
+// rehome corrects the ledger of a fleet that was adopted without its object.
+// Tailscale's operator names a fleet's Tailnet nowhere else, so such a ledger
+// says the operator's own, where deleting the devices would seem to succeed.
+func (m *Manager) rehome(ctx context.Context, spec Spec) (moved bool, err error) {
+	ledger, err := m.loadLedger(ctx, m.live, spec.Name)
+	if err != nil || ledger.Tailnet != "" || len(ledger.Devices) > 0 || ledger.Adopted == nil || len(ledger.Adopted.Devices) == 0 {
+		return false, err
+	}
+	spec.Install = m.Install
+	j := &job{Manager: m, spec: spec, ledger: ledger}
+	if !j.owns(ledger.object) {
+		return false, nil
+	}
+	home, err := m.tailnetWith(ctx, ledger.Adopted.Devices)
+	if err != nil || home == "" {
+		return false, err
+	}
+	return true, j.record(ctx, func(l *Ledger) { l.Tailnet = home })
+}
+
+// tailnetWith names the Tailnet that lists one of the devices. It gives "" for
+// the operator's own, and if all of them can be read and none does.
+func (m *Manager) tailnetWith(ctx context.Context, devices map[string]Request) (string, error) {
+	var further tsv1.TailnetList
+	if err := m.live.List(ctx, &further); err != nil || len(further.Items) == 0 {
+		return "", err
+	}
+	wanted := func(device tailnet.Device) bool { _, ok := devices[device.ID]; return ok }
+	var failures []error
+	for _, resource := range append([]tsv1.Tailnet{{}}, further.Items...) {
+		var listed []tailnet.Device
+		net, err := m.Tailnets(ctx, resource.Name)
+		// An ID that can be reused proves nothing.
+		if err == nil && !net.Capabilities().ReusesIDs {
+			listed, err = net.Devices(ctx)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("its devices may be in tailnet %q: %w", resource.Name, err))
+		} else if slices.ContainsFunc(listed, wanted) {
+			return resource.Name, nil
+		}
+	}
+	return "", errors.Join(failures...)
 }
