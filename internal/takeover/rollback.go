@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/upstream"
@@ -26,6 +28,9 @@ type backward struct {
 	broken []string
 	// deviceSecret is where upstream's operator keeps its own device.
 	deviceSecret string
+	// hasAuthority is true if the install has a certificate authority. That
+	// stays: it may be the user's own, and clients trust it.
+	hasAuthority bool
 }
 
 // PlanRollback reads the cluster and changes nothing.
@@ -53,6 +58,9 @@ func (c *Cluster) PlanRollback(ctx context.Context) (*Plan, error) {
 	if _, err := c.read(ctx, c.key(b.deviceSecret), device); err != nil {
 		return nil, err
 	}
+	if b.hasAuthority, err = c.read(ctx, c.key(authority.Name), &corev1.Secret{}); err != nil {
+		return nil, err
+	}
 	if stored != nil && !stored.Done {
 		b.broken = stored.Broken // A Pod that is being replaced right now is not broken.
 	}
@@ -75,7 +83,7 @@ func (c *Cluster) deviceSecret(ctx context.Context, state workloads) (string, er
 
 func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 	plan := &Plan{Title: fmt.Sprintf("Tailscale's operator takes namespace %s back from Towline.", b.Namespace)}
-	var returned, notes []string
+	var returned, differences, notes []string
 	pooled := false
 	for _, e := range state.exposures {
 		switch spec := e.Spec; {
@@ -91,11 +99,38 @@ func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 		default:
 			returned = append(returned, spec.Source.String())
 			plan.Obstacles = append(plan.Obstacles, unprotected(e)...)
+			differences = append(differences, servedOtherwise(e.Spec)...)
 		}
 	}
 	if !pooled && slices.ContainsFunc(state.sets, func(set *appsv1.StatefulSet) bool { return upstream.ParentOf(set).Type == names.ParentPool }) {
 		addf(&plan.Obstacles, "the pool still runs, and Tailscale's operator would never replace its Pods: set proxyConfig.pool.replicas to 0 first")
 	}
+	plan.add("Handed back, with their devices, addresses, names and certificates", returned)
+	plan.add("Will behave differently", differences)
+	plan.add("Notes", append(notes, b.notes(state, ourID, theirID)...))
+	return plan
+}
+
+// servedOtherwise lists what upstream will make of an object that it takes back.
+func servedOtherwise(spec towlinev1.ExposureSpec) (lines []string) {
+	if egress := spec.Egress; egress != nil && egress.FQDN != "" && !strings.HasSuffix(egress.FQDN, ".ts.net") {
+		addf(&lines, "%s: Tailscale's operator refuses the target %s, as it takes only names under ts.net", spec.Source, egress.FQDN)
+	}
+	if spec.HTTP == nil {
+		return lines
+	}
+	for _, route := range spec.HTTP.Routes {
+		if route.Exact {
+			addf(&lines, "%s: the Exact path %.300q becomes a prefix, so what is below it is served too", spec.Source, route.Host+route.Path)
+		}
+	}
+	for _, secret := range spec.HTTP.TLSSecrets {
+		addf(&lines, "%s: the certificate in Secret %s is no longer served", spec.Source, secret)
+	}
+	return lines
+}
+
+func (b *backward) notes(state workloads, ourID, theirID string) (notes []string) {
 	for _, d := range state.deployments {
 		if d.Name == upstream.Operator && b.record != nil {
 			notes = append(notes, gitOpsNotes(d)...)
@@ -107,10 +142,11 @@ func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 	if ourID != "" && ourID != theirID {
 		addf(&notes, "Tailscale's operator has another ID than %s, which stays among the owners of Tailscale Services", ourID)
 	}
+	if b.hasAuthority {
+		addf(&notes, "the Secret and the ConfigMap %s stay, as clients may trust that authority: delete them unless you will return to Towline", authority.Name)
+	}
 	addf(&notes, "each Pod is replaced once, and annotations under towline.dev/ lose their effect")
-	plan.add("Handed back, with their devices, addresses, names and certificates", returned)
-	plan.add("Notes", notes)
-	return plan
+	return notes
 }
 
 func (b *backward) execute(ctx context.Context) error {

@@ -19,17 +19,27 @@ const trialPatience = 2 * time.Minute
 
 var imageFailures = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerError", "RunContainerError"}
 
-// tryImage runs `towline version` in a Pod like the operator's, so that a wrong
-// image is found while upstream still runs.
-func (c *Cluster) tryImage(ctx context.Context, r *rendering) error {
-	spec := *r.deployment.Spec.Template.Spec.DeepCopy()
+// trialSpec is for the nodes that the operator may run on, wherever other Pods
+// are: a rule that keeps operators apart would keep it off upstream's node.
+func trialSpec(template *corev1.PodSpec) corev1.PodSpec {
+	spec := *template.DeepCopy()
 	operator := spec.Containers[0]
+	if spec.Affinity != nil {
+		spec.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
+	}
 	spec.RestartPolicy, spec.Volumes, spec.TopologySpreadConstraints = corev1.RestartPolicyNever, nil, nil
 	spec.AutomountServiceAccountToken = new(false)
 	spec.Containers = []corev1.Container{{
 		Name: "trial", Image: operator.Image, ImagePullPolicy: operator.ImagePullPolicy, Args: []string{"version"},
 		SecurityContext: operator.SecurityContext, Resources: operator.Resources,
 	}}
+	return spec
+}
+
+// tryImage runs `towline version` in a Pod like the operator's, so that a wrong
+// image is found while upstream still runs.
+func (c *Cluster) tryImage(ctx context.Context, r *rendering) error {
+	spec := trialSpec(&r.deployment.Spec.Template.Spec)
 	labels := map[string]string{names.LabelPart: "image-trial"}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, GenerateName: "towline-trial-", Labels: labels}, Spec: spec}
 	if err := c.Create(ctx, pod); err != nil {
@@ -53,7 +63,7 @@ func (c *Cluster) tryImage(ctx context.Context, r *rendering) error {
 		return []string{"Pod " + pod.Name + " is starting"}, nil
 	})
 	if err = errors.Join(err, verdict); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("the cluster does not run the image %s, so name one that it can pull with --image: %w", operator.Image, err)
+		return fmt.Errorf("the cluster does not run the image %s, so name one that it can pull with --image: %w", spec.Containers[0].Image, err)
 	}
 	return err
 }
