@@ -95,7 +95,8 @@ func (in *inventory) readSettings(ctx context.Context) (err error) {
 	} else if in.settings.Pod.Containers, err = in.readNotice(ctx); err != nil {
 		return err
 	}
-	in.ownerTag, _ = in.settings.Variable(ctx, "OPERATOR_OWNER_TAG") // Without it, only recorded devices are removed.
+	in.ownerTag, _ = in.settings.Variable(ctx, "OPERATOR_OWNER_TAG")  // Without it, only recorded devices are removed.
+	in.deviceSecret, _ = in.settings.Variable(ctx, "OPERATOR_SECRET") // Without it, the default name is tried.
 	return nil
 }
 

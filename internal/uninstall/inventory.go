@@ -33,8 +33,8 @@ import (
 type object = *unstructured.Unstructured
 
 const (
-	// operatorName is that of the Deployment and its ServiceAccount, and of
-	// the Secret in which Tailscale's operator kept its own device.
+	// operatorName is that of the Deployment and its ServiceAccount, and by default
+	// of the Secret in which Tailscale's operator kept its own device.
 	operatorName = upstream.Operator
 	kindExposure = "Exposure"
 	// acmeAccounts is a Secret of later versions of Tailscale's operator, which only they use and release.
@@ -79,6 +79,9 @@ type inventory struct {
 	ledgers   map[string]fleet.Ledger
 	exposures []towlinev1.Exposure
 	tailnets  []tsv1.Tailnet
+
+	// deviceSecret is the operator's OPERATOR_SECRET.
+	deviceSecret string
 
 	// These are deleted. kinds are the CRDs, and custom their objects.
 	workloads, parts, policies, kinds, custom, chart []object
@@ -183,7 +186,7 @@ func (in *inventory) made(obj client.Object) bool {
 	case name == upstream.Proxies && in.secret(takeover.RecordSecret) != nil:
 		// A takeover leaves these for as long as a Pod of Tailscale's runs.
 		return kind == "ServiceAccount" || kind == "Role" || kind == "RoleBinding"
-	case name == operatorName && in.id != "" && (kind == "Secret" || kind == ""):
+	case (name == operatorName || name == in.deviceSecret) && in.id != "" && (kind == "Secret" || kind == ""):
 		// The ID was taken from this device, which served the operator that came before.
 		state := in.secret(name)
 		return state != nil && wire.NodeID(state) == in.id

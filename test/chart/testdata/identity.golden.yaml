@@ -30,7 +30,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: Keep
 data:
-  settings: "[{\"name\":\"OPERATOR_OWNER_TAG\",\"value\":\"tag:towline\"}]"
+  settings: "[{\"name\":\"OPERATOR_OWNER_TAG\",\"value\":\"tag:towline\"},{\"name\":\"OPERATOR_SECRET\",\"value\":\"operator\"}]"
   README: |
     `helm uninstall` removes only the operator. Proxies, nameservers and recorders keep running
     with their devices and Tailscale Services, but no change reaches them.

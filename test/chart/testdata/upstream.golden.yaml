@@ -30,7 +30,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: Keep
 data:
-  settings: "[{\"name\":\"OPERATOR_LOGIN_SERVER\",\"value\":\"https://control.example.com\"}]"
+  settings: "[{\"name\":\"OPERATOR_LOGIN_SERVER\",\"value\":\"https://control.example.com\"},{\"name\":\"OPERATOR_SECRET\",\"value\":\"operator\"}]"
   README: |
     `helm uninstall` removes only the operator. Proxies, nameservers and recorders keep running
     with their devices and Tailscale Services, but no change reaches them.
