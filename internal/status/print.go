@@ -16,6 +16,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/upstream"
 )
 
 // Document is the whole of `-o json`.
@@ -31,6 +32,8 @@ func (s *Snapshot) Notes() []string {
 	case s.Hidden[KindDeployment]:
 	case s.Operator == nil:
 		notes = append(notes, fmt.Sprintf("namespace %s has no operator, so nothing keeps this up to date: check --operator-namespace", s.OperatorNamespace))
+	case upstream.RunsOperator(s.Operator.Spec.Template.Spec):
+		notes = append(notes, fmt.Sprintf("the operator in namespace %s is Tailscale's, so nothing keeps this up to date: see towline takeover", s.OperatorNamespace))
 	case s.Operator.Status.ReadyReplicas == 0:
 		notes = append(notes, "the operator is not running, so this may be out of date: see towline doctor")
 	}

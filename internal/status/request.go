@@ -31,6 +31,8 @@ type request struct {
 func (s *Snapshot) request(obj client.Object, defaults translate.Defaults) request {
 	var result translate.Result
 	switch obj := obj.(type) {
+	case nil:
+		return request{} // An Exposure's object is gone or hidden, or it has none.
 	case *corev1.Service:
 		result = translate.Service(obj, lookups{s}, defaults)
 	case *networkingv1.Ingress:
