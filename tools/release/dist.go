@@ -17,23 +17,19 @@ func (r *release) dist(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	license, err := os.ReadFile(filepath.Join(r.root, "LICENSE"))
-	if err != nil {
-		return err
-	}
 	for _, p := range r.platforms {
-		binary, err := r.compile(ctx, p)
+		built, err := r.compile(ctx, p)
 		if err != nil {
 			return err
 		}
-		base, program := fmt.Sprintf("towline-%s-%s-%s", r.version(), p.os, p.arch), "towline"
+		base, command := fmt.Sprintf("towline-%s-%s-%s", r.version(), p.os, p.arch), "towline"
 		if p.os == "windows" {
-			program += ".exe"
+			command += ".exe"
 		}
-		if files[base+".tar.gz"], err = archive([]entry{{program, 0o755, binary}, {"LICENSE", 0o644, license}}); err != nil {
+		if files[base+".tar.gz"], err = archive([]entry{{command, 0o755, built.binary}, {"LICENSES.txt", 0o644, built.licenses}}); err != nil {
 			return fmt.Errorf("packing the program for %s: %w", p, err)
 		}
-		if files[base+".cdx.json"], err = describeBinary(binary, r.version(), p); err != nil {
+		if files[base+".cdx.json"], err = describeBinary(built.binary, r.version(), p); err != nil {
 			return fmt.Errorf("making the SBOM for %s: %w", p, err)
 		}
 	}

@@ -64,11 +64,11 @@ func (r *release) buildIndex(ctx context.Context) (v1.ImageIndex, error) {
 		if p.os != "linux" {
 			return nil, fmt.Errorf("cannot build an image for %s: name only linux platforms", p)
 		}
-		binary, err := r.compile(ctx, p)
+		built, err := r.compile(ctx, p)
 		if err != nil {
 			return nil, err
 		}
-		if index, err = addImage(index, p.arch, r.version(), binary, roots); err != nil {
+		if index, err = addImage(index, p.arch, r.version(), built, roots); err != nil {
 			return nil, fmt.Errorf("assembling the image for %s: %w", p, err)
 		}
 	}

@@ -83,7 +83,7 @@ func TestEachArchitectureGetsItsOwnBinary(t *testing.T) {
 	index, architectures := emptyIndex(), []string{"amd64", "arm64"}
 	for _, arch := range architectures {
 		var err error
-		index, err = addImage(index, arch, "v1.0.0", []byte("for "+arch), nil)
+		index, err = addImage(index, arch, "v1.0.0", program{binary: []byte("for " + arch)}, nil)
 		must(t, err)
 	}
 	manifest, err := index.IndexManifest()
@@ -124,6 +124,12 @@ func checkImage(t *testing.T, image v1.Image) {
 	}
 	if !bytes.Contains(subjects, []byte("ISRG Root X1")) {
 		t.Error("the image does not trust Let's Encrypt")
+	}
+	licenses, _ := readEntry(t, image, "/usr/share/LICENSES.txt")
+	for _, want := range []string{"towline-k8s/towline: LICENSE", "Apache License", "spf13/pflag: LICENSE", "Redistributions in binary form"} {
+		if !bytes.Contains(licenses, []byte(want)) {
+			t.Errorf("the image's licences lack %q", want)
+		}
 	}
 	data, mode := readEntry(t, image, config.Config.Entrypoint[0])
 	binary, err := elf.NewFile(bytes.NewReader(data))

@@ -21,7 +21,7 @@ func emptyIndex() v1.ImageIndex { return mutate.IndexMediaType(empty.Index, type
 
 // addImage adds one architecture's image to index. Nothing in it records the
 // time, so the same inputs give the same digest.
-func addImage(index v1.ImageIndex, arch, version string, binary, roots []byte) (v1.ImageIndex, error) {
+func addImage(index v1.ImageIndex, arch, version string, built program, roots []byte) (v1.ImageIndex, error) {
 	layer, err := newLayer([]entry{
 		{"etc/", 0o755, nil},
 		{"etc/passwd", 0o644, []byte(passwd)},
@@ -31,7 +31,9 @@ func addImage(index v1.ImageIndex, arch, version string, binary, roots []byte) (
 		{"tmp/", 0o1777, nil},
 		{"usr/", 0o755, nil},
 		{"usr/bin/", 0o755, nil},
-		{"usr/bin/towline", 0o755, binary},
+		{"usr/bin/towline", 0o755, built.binary},
+		{"usr/share/", 0o755, nil},
+		{"usr/share/LICENSES.txt", 0o644, built.licenses},
 	})
 	if err != nil {
 		return nil, err

@@ -110,23 +110,32 @@ func (r *release) version() string { return r.chart.Metadata.AppVersion }
 
 func (r *release) say(format string, args ...any) { fmt.Fprintf(r.progress, format+"\n", args...) }
 
-// compile returns a static binary. It is kept in bin, so that the image and
+// program is what ships for one platform.
+type program struct{ binary, licenses []byte }
+
+// compile builds a static binary. It is kept in bin, so that the image and
 // the archives share one link. Build tags come from GOFLAGS, which make sets.
-func (r *release) compile(ctx context.Context, p platform) ([]byte, error) {
+func (r *release) compile(ctx context.Context, p platform) (program, error) {
 	r.say("Compiling %s for %s", r.version(), p)
 	binary, err := filepath.Abs(filepath.Join(r.out, "bin", p.os+"-"+p.arch, "towline"))
 	if err != nil {
-		return nil, err
+		return program{}, err
 	}
 	overlay, err := r.overlayChart(filepath.Dir(binary))
 	if err != nil {
-		return nil, fmt.Errorf("preparing the chart that is built in: %w", err)
+		return program{}, fmt.Errorf("preparing the chart that is built in: %w", err)
 	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=auto", "-overlay", overlay,
 		"-ldflags=-s -w -X "+versionVariable+"="+r.version(), "-o", binary, r.pkg)
-	cmd.Dir, cmd.Env = r.root, append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
+	// The builder's own GOAMD64 or GOARM64 would shut out older processors.
+	cmd.Dir, cmd.Env = r.root, append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch, "GOAMD64=v1", "GOARM64=v8.0")
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("compiling %s for %s: %w\n%s", r.pkg, p, err, out)
+		return program{}, fmt.Errorf("compiling %s for %s: %w\n%s", r.pkg, p, err, out)
 	}
-	return os.ReadFile(binary)
+	var built program
+	if built.binary, err = os.ReadFile(binary); err != nil {
+		return program{}, err
+	}
+	built.licenses, err = r.licenses(ctx, built.binary)
+	return built, err
 }

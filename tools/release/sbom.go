@@ -17,11 +17,11 @@ func describeBinary(binary []byte, version string, p platform) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	program := module(info.Main.Path, version)
-	program.Type = cdx.ComponentTypeApplication
-	program.Hashes = &[]cdx.Hash{{Algorithm: cdx.HashAlgoSHA256, Value: fmt.Sprintf("%x", sha256.Sum256(binary))}}
-	program.Licenses = &cdx.Licenses{{License: &cdx.License{ID: "Apache-2.0"}}}
-	program.Properties = &[]cdx.Property{{Name: "towline:platform", Value: p.String()}}
+	application := module(info.Main.Path, version)
+	application.Type = cdx.ComponentTypeApplication
+	application.Hashes = &[]cdx.Hash{{Algorithm: cdx.HashAlgoSHA256, Value: fmt.Sprintf("%x", sha256.Sum256(binary))}}
+	application.Licenses = &cdx.Licenses{{License: &cdx.License{ID: "Apache-2.0"}}}
+	application.Properties = &[]cdx.Property{{Name: "towline:platform", Value: p.String()}}
 
 	// Scanners know Go's own library by this name.
 	components := []cdx.Component{module("stdlib", "v"+strings.TrimPrefix(strings.Fields(info.GoVersion)[0], "go"))}
@@ -38,8 +38,8 @@ func describeBinary(binary []byte, version string, p platform) ([]byte, error) {
 	}
 
 	bom := cdx.NewBOM()
-	bom.Metadata, bom.Components = &cdx.Metadata{Component: &program}, &components
-	bom.Dependencies = &[]cdx.Dependency{{Ref: program.BOMRef, Dependencies: &references}}
+	bom.Metadata, bom.Components = &cdx.Metadata{Component: &application}, &components
+	bom.Dependencies = &[]cdx.Dependency{{Ref: application.BOMRef, Dependencies: &references}}
 	var encoded bytes.Buffer
 	err = cdx.NewBOMEncoder(&encoded, cdx.BOMFileFormatJSON).SetPretty(true).EncodeVersion(bom, cdx.SpecVersion1_6)
 	return encoded.Bytes(), err

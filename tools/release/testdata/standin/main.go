@@ -1,5 +1,7 @@
-// Command standin takes the product's place in tests. It imports nothing, so it
-// compiles quickly for any architecture.
+// Command standin takes the product's place in tests. It is tiny, so it compiles quickly.
 package main
+
+// A dependency, for the SBOM and the licences to name.
+import _ "github.com/spf13/pflag"
 
 func main() { println("stand-in") }
