@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/towline-k8s/towline/internal/controller/apiproxy"
 	"github.com/towline-k8s/towline/internal/wire"
 	"github.com/towline-k8s/towline/lab/authority"
 	"github.com/towline-k8s/towline/lab/programs"
@@ -103,6 +104,9 @@ func (s *scene) belongings() map[string]string {
 		}
 	}
 	for _, service := range services.Items {
+		if service.Name == apiproxy.Name {
+			continue // Upstream's operator serves the API from its own Pod.
+		}
 		all["Service "+service.Name] = fmt.Sprint(service.UID, service.Spec.ClusterIPs)
 		for _, port := range service.Spec.Ports {
 			all["Service "+service.Name] += fmt.Sprint(" ", port.NodePort)
