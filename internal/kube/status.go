@@ -82,7 +82,8 @@ func RemoveFinalizers(ctx context.Context, c client.Client, obj client.Object, f
 func diff(obj client.Object, edit func()) (client.Patch, bool) {
 	before := obj.DeepCopyObject().(client.Object)
 	edit()
-	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), !equality.Semantic.DeepEqual(before, obj)
+	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	return lockedPatch{patch, version{before.GetUID(), before.GetResourceVersion()}}, !equality.Semantic.DeepEqual(before, obj)
 }
 
 // clip cuts s to at most limit characters.

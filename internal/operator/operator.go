@@ -87,6 +87,7 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                              scheme,
 		Cache:                               cacheOptions(s.Fleets.Namespace, s.Fleets.Watched),
+		NewClient:                           newClient,
 		LeaderElection:                      true,
 		LeaderElectionID:                    leaseName,
 		LeaderElectionResourceLockInterface: lease,
@@ -106,6 +107,14 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 		return nil
 	}
 	return mgr, errors.Join(mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("cache", synced))
+}
+
+func newClient(config *rest.Config, options client.Options) (client.Client, error) {
+	c, err := client.New(config, options)
+	if err != nil {
+		return nil, err
+	}
+	return kube.SkipSuperseded(c), nil
 }
 
 func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
