@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
@@ -67,7 +65,7 @@ func (m *Manager) Observe(ctx context.Context, fleet string) (Replicas, error) {
 // observePod reads what a Pod reports as one of a fleet's replicas.
 func (m *Manager) observePod(ctx context.Context, fleet string, ordinal int, pod *corev1.Pod, ledger *ledger) (Replica, error) {
 	replica, cm := Replica{Ordinal: ordinal, Pod: pod}, &corev1.ConfigMap{}
-	if err := m.client.Get(ctx, m.key(names.Report(names.Replica(fleet, ordinal))), cm); client.IgnoreNotFound(err) != nil {
+	if err := m.client.Get(ctx, m.key(names.Report(names.Replica(fleet, ordinal))), cm, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return replica, err
 	}
 	report := m.Report(ctx, cm)
@@ -182,30 +180,4 @@ func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 		}
 	}
 	return corev1.PodCondition{}
-}
-
-// reportCache keeps each report decoded, so that reconciling one Exposure
-// does not cost as much as the number that its fleet serves.
-type reportCache struct{ decoded sync.Map }
-
-type decodedReport struct {
-	version string
-	report  wire.Report
-}
-
-// Report decodes a report ConfigMap. An unreadable one counts as empty. The
-// result is shared and must not be changed.
-func (m *Manager) Report(ctx context.Context, cm *corev1.ConfigMap) wire.Report {
-	if len(cm.Data)+len(cm.BinaryData) == 0 {
-		return wire.Report{}
-	}
-	if known, ok := m.reports.decoded.Load(cm.Name); ok && known.(decodedReport).version == cm.ResourceVersion {
-		return known.(decodedReport).report
-	}
-	report, err := wire.ReadReport(cm)
-	if err != nil {
-		log.FromContext(ctx).Error(err, "ignoring a proxy's report")
-	}
-	m.reports.decoded.Store(cm.Name, decodedReport{cm.ResourceVersion, report})
-	return report
 }

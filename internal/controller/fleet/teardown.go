@@ -158,7 +158,7 @@ func (j *job) removeReplica(ctx context.Context, ordinal int) error {
 			return err
 		}
 	}
-	j.reports.decoded.Delete(names.Report(replica))
+	j.reports.forget(names.Report(replica))
 	j.offline.Delete(replica)
 	if _, recorded := j.ledger.Devices[ordinal]; !recorded || stranded {
 		return nil

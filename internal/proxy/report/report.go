@@ -25,6 +25,10 @@ const (
 	pause        = 200 * time.Millisecond
 	longestPause = 3 * time.Second
 	writeTimeout = 10 * time.Second
+	// Each write costs the proxy, the API server and the operator time in
+	// proportion to the entries, so a large report pauses longer, up to largePause.
+	pausePerEntry = 200 * time.Microsecond
+	largePause    = time.Second
 )
 
 // Patcher is the part of a ConfigMap client that a Writer needs.
@@ -133,7 +137,7 @@ func (w *Writer) Run(ctx context.Context) {
 		case <-w.wake:
 		}
 		if err := w.Flush(ctx); err == nil {
-			delay = pause
+			delay = w.pauseAfterWrite()
 		} else if ctx.Err() == nil {
 			slog.Warn("cannot write the report; trying again", "error", err)
 			delay = min(2*delay, longestPause)
@@ -143,6 +147,11 @@ func (w *Writer) Run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (w *Writer) pauseAfterWrite() time.Duration {
+	entries, _ := w.Count()
+	return min(max(pause, time.Duration(entries)*pausePerEntry), largePause)
 }
 
 // Flush writes the report now, unless the ConfigMap has it. It must not be called during Run.

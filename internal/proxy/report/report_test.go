@@ -79,3 +79,22 @@ func TestFailedWriteIsTriedAgain(t *testing.T) {
 		api.want(t, 1, 1)
 	})
 }
+
+func TestALargeReportIsWrittenLessOften(t *testing.T) {
+	for entries, gap := range map[int]time.Duration{1000: pause, 2500: largePause / 2, 6000: largePause} {
+		synctest.Test(t, func(t *testing.T) {
+			api := &server{}
+			w := NewWriter(api, "edge-0-report", "uid")
+			for i := range entries {
+				w.Set(fmt.Sprint(i), wire.Entry{})
+			}
+			go w.Run(t.Context())
+			api.want(t, 1, entries)
+			w.Remove("0")
+			time.Sleep(gap - time.Millisecond)
+			api.want(t, 1, entries)
+			time.Sleep(time.Millisecond)
+			api.want(t, 2, entries-1)
+		})
+	}
+}
