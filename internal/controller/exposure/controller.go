@@ -62,6 +62,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	p := &pass{reconciler: r, exposure: e, replicas: replicas, status: *e.Status.DeepCopy()}
+	if p.awaitsFirstAnswers() {
+		return reconcile.Result{RequeueAfter: answerPatience}, nil
+	}
 
 	if err := p.dropCopies(ctx); err != nil {
 		return reconcile.Result{}, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -12,6 +13,21 @@ import (
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 )
+
+// answerPatience is how long after its creation an Exposure waits for first answers.
+const answerPatience = 3 * time.Second
+
+// awaitsFirstAnswers reports whether new egress on a group is about to be in
+// the report of a running replica. Proxies need nothing from its status, so
+// waiting lets the slices and both statuses be written once, not once a replica.
+func (p *pass) awaitsFirstAnswers() bool {
+	e := p.exposure
+	isNew := e.Status.ObservedGeneration == 0 && e.DeletionTimestamp == nil && time.Since(e.CreationTimestamp.Time).Abs() < answerPatience
+	if !isNew || e.Spec.Egress == nil || e.Spec.Device != nil {
+		return false
+	}
+	return slices.ContainsFunc(p.replicas.Running(), func(r fleet.Replica) bool { _, answered := r.Entry(e); return !answered })
+}
 
 // provideEgress gives an egress Exposure its fleet, and the path by which Pods reach that.
 func (p *pass) provideEgress(ctx context.Context) error {

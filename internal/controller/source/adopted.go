@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -35,9 +36,12 @@ func (r *reconciler[T]) retireAdopted(ctx context.Context, obj T, o *outcome) er
 	return err
 }
 
-// premature reports whether the object's address would be wiped only because
-// its Exposure has no status yet. DNS records would flap for that moment.
+// premature reports whether the object's status should wait for its Exposure's
+// first. An address would be wiped, and DNS records would flap for that moment;
+// new egress on a group would get conditions that are replaced at once.
 func (o outcome) premature(obj client.Object) bool {
+	svc, isService := obj.(*corev1.Service)
+	newEgress := isService && o.Form == translate.FormGroupEgress && len(svc.Status.Conditions) == 0
 	return o.Spec != nil && o.blocked == nil && len(o.retired) == 0 &&
-		o.current != nil && o.current.Status.ObservedGeneration == 0 && upstream.HasAddress(obj)
+		o.current != nil && o.current.Status.ObservedGeneration == 0 && (newEgress || upstream.HasAddress(obj))
 }

@@ -42,6 +42,8 @@ type shared struct {
 	defaults translate.Defaults
 	// reserved has the domains of the Ingresses that are between two Exposures.
 	reserved *cache.Expiring
+	// created has the names of new Exposures that the cache has not shown yet.
+	created *cache.Expiring
 }
 
 // kind is what differs between Services, Ingresses and Connectors.

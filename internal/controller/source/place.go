@@ -28,10 +28,8 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 	if err != nil {
 		return err
 	}
-	live := &towlinev1.Exposure{}
-	if err := s.client.Get(ctx, client.ObjectKeyFromObject(want), live); apierrors.IsNotFound(err) {
-		live = nil
-	} else if err != nil {
+	live, err := s.cached(ctx, client.ObjectKeyFromObject(want))
+	if err != nil {
 		return err
 	}
 	if o.blocked, err = s.obstacle(ctx, o.Form, want, live); o.blocked != nil || err != nil {
@@ -49,7 +47,7 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 		return nil
 	}
 	if live == nil {
-		live, err = want, s.client.Create(ctx, want)
+		live, err = want, s.create(ctx, want)
 	} else {
 		err = kube.Update(ctx, s.client, live, func() {
 			live.Spec = want.Spec
@@ -67,6 +65,31 @@ func (s *shared) place(ctx context.Context, o *outcome, existing []*towlinev1.Ex
 		o.retired = slices.DeleteFunc(others, stillServes)
 	}
 	return nil
+}
+
+var exposureResource = towlinev1.GroupVersion.WithResource("exposures").GroupResource()
+
+// cached gives an Exposure, or nil if there is none. For one that is too new
+// for the cache, it gives the error that creating it again would.
+func (s *shared) cached(ctx context.Context, key client.ObjectKey) (*towlinev1.Exposure, error) {
+	e := &towlinev1.Exposure{}
+	err := s.client.Get(ctx, key, e)
+	if err == nil {
+		s.created.Delete(key.Name)
+		return e, nil
+	}
+	if _, isNew := s.created.Get(key.Name); isNew {
+		return nil, apierrors.NewAlreadyExists(exposureResource, key.Name)
+	}
+	return nil, client.IgnoreNotFound(err)
+}
+
+func (s *shared) create(ctx context.Context, e *towlinev1.Exposure) error {
+	err := s.client.Create(ctx, e)
+	if err == nil {
+		s.created.Set(e.Name, nil, kube.LongestLag)
+	}
+	return err
 }
 
 // stillServes reports whether an old form is worth keeping during a move. A

@@ -69,7 +69,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 }
 
 func newShared(mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) *shared {
-	return &shared{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults, reserved: cache.NewExpiring()}
+	return &shared{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults,
+		reserved: cache.NewExpiring(), created: cache.NewExpiring(),
+	}
 }
 
 // start runs the reconciler for one kind. watch adds what its translation depends on.
