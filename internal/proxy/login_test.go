@@ -3,11 +3,13 @@ package proxy
 import (
 	"errors"
 	"maps"
+	"net/netip"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"tailscale.com/tailcfg"
 
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/wire"
 	"github.com/towline-k8s/towline/lab/control"
 	"github.com/towline-k8s/towline/lab/control/model"
@@ -127,6 +129,29 @@ func TestRevokedDeviceLogsInAfresh(t *testing.T) {
 	p.awaitState("the identity is gone", func(data map[string][]byte) bool { return wire.NodeID(&corev1.Secret{Data: data}) == "" })
 
 	p.configure(func(c *wire.Config) { c.Node.AuthKey = w.key(proxyTag) })
+	p.awaitNewDevice(old)
+}
+
+// The library's stack can queue 512 packets, and closing it sends one for each connection.
+func TestDeviceLogsInAfreshWithMoreConnectionsThanItsStackCanQueue(t *testing.T) {
+	w := newWorld(t)
+	p, backend := w.newPod("db", 0, true).start(), w.echoServer()
+	e := w.expose("db", towlinev1.ExposureSpec{Fleet: "db", Device: &towlinev1.Device{}, Forward: forwardTo(7, backend)})
+	old := p.awaitServing(e).Device
+	addr := netip.MustParseAddr(old.Addresses[0])
+	// The clients have the same library, so each must stay under that number.
+	for _, hostname := range []string{"first", "second"} {
+		user := w.newLaptop(hostname)
+		user.awaitEcho(addr, 7)
+		for range 350 {
+			conn, err := user.dial(t.Context(), "tcp", netip.AddrPortFrom(addr, 7).String())
+			w.check(err)
+			w.check(echoes(conn))
+		}
+	}
+
+	w.check(w.control.DeleteDevice(old.ID))
+	p.configure(func(c *wire.Config) { c.Node.AuthKey, c.Settings.Revoked = w.key(proxyTag), old.ID })
 	p.awaitNewDevice(old)
 }
 

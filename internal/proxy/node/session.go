@@ -100,7 +100,7 @@ func (n *Node) startSession(config sessionConfig, hostname string) (*session, er
 func (s *session) close() {
 	s.cancel()
 	s.watcher.Wait()
-	if err := s.server.Close(); err != nil {
+	if err := errors.Join(silence(s.stack), s.server.Close()); err != nil {
 		slog.Warn("closing the device", "error", err)
 	}
 }

@@ -40,3 +40,20 @@ func entranceOf(impl *netstack.Impl) (func(*stack.PacketBuffer), error) {
 		}
 	}, nil
 }
+
+// silence resets every connection, and lets the stack send nothing more. It must come before the
+// library's Close, which stops reading the stack's queue of 512 packets and only then resets what
+// is open: with more connections than that, it would block for ever.
+func silence(impl *netstack.Impl) error {
+	ipstack, err := stackOf(impl)
+	if err != nil {
+		return err
+	}
+	for _, endpoint := range ipstack.RegisteredEndpoints() {
+		endpoint.Abort()
+	}
+	if err := ipstack.DisableNIC(stackLink); err != nil {
+		return errors.New("disabling the network stack's link: " + err.String())
+	}
+	return nil
+}
