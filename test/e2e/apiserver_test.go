@@ -102,7 +102,6 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: editors}]`
 // TestAPIServerProxy has a world of its own, since it needs Helm values. Each
 // part has a name on the tailnet, and so grants, of its own.
 func TestAPIServerProxy(t *testing.T) {
-	t.Parallel()
 	var upstreamDevice control.Device
 	w := newWorld(t, worldOptions{
 		Values: []string{"apiServerProxyConfig: {mode: true}"},

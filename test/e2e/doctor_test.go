@@ -16,7 +16,6 @@ import (
 
 // TestDoctor has a world of its own, since it examines everything and then breaks the installation.
 func TestDoctor(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t, worldOptions{Values: []string{"operatorConfig: {extraEnv: [{name: OPERATOR_PASSWORD, value: " + plantedSecret + "-operator}]}"}})
 	s := w.scene(t, "well")
 	s.apply(group("well", "ingress", 1), backend("web"), ingress("site", toService("web"), on("well")), viewerBinding)

@@ -76,8 +76,9 @@ func TestEgressRolloutsDropNothing(t *testing.T) {
 	})
 }
 
+// This runs alone. The limit on a drain is scaled down with the other waits, and
+// an operator that is starved of CPU cannot move 200 Services within it.
 func TestEgressGroupWithManyServicesRollsAndSettles(t *testing.T) {
-	t.Parallel()
 	const services = 200
 	s := newWorld(t, worldOptions{}).scene(t, "app")
 	peer := s.egressPeer(lab.ClientOptions{Hostname: "peer"})

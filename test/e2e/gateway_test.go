@@ -35,7 +35,6 @@ const serveTCPRouteAsV1 = `[{"op": "copy", "from": "/spec/versions/0", "path": "
 
 // TestGatewayAPI follows one operator from before the CRDs come until after they go.
 func TestGatewayAPI(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t, worldOptions{
 		Values: []string{fmt.Sprintf("watchNamespaces: [%s, %s]", gatewayNamespace, grantingNamespace)},
 		Prepare: func(w *world) error {

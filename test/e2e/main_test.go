@@ -3,7 +3,9 @@
 //
 // Tests run side by side. Most take a scene in the shared world, and so must
 // use names, tags and faults of their own. One that breaks a whole cluster or
-// tailnet, or counts everything in it, makes a world for itself.
+// tailnet, or counts everything in it, makes a world for itself. If that test is
+// mostly parallel subtests, it is not itself parallel: they would queue behind the
+// whole suite, while its cluster runs idle.
 package e2e_test
 
 import (
@@ -31,7 +33,7 @@ func TestMain(m *testing.M) {
 
 func (s suite) Run() int {
 	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
-	err := flag.Set("test.parallel", "6")
+	err := flag.Set("test.parallel", "5")
 	if flag.Parse(); err == nil {
 		theLab, err = lab.Start(lab.Options{WaitScale: *waitScale})
 	}

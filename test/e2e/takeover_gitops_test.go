@@ -28,7 +28,7 @@ func TestTakeoverByChangingTheChart(t *testing.T) {
 		Release: upstream.Release, VolumeRefresh: node.AtOnce,
 	}}).scene(t, "shop")
 	allServe := s.exposeOtherKinds()
-	before, recorderPod := s.belongings(), &corev1.Pod{}
+	before, recorderPod := s.settledBelongings(), &corev1.Pod{}
 	s.get(recorderPod, s.ours("recorder-0"))
 	verify := func(after, image string) {
 		t.Helper()

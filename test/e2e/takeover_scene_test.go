@@ -115,6 +115,22 @@ func (s *scene) belongings() map[string]string {
 	return all
 }
 
+// settledBelongings waits until upstream has stopped ordering certificates. It orders
+// one for each request that waited for the first, also if the client has given up.
+func (s *scene) settledBelongings() map[string]string {
+	s.t.Helper()
+	const quiet = 15 * time.Second
+	s.eventually(func(context.Context) error {
+		for _, order := range theLab.Authority.Orders(authority.AnyName) {
+			if strings.HasSuffix(order.Name, "."+s.tailnet.Domain()) && time.Since(order.Time) < quiet {
+				return fmt.Errorf("%s was ordered %s ago", order.Name, time.Since(order.Time))
+			}
+		}
+		return nil
+	})
+	return s.belongings()
+}
+
 func (s *scene) checkKept(before map[string]string, after string) {
 	s.t.Helper()
 	if diff := cmp.Diff(before, s.belongings()); diff != "" {

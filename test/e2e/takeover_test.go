@@ -20,7 +20,7 @@ func TestTakeoverAndRollbackKeepEveryPath(t *testing.T) {
 	t.Parallel()
 	s := newUpstreamWorld(t, worldOptions{}).scene(t, "shop")
 	paths := s.exposeUnderUpstream()
-	before, addressesStayed := s.belongings(), s.watchIngressAddresses("site", "ha-site")
+	before, addressesStayed := s.settledBelongings(), s.watchIngressAddresses("site", "ha-site")
 
 	s.measureGaps(paths, "takeover", func() {
 		s.killTakeover("Installing Towline", "--yes")
