@@ -16,6 +16,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/status"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -149,7 +150,7 @@ func (s *smoke) checkApp(ctx context.Context) Finding {
 	}
 	pod, image := &pods.Items[0], s.settings.Fleets.Image
 	switch {
-	case slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }):
+	case kube.PodReady(pod):
 		return OK.saying("Pod %s is ready, with image %s", pod.Name, image)
 	case pod.Status.Phase == corev1.PodFailed:
 		return Broken.saying("Pod %s has failed: image %s may be older than this program, and lack the app", pod.Name, image)

@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -69,7 +68,7 @@ func (c *Cluster) key(name string) client.ObjectKey {
 // read fills in obj, and reports whether it exists.
 func (c *Cluster) read(ctx context.Context, key client.ObjectKey, obj client.Object) (bool, error) {
 	err := c.Get(ctx, key, obj)
-	if err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+	if kube.IgnoreAbsent(err) != nil {
 		return false, fmt.Errorf("reading the cluster: %w", err)
 	}
 	return err == nil, nil
@@ -122,8 +121,8 @@ func carryOver(want, live *unstructured.Unstructured, fields ...string) {
 
 // keepMetadata keeps labels and annotations that others have added, such as a default IngressClass's.
 func keepMetadata(want, live *unstructured.Unstructured) {
-	want.SetLabels(joined(live.GetLabels(), want.GetLabels()))
-	want.SetAnnotations(joined(withoutMarks(live.GetAnnotations()), want.GetAnnotations()))
+	want.SetLabels(labels.Merge(live.GetLabels(), want.GetLabels()))
+	want.SetAnnotations(labels.Merge(withoutMarks(live.GetAnnotations()), want.GetAnnotations()))
 }
 
 // keepCredentials leaves a Secret's content, which may have been rotated since it was saved.
@@ -133,18 +132,11 @@ func keepCredentials(want, live *unstructured.Unstructured) {
 	}
 }
 
-func joined(under, over map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, under)
-	maps.Copy(all, over)
-	return all
-}
-
 // markedFor gives obj with Helm's ownership marks.
 func (c *Cluster) markedFor(release string, obj *unstructured.Unstructured) *unstructured.Unstructured {
 	obj = obj.DeepCopy()
-	obj.SetLabels(joined(obj.GetLabels(), map[string]string{labelManagedBy: "Helm"}))
-	obj.SetAnnotations(joined(obj.GetAnnotations(), map[string]string{annotationRelease: release, annotationReleaseNamespace: c.Namespace}))
+	obj.SetLabels(labels.Merge(obj.GetLabels(), map[string]string{labelManagedBy: "Helm"}))
+	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), map[string]string{annotationRelease: release, annotationReleaseNamespace: c.Namespace}))
 	return obj
 }
 
@@ -161,7 +153,7 @@ func restorable(live *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 func (c *Cluster) remove(ctx context.Context, obj client.Object) error {
-	if err := c.Delete(ctx, obj); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+	if err := c.Delete(ctx, obj); kube.IgnoreAbsent(err) != nil {
 		return fmt.Errorf("deleting %s: %w", obj.GetName(), err)
 	}
 	return nil

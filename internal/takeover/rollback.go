@@ -14,6 +14,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/installed"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -234,11 +235,8 @@ func stuck(set *appsv1.StatefulSet, pods []corev1.Pod) (ours []corev1.Pod) {
 		return nil
 	}
 	for _, pod := range pods {
-		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
 		switch _, member := names.Ordinal(set.Name, pod.Name); {
-		case !member, ready, pod.DeletionTimestamp != nil:
+		case !member, kube.PodReady(&pod), pod.DeletionTimestamp != nil:
 		case pod.Labels[names.LabelFleet] == "":
 			return nil
 		default:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -29,7 +30,7 @@ const (
 func (p *Plan) stopOperator(ctx context.Context) error {
 	operator := p.found.operator
 	if operator != nil {
-		if err := p.client.Patch(ctx, operator, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))); ignoreAbsent(err) != nil {
+		if err := p.client.Patch(ctx, operator, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))); kube.IgnoreAbsent(err) != nil {
 			return err
 		}
 	}
@@ -54,7 +55,7 @@ func (p *Plan) stopProxies(ctx context.Context) error {
 		pods, err := p.found.list(ctx, []string{"Pod"}, func(pod object) bool { return p.found.made(pod) }, client.InNamespace(p.Namespace))
 		for _, pod := range pods {
 			if grace := pod.GetDeletionGracePeriodSeconds(); err == nil && (grace == nil || *grace > stopSeconds) {
-				err = ignoreAbsent(p.client.Delete(ctx, pod, client.GracePeriodSeconds(stopSeconds)))
+				err = kube.IgnoreAbsent(p.client.Delete(ctx, pod, client.GracePeriodSeconds(stopSeconds)))
 			}
 		}
 		return pods, err
@@ -84,7 +85,7 @@ func (p *Plan) deleteChart(ctx context.Context) error {
 		last = append(last, p.found.operator)
 	}
 	for _, obj := range append(last, &corev1.Secret{ObjectMeta: named(names.IDSecret)}) {
-		if err := p.client.Delete(ctx, obj); ignoreAbsent(err) != nil {
+		if err := p.client.Delete(ctx, obj); kube.IgnoreAbsent(err) != nil {
 			return fmt.Errorf("deleting %s: %w", obj.GetName(), err)
 		}
 	}
@@ -99,7 +100,7 @@ func (p *Plan) delete(ctx context.Context, objects []object) error {
 				return err
 			}
 		}
-		if err := p.client.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground)); ignoreAbsent(err) != nil {
+		if err := p.client.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground)); kube.IgnoreAbsent(err) != nil {
 			return fmt.Errorf("deleting %s: %w", title(obj), err)
 		}
 	}

@@ -10,8 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,6 +20,7 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/installed"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/takeover"
@@ -145,8 +144,8 @@ func (in *inventory) readRecords(ctx context.Context) error {
 	var tailnets tsv1.TailnetList
 	err := errors.Join(
 		in.client.List(ctx, &ledgers, client.InNamespace(in.namespace), client.MatchingLabels{names.LabelPart: render.PartLedger}),
-		ignoreAbsent(in.client.List(ctx, &exposures, client.InNamespace(in.namespace))),
-		ignoreAbsent(in.client.List(ctx, &tailnets)))
+		kube.IgnoreAbsent(in.client.List(ctx, &exposures, client.InNamespace(in.namespace))),
+		kube.IgnoreAbsent(in.client.List(ctx, &tailnets)))
 	if err != nil {
 		return fmt.Errorf("reading the operator's records: %w", err)
 	}
@@ -262,7 +261,7 @@ func (in *inventory) list(ctx context.Context, kinds []string, keep func(object)
 			list.SetGroupVersionKind(served.GroupVersionKind.GroupVersion().WithKind(served.GroupVersionKind.Kind + "List"))
 			err = in.client.List(ctx, list, options...)
 		}
-		if ignoreAbsent(err) != nil {
+		if kube.IgnoreAbsent(err) != nil {
 			return nil, fmt.Errorf("listing each %s: %w", kind, err)
 		}
 		slices.SortFunc(list.Items, func(a, b unstructured.Unstructured) int { return cmp.Compare(title(&a), title(&b)) })
@@ -273,14 +272,6 @@ func (in *inventory) list(ctx context.Context, kinds []string, keep func(object)
 		}
 	}
 	return found, nil
-}
-
-// ignoreAbsent drops the error for an object, or a whole kind, that is not there.
-func ignoreAbsent(err error) error {
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return nil
-	}
-	return err
 }
 
 // text gives a nested string, or "".

@@ -132,7 +132,7 @@ func (p *Plan) release(ctx context.Context, obj object, withStatus bool) error {
 		}
 		return nil
 	})
-	if ignoreAbsent(err) != nil {
+	if kube.IgnoreAbsent(err) != nil {
 		return fmt.Errorf("releasing %s: %w", title(obj), err)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
@@ -57,7 +58,7 @@ func Users(ctx context.Context, from client.Reader, namespaces []string) ([]meta
 func List(ctx context.Context, from client.Reader, option client.ListOption, lists ...client.ObjectList) ([]metav1.Object, error) {
 	var all []metav1.Object
 	for _, list := range lists {
-		if err := from.List(ctx, list, option); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+		if err := from.List(ctx, list, option); kube.IgnoreAbsent(err) != nil {
 			return nil, fmt.Errorf("reading the cluster: %w", err)
 		}
 		err := meta.EachListItem(list, func(obj runtime.Object) error {

@@ -6,8 +6,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -47,7 +45,7 @@ func (j *job) syncMetrics(ctx context.Context) error {
 	exists := live.Labels[names.LabelMetricsTarget] == j.spec.Name
 	if exists && !monitored && live.Annotations[annotationMonitored] != "false" {
 		err := j.client.Delete(ctx, j.spec.ServiceMonitor(live, nil))
-		if err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+		if kube.IgnoreAbsent(err) != nil {
 			return fmt.Errorf("deleting ServiceMonitor %s: %w", live.Name, err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -144,7 +145,7 @@ func (r Replica) Problem() *towlinev1.Problem {
 }
 
 func podProblem(pod *corev1.Pod) *towlinev1.Problem {
-	if c := podCondition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+	if c := kube.PodCondition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 		return &towlinev1.Problem{Reason: "PodUnschedulable", Message: fmt.Sprintf("Pod %s fits no node; check the ProxyClass and the cluster's capacity: %s", pod.Name, c.Message)}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -159,25 +160,16 @@ func podProblem(pod *corev1.Pod) *towlinev1.Problem {
 // A lost node turns only Ready false, which a closed gate does too.
 func responsive(pod *corev1.Pod) bool {
 	for _, gate := range pod.Spec.ReadinessGates {
-		opened := podCondition(pod, gate.ConditionType)
-		if opened.Status != corev1.ConditionTrue || podCondition(pod, corev1.PodReady).Reason == "ReadinessGatesNotReady" {
-			return podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue
+		opened := kube.PodCondition(pod, gate.ConditionType)
+		if opened.Status != corev1.ConditionTrue || kube.PodCondition(pod, corev1.PodReady).Reason == "ReadinessGatesNotReady" {
+			return kube.PodCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue
 		}
 	}
-	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return kube.PodReady(pod)
 }
 
 func containerStopped(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return (s.Name == render.ContainerName || s.Name == render.RelayContainerName) && s.State.Running == nil
 	})
-}
-
-func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == conditionType {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
 }

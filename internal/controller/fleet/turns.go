@@ -93,7 +93,7 @@ func judge(set *appsv1.StatefulSet, observed Replicas, scale wait.Scale, now tim
 	describe := "see kubectl -n " + set.Namespace + " describe "
 	settled := 0
 	for _, r := range observed {
-		ready := podCondition(r.Pod, corev1.PodReady)
+		ready := kube.PodCondition(r.Pod, corev1.PodReady)
 		isReady := ready.Status == corev1.ConditionTrue
 		switch {
 		case r.Pod.DeletionTimestamp != nil: // That is the end of its grace period.

@@ -163,7 +163,7 @@ func stuck(observed Replicas, revision string) Replicas {
 	var outdated Replicas
 	for _, r := range observed {
 		switch {
-		case r.Pod.DeletionTimestamp != nil, podCondition(r.Pod, corev1.PodReady).Status == corev1.ConditionTrue:
+		case r.Pod.DeletionTimestamp != nil, kube.PodReady(r.Pod):
 		case r.Pod.Labels[appsv1.StatefulSetRevisionLabel] == revision:
 			return nil
 		default:

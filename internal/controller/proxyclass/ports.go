@@ -1,12 +1,12 @@
 package proxyclass
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 
 	tsapi "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
 )
 
 const (
@@ -55,11 +55,11 @@ func portHolders(class *tsapi.ProxyClass, in cluster) []*tsapi.ProxyClass {
 	var older []*tsapi.ProxyClass
 	for i := range in.withPorts {
 		other := &in.withPorts[i]
-		if other.Name != class.Name && other.DeletionTimestamp.IsZero() && byAge(other, class) < 0 {
+		if other.Name != class.Name && other.DeletionTimestamp.IsZero() && kube.ByAge(other, class) < 0 {
 			older = append(older, other)
 		}
 	}
-	slices.SortFunc(older, byAge)
+	slices.SortFunc(older, kube.ByAge)
 
 	var holders []*tsapi.ProxyClass
 	for _, other := range older {
@@ -68,11 +68,6 @@ func portHolders(class *tsapi.ProxyClass, in cluster) []*tsapi.ProxyClass {
 		}
 	}
 	return holders
-}
-
-// byAge puts the oldest class first. Names break ties, as times are in whole seconds.
-func byAge(a, b *tsapi.ProxyClass) int {
-	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
 func portClashes(class *tsapi.ProxyClass, holders []*tsapi.ProxyClass) []fault {

@@ -43,7 +43,7 @@ func (c *cachedCluster) DomainHolder(tailnet, host string, claimant towlinev1.So
 	holders := slices.DeleteFunc(list.Items, func(e towlinev1.Exposure) bool { return e.Spec.Tailnet != tailnet })
 	holder := claimant
 	if len(holders) > 0 {
-		holder = slices.MinFunc(holders, func(a, b towlinev1.Exposure) int { return byAge(&a, &b) }).Spec.Source
+		holder = slices.MinFunc(holders, func(a, b towlinev1.Exposure) int { return kube.ByAge(&a, &b) }).Spec.Source
 	} else if mover, ok := c.reserved.Get(domainKey{tailnet, host}); ok {
 		holder = mover.(towlinev1.Source)
 	}

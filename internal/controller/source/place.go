@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -192,12 +191,8 @@ func (s *shared) exposuresOf(ctx context.Context, source towlinev1.Source) ([]*t
 	for i := range list.Items {
 		exposures[i] = &list.Items[i]
 	}
-	slices.SortFunc(exposures, byAge)
+	slices.SortFunc(exposures, kube.ByAge)
 	return exposures, nil
-}
-
-func byAge(a, b *towlinev1.Exposure) int {
-	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
 // sameObject ignores the UID: an object that is made again takes over its Exposure.
