@@ -2,26 +2,47 @@
 // that users, their tools and earlier releases rely on.
 package names
 
-// Annotations that users put on their objects.
+// Annotations that users put on their objects. Their comments are the text of docs/reference/annotations.md.
 const (
-	AnnotationExpose         = "tailscale.com/expose"
-	AnnotationHostname       = "tailscale.com/hostname"
-	AnnotationTags           = "tailscale.com/tags"
-	AnnotationTailnetIP      = "tailscale.com/tailnet-ip"
-	AnnotationTailnetIPOld   = "tailscale.com/ts-tailnet-target-ip"
-	AnnotationTailnetFQDN    = "tailscale.com/tailnet-fqdn"
-	AnnotationProxyGroup     = "tailscale.com/proxy-group"
-	AnnotationProxyClass     = "tailscale.com/proxy-class" // also read as a label
-	AnnotationFunnel         = "tailscale.com/funnel"
-	AnnotationHTTPRedirect   = "tailscale.com/http-redirect"
-	AnnotationHTTPEndpoint   = "tailscale.com/http-endpoint"
+	// "true" exposes a Service of any type.
+	AnnotationExpose = "tailscale.com/expose"
+	// The tailnet name of a Service or Gateway: one DNS label. The default is
+	// <namespace>-<name>, and for a Gateway <namespace>-<name>-gateway.
+	AnnotationHostname = "tailscale.com/hostname"
+	// The ACL tags of a Service, Ingress or Gateway, separated by commas. The default is the Helm
+	// value proxyConfig.defaultTags. An edit retags in place. Egress through a ProxyGroup has the group's tags.
+	AnnotationTags = "tailscale.com/tags"
+	// Makes a Service lead to this address in the tailnet, or behind a subnet router.
+	AnnotationTailnetIP = "tailscale.com/tailnet-ip"
+	// The old spelling of tailscale.com/tailnet-ip. It does not work with a ProxyGroup.
+	AnnotationTailnetIPOld = "tailscale.com/ts-tailnet-target-ip"
+	// Makes a Service lead to this full MagicDNS name.
+	AnnotationTailnetFQDN = "tailscale.com/tailnet-fqdn"
+	// The ProxyGroup that serves a Service, Ingress or Gateway. Without it, the object is standalone: it gets a device of its own.
+	AnnotationProxyGroup = "tailscale.com/proxy-group"
+	// The ProxyClass of a standalone Service, Ingress or Gateway. It is also read as a label, which wins.
+	// The default is the Helm value proxyConfig.defaultProxyClass, and an empty value means none.
+	AnnotationProxyClass = "tailscale.com/proxy-class"
+	// "true" also opens a standalone Ingress to the internet, or a standalone Gateway's HTTPS listeners on port 443.
+	AnnotationFunnel = "tailscale.com/funnel"
+	// "true" makes port 80 of an Ingress or Gateway answer with a 301 to HTTPS, unless a listener has that port.
+	AnnotationHTTPRedirect = "tailscale.com/http-redirect"
+	// "enabled" serves the routes of an Ingress on a ProxyGroup on port 80 too. It beats the redirect.
+	AnnotationHTTPEndpoint = "tailscale.com/http-endpoint"
+	// "true" also serves a standalone Ingress or Gateway on its proxy Pod's addresses.
 	AnnotationClusterTraffic = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
-	AnnotationProxyProtocol  = "towline.dev/proxy-protocol"
-	AnnotationPodPorts       = "towline.dev/pod-ports"
-	AnnotationAccessLog      = "towline.dev/access-log"
-	AnnotationAddress        = "towline.dev/address"
-	AnnotationDatapath       = "towline.dev/datapath"
-	AnnotationKeepDevice     = "towline.dev/keep-device"
+	// "v2" starts each TCP connection to an exposed Service's backends with a PROXY protocol header.
+	AnnotationProxyProtocol = "towline.dev/proxy-protocol"
+	// Pins the Pod ports of an egress Service on a ProxyGroup: port=podPort or port/UDP=podPort, separated by commas.
+	AnnotationPodPorts = "towline.dev/pod-ports"
+	// "true" or "false" on a ProxyClass beats the Helm value accessLog.
+	AnnotationAccessLog = "towline.dev/access-log"
+	// On Headscale, pins the shared IPv4 address of a Service, Ingress or Gateway on a ProxyGroup.
+	AnnotationAddress = "towline.dev/address"
+	// "kernel" on a ProxyClass chooses the kernel path. The default is "userspace".
+	AnnotationDatapath = "towline.dev/datapath"
+	// "true" keeps the device of a Connector, or of a standalone Service, Ingress or Gateway, when the object is deleted.
+	AnnotationKeepDevice = "towline.dev/keep-device"
 )
 
 // Labels on the objects that the operator makes.
