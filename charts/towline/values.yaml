@@ -49,7 +49,7 @@ headscale:
 # namespace, or else a random one.
 operatorID: ""
 
-# An ACL tag that marks devices as this install's own.
+# An ACL tag that marks devices as this install's own. See docs/names.md.
 ownerTag: ""
 
 # How often to look for what is this install's and that no object asks for.
@@ -63,13 +63,14 @@ logUpload: false
 # tailnet caller. The annotation towline.dev/access-log on a ProxyClass beats this.
 accessLog: false
 
-# The first two need the Prometheus operator's CRDs. Give each the labels that
-# your Prometheus or Grafana selects. Proxies' metrics are set in a ProxyClass.
+# podMonitor and alerts need the Prometheus operator's CRDs. Give each part the labels
+# that your Prometheus or Grafana selects. Proxies' metrics are set in a ProxyClass.
 monitoring:
-  # Scrape the operator.
+  # A PodMonitor that scrapes the operator.
   podMonitor:
     enabled: false
     labels: {}
+  # A PrometheusRule with the alerts.
   alerts:
     enabled: false
     labels: {}
@@ -88,7 +89,7 @@ readTLSSecrets: true
 watchNamespaces: []
 
 # The tags and egress targets that each namespace may use; "*" stands for the
-# others. What already runs with anything else is taken off the tailnet.
+# others. What already runs with anything else is taken off the tailnet. See docs/tenants.md.
 #   shop:
 #     allowedTags: [tag:shop, "tag:shop-*"]
 #     allowedEgressTargets: [10.1.0.0/16, "db-*.example-net.ts.net"]
@@ -100,6 +101,7 @@ tenants: {}
 # because deleting a CRD deletes every object of its kind.
 installCRDs: true
 
+# The IngressClass that the operator serves. With enabled false, create it yourself.
 ingressClass:
   enabled: true
   name: tailscale
@@ -134,12 +136,14 @@ operatorConfig:
   # info, debug or dev.
   logging: info
 
-  # The operator does not join the tailnet. These name and tag the device that
-  # apiServerProxyConfig.mode asks for.
+  # The name of the device that apiServerProxyConfig.mode asks for. The operator
+  # itself does not join the tailnet.
   hostname: tailscale-operator
+  # That device's tags.
   defaultTags:
     - tag:k8s-operator
 
+  # This and the next seven are for the operator alone. A ProxyClass sets those of proxies.
   nodeSelector:
     kubernetes.io/os: linux
   affinity: {}
@@ -161,6 +165,7 @@ operatorConfig:
     runAsGroup: 65532
     seccompProfile:
       type: RuntimeDefault
+  # The same, for the container.
   securityContext:
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
@@ -190,7 +195,7 @@ proxyConfig:
     # and keep a device each. Those with a ProxyClass of their own stay out.
     replicas: 0
 
-  # Accepted and ignored: proxies forward in user space.
+  # Accepted and ignored: proxies forward in user space, or with nftables on the kernel path.
   firewallMode: auto
 
 apiServerProxyConfig:
