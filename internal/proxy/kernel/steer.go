@@ -36,6 +36,9 @@ func (p *Path) FromTailnet(pkt *packet.Parsed) bool {
 func (p *Path) inbound(pkt *packet.Parsed) bool {
 	var key flowKey
 	if !key.read(pkt, Tailnet) {
+		if pkt.IsError() {
+			p.noteRefusal(pkt, Tailnet)
+		}
 		return false
 	}
 	if f := p.continued(&key, pkt, Tailnet); f != nil {
@@ -64,6 +67,11 @@ func (p *Path) inbound(pkt *packet.Parsed) bool {
 func (p *Path) ToTailnet(pkt *packet.Parsed) bool {
 	var key flowKey
 	if !key.read(pkt, Cluster) {
+		if pkt.IsError() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.noteRefusal(pkt, Cluster)
+		}
 		// The kernel has matched these with a flow.
 		return pkt.IPProto == ipproto.Fragment || pkt.IsError()
 	}
