@@ -59,6 +59,8 @@ type row struct {
 	lifetime lifetime
 	// slowVolumes makes volumes refresh once a minute, and not at once.
 	slowVolumes bool
+	// overlap makes all trials run at once, each in a world of its own. It is for rows that mostly wait.
+	overlap bool
 	// prepare, if set, runs once in each perRow world.
 	prepare func(*trial, context.Context) error
 	run     func(*trial, context.Context) error
@@ -76,6 +78,12 @@ func (r row) withSlowVolumes() row {
 	describe := r.describe
 	r.name, r.slowVolumes = r.name+"-60s", true
 	r.describe = func(s sizes) string { return describe(s) + ", with volumes refreshing every 60 s" }
+	return r
+}
+
+// overlapping is the same row with all its trials at once.
+func (r row) overlapping() row {
+	r.lifetime, r.overlap = perTrial, true
 	return r
 }
 
@@ -109,15 +117,15 @@ var (
 		},
 	}
 	atRestRow = row{
-		name: "at-rest", subjects: []subject{theirs, ours}, lifetime: perTrial, run: (*trial).writesAtRest,
+		name: "at-rest", subjects: []subject{theirs, ours}, run: (*trial).writesAtRest,
 		describe: func(s sizes) string {
 			return fmt.Sprintf("Four exposures, with writes counted for %g s", s.rest.Seconds())
 		},
-	}
+	}.overlapping()
 
 	routeEditRow = routeEdits("route-edit", func(s sizes) (int, int) { return s.edits, 1 })
 	crowdedRow   = routeEdits("route-edit-crowded", func(s sizes) (int, int) { return s.edits, s.crowd })
-	slowEditRow  = routeEdits("route-edit", func(s sizes) (int, int) { return s.slowEdits, 1 }).withSlowVolumes()
+	slowEditRow  = routeEdits("route-edit", func(s sizes) (int, int) { return s.slowEdits, 1 }).withSlowVolumes().overlapping()
 
 	scaleIngressRow = bringUp("scale-ingress", ingresses, func(s sizes) int { return s.exposures }, theirs, ours)
 	scaleEgressRow  = bringUp("scale-egress", egresses, func(s sizes) int { return s.exposures }, theirs, ours)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -53,10 +54,14 @@ func (r *runner) runRow(ctx context.Context, row row) error {
 	defer r.closeWorlds(func(worldSpec) bool { return row.lifetime != shared })
 
 	result := report.Row{Name: row.name, Sizes: row.describe(r.opts.sizes), Machine: describeMachine(), Started: time.Now()}
+	run := trialFunc(func(s subject, round int) ([]figure, error) { return r.runTrial(ctx, row, s, round) })
+	if row.overlap {
+		run = r.runTogether(ctx, row, subjects)
+	}
 	var failures []error
 	for round := 1; round <= r.opts.rounds; round++ {
 		for _, s := range inTurn(subjects, round) {
-			figures, err := r.runTrial(ctx, row, s, round)
+			figures, err := run(s, round)
 			if ctx.Err() != nil {
 				return errors.Join(failures...)
 			}
@@ -76,6 +81,31 @@ func (r *runner) runRow(ctx context.Context, row row) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// trialFunc gives the figures of one subject in one round.
+type trialFunc func(s subject, round int) ([]figure, error)
+
+// runTogether runs all of a row's trials at once, and returns their outcomes.
+func (r *runner) runTogether(ctx context.Context, row row, subjects []subject) trialFunc {
+	type outcome struct {
+		figures []figure
+		err     error
+	}
+	outcomes := map[subject][]outcome{}
+	var trials sync.WaitGroup
+	for _, s := range subjects {
+		rounds := make([]outcome, r.opts.rounds)
+		outcomes[s] = rounds
+		for i := range rounds {
+			own := &runner{lab: r.lab, opts: r.opts, worlds: map[worldSpec]*world{}}
+			trials.Go(func() { rounds[i].figures, rounds[i].err = own.runTrial(ctx, row, s, i+1) })
+		}
+	}
+	trials.Wait()
+	return func(s subject, round int) ([]figure, error) {
+		return outcomes[s][round-1].figures, outcomes[s][round-1].err
+	}
 }
 
 // inTurn starts each round with the next subject, so that none always runs first.
@@ -109,12 +139,17 @@ func (r *runner) runTrial(ctx context.Context, row row, s subject, round int) ([
 	return t.figures, nil
 }
 
+// starting keeps worlds from starving each other while they start.
+var starting = make(chan struct{}, runtime.NumCPU())
+
 // provideWorld gives the trial a world that runs already, or starts and prepares one.
 func (r *runner) provideWorld(ctx context.Context, row row, t *trial) error {
 	spec := row.worldFor(t.subject)
 	if t.world = r.worlds[spec]; t.world != nil {
 		return nil
 	}
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	t.world = &world{lab: r.lab, worldSpec: spec}
 	r.worlds[spec] = t.world
 	if err := t.start(ctx, r.opts.profile); err != nil {

@@ -61,20 +61,20 @@ func TestJudge(t *testing.T) {
 func TestTables(t *testing.T) {
 	results := example()
 	results[0].Failures = []string{"us, round 4: no\nanswer"}
+	results[0].Add("only ours", "us", 7)
 	verdicts := results.Judge([]Target{
 		{"Faster", ourRate, theirRate, AtLeast, 2.5},
 		{Name: "Absent", Of: Figure{"web", "size", "us"}, Bound: Below, Limit: 64},
 	})
 	want := `### web
 
-2 clients. 1 core, 2026-01-02.
+2 clients. Rounds: 3. 1 core, 2026-01-02.
 
-| Measure | Subject | Median | Least to most | Rounds | Ratio to them |
-|---|---|---|---|---|---|
-| rate | them | 2000 | 1000 to 3000 | 3 |  |
-| rate | us | 8000 | 4000 to 12000 | 3 | 4 |
-| writes | them | 0 | 0 to 0 | 3 |  |
-| writes | us | 0 | 0 to 0 | 3 |  |
+| Measure | them | us |
+|---|---|---|
+| rate | 2000 (1000 to 3000) | 8000 (4000 to 12000), **4 ×** |
+| writes | 0 | 0 |
+| only ours |  | 7 |
 
 Failed: us, round 4: no answer
 

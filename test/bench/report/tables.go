@@ -9,8 +9,8 @@ import (
 
 const hintNote = "* From a run with other sizes, too few rounds, profiling or failed trials."
 
-// Tables returns Markdown: a table for each row, with ratios to the baseline subject, and then
-// one of the verdicts.
+// Tables returns Markdown: a table for each row, with medians, least and most, and ratios to the
+// baseline subject, and then one of the verdicts.
 func Tables(results Results, verdicts []Verdict, baseline string) string {
 	var out strings.Builder
 	for _, row := range results {
@@ -22,16 +22,22 @@ func Tables(results Results, verdicts []Verdict, baseline string) string {
 	return out.String()
 }
 
+// writeRow gives each measure a line, and each subject a column.
 func writeRow(out *strings.Builder, row Row, baseline string) {
-	fmt.Fprintf(out, "### %s\n\n%s. %s, %s.\n\n", row.Name, row.Sizes, row.Machine, row.Started.UTC().Format(time.DateOnly))
-	writeHeader(out, "Measure", "Subject", "Median", "Least to most", "Rounds", "Ratio to "+baseline)
-	for _, series := range byMeasure(row.Series) {
-		median, ratio := Median(series.Values), ""
-		if base := row.find(series.Measure, baseline); base != nil && series.Subject != baseline && Median(base.Values) > 0 {
-			ratio = number(median / Median(base.Values))
+	var measures, subjects []string
+	rounds := 0
+	for _, series := range row.Series {
+		measures, subjects = appendNew(measures, series.Measure), appendNew(subjects, series.Subject)
+		rounds = max(rounds, len(series.Values))
+	}
+	fmt.Fprintf(out, "### %s\n\n%s. Rounds: %d. %s, %s.\n\n", row.Name, row.Sizes, rounds, row.Machine, row.Started.UTC().Format(time.DateOnly))
+	writeHeader(out, append([]string{"Measure"}, subjects...)...)
+	for _, measure := range measures {
+		cells := []string{measure}
+		for _, subject := range subjects {
+			cells = append(cells, describe(row.find(measure, subject), row.find(measure, baseline)))
 		}
-		spread := number(slices.Min(series.Values)) + " to " + number(slices.Max(series.Values))
-		writeCells(out, series.Measure, series.Subject, number(median), spread, fmt.Sprint(len(series.Values)), ratio)
+		writeCells(out, cells...)
 	}
 	out.WriteString("\n")
 	for _, failure := range row.Failures {
@@ -39,12 +45,27 @@ func writeRow(out *strings.Builder, row Row, baseline string) {
 	}
 }
 
-// byMeasure brings the series of each measure together, and otherwise keeps their order.
-func byMeasure(all []Series) []Series {
-	first := func(s Series) int {
-		return slices.IndexFunc(all, func(other Series) bool { return other.Measure == s.Measure })
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
 	}
-	return slices.SortedStableFunc(slices.Values(all), func(a, b Series) int { return first(a) - first(b) })
+	return append(list, item)
+}
+
+// describe gives a series' median, its spread if it has one, and its ratio to the base. Either may be nil.
+func describe(series, base *Series) string {
+	if series == nil {
+		return ""
+	}
+	median := Median(series.Values)
+	text := number(median)
+	if least, most := number(slices.Min(series.Values)), number(slices.Max(series.Values)); least != most {
+		text += " (" + least + " to " + most + ")"
+	}
+	if base != nil && base != series && Median(base.Values) > 0 {
+		text += ", **" + number(median/Median(base.Values)) + " ×**"
+	}
+	return text
 }
 
 func writeVerdicts(out *strings.Builder, verdicts []Verdict) {
