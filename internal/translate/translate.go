@@ -7,6 +7,7 @@ package translate
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -154,7 +155,7 @@ const maxQuoted = 300
 
 func clip(s string) string {
 	if len(s) > maxQuoted {
-		return s[:maxQuoted] + "..."
+		return strings.ToValidUTF8(s[:maxQuoted], "") + "..." // The cut may fall within a character.
 	}
 	return s
 }

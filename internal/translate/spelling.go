@@ -1,0 +1,68 @@
+package translate
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/towline-k8s/towline/internal/names"
+)
+
+func resemblesOurPrefix(prefix string) bool {
+	if strings.Count(prefix, ".") > 1 {
+		return false
+	}
+	owner := firstLabel(prefix)
+	return owner == "towline" || editDistance(owner, "tailscale") <= 2
+}
+
+// synonyms are names that people guess and that spelling does not lead from.
+var synonyms = map[string]string{
+	"host":                names.AnnotationHostname,
+	"name":                names.AnnotationHostname,
+	"ip":                  names.AnnotationTailnetIP,
+	"tailnet-target-ip":   names.AnnotationTailnetIP,
+	"fqdn":                names.AnnotationTailnetFQDN,
+	"tailnet-target-fqdn": names.AnnotationTailnetFQDN,
+	"group":               names.AnnotationProxyGroup,
+	"https-redirect":      names.AnnotationHTTPRedirect,
+	"ssl-redirect":        names.AnnotationHTTPRedirect,
+
+	"forward-cluster-traffic-via-ingress": names.AnnotationClusterTraffic,
+}
+
+// likelyAnnotation gives the known key whose name is nearest, or "" if none is near.
+func likelyAnnotation(name string) string {
+	if key, ok := synonyms[name]; ok {
+		return key
+	}
+	likely, best := "", min(len(name)/3, 3)+1
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		_, known, _ := strings.Cut(key, "/")
+		if d := editDistance(name, known); d < best {
+			likely, best = key, d
+		}
+	}
+	return likely
+}
+
+// editDistance counts the bytes to insert, delete or replace to turn a into b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			replace := diagonal
+			if a[i] != b[j] {
+				replace++
+			}
+			diagonal = row[j+1]
+			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
