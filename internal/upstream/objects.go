@@ -34,23 +34,6 @@ const (
 	Part = "upstream"
 )
 
-// RunsOperator reports whether a Pod is Tailscale's operator. Towline's reads
-// the same variables, but is started with an argument.
-func RunsOperator(pod corev1.PodSpec) bool {
-	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
-		has := func(name string) bool {
-			return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name })
-		}
-		ours := slices.Contains(c.Args, "operator") || slices.Index(c.Command, "operator") > 0
-		return has("PROXY_IMAGE") && (has("OPERATOR_SECRET") || has("OPERATOR_HOSTNAME")) && !ours
-	})
-}
-
-// Active reports whether a Deployment has, or asks for, a Pod of Tailscale's operator.
-func Active(d *appsv1.Deployment) bool {
-	return RunsOperator(d.Spec.Template.Spec) && (ptr.Deref(d.Spec.Replicas, 1) > 0 || d.Status.Replicas > 0)
-}
-
 // ParentOf reads the user's object that a child was made for. Its Type is
 // empty for an object that is no operator's child.
 func ParentOf(child metav1.Object) render.Parent {
