@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -29,6 +30,8 @@ type Fault struct {
 	ClientID string
 	// BodyContains matches the request body, for instance by a tag.
 	BodyContains string
+	// When matches what the other criteria cannot. It is asked last, one call at a time.
+	When func(Call) bool
 	// Times is the number of calls to disturb. Zero means until removed.
 	Times int
 
@@ -41,6 +44,8 @@ type Fault struct {
 	Status     int
 	Message    string
 	RetryAfter time.Duration
+	// After runs once the call has taken effect, before the client hears of it.
+	After func(Call)
 	// Reply spoils the answer. Unless Status is set, the call has taken effect.
 	Reply Reply
 	// Body replaces the answer's body, for instance with a partial listing.
@@ -66,6 +71,7 @@ type Call struct {
 	Time                time.Time
 	Method, Path, Query string
 	ClientID            string
+	From                netip.Addr
 	// Body is left empty for token requests, which hold secrets.
 	Body string
 	// Status is what the server answered or meant to, and 0 if the client left first.
@@ -136,7 +142,8 @@ func (f Fault) matches(c Call) bool {
 	return (f.Method == "" || f.Method == c.Method) &&
 		(f.ClientID == "" || f.ClientID == c.ClientID) &&
 		strings.Contains(c.Body, f.BodyContains) &&
-		(f.Path == "" || matchesEnd(f.Path, c.Path))
+		(f.Path == "" || matchesEnd(f.Path, c.Path)) &&
+		(f.When == nil || f.When(c))
 }
 
 func matchesEnd(pattern, urlPath string) bool {
@@ -175,7 +182,7 @@ func Streams(in *Injector, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call := readCall(r)
 		f, _ := in.take(call)
-		if f.Status != 0 || f.Reply != ReplyIntact || f.Body != "" {
+		if f.Status != 0 || f.After != nil || f.Reply != ReplyIntact || f.Body != "" {
 			f.send(w, f.run(call, next, r))
 		} else if f.hold(call, r) {
 			next.ServeHTTP(w, r)
@@ -186,6 +193,9 @@ func Streams(in *Injector, next http.Handler) http.Handler {
 // readCall describes r, and leaves its body ready to be read again.
 func readCall(r *http.Request) Call {
 	call := Call{Time: time.Now(), Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery}
+	if from, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
+		call.From = from.Addr().Unmap()
+	}
 	body, _ := io.ReadAll(r.Body) // the handler refuses a body that was cut short
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	if !isTokenPath(call.Path) {
@@ -217,7 +227,9 @@ func (f Fault) run(call Call, next http.Handler, r *http.Request) *httptest.Resp
 	}
 	reply := httptest.NewRecorder()
 	if f.Status == 0 {
-		next.ServeHTTP(reply, r)
+		if next.ServeHTTP(reply, r); f.After != nil {
+			f.After(call)
+		}
 		return reply
 	}
 	if f.RetryAfter > 0 {

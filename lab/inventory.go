@@ -1,0 +1,61 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/towline-k8s/towline/lab/control"
+)
+
+// OwnerAnnotation lists the operators that own a Tailscale Service.
+const OwnerAnnotation = "tailscale.com/owner-references"
+
+// madeKinds are the kinds of which the operator makes objects in its namespace.
+var madeKinds = [][2]string{
+	{"towline.dev/v1alpha1", "Exposure"}, {"apps/v1", "StatefulSet"}, {"policy/v1", "PodDisruptionBudget"},
+	{"v1", "Pod"}, {"v1", "Secret"}, {"v1", "ConfigMap"}, {"v1", "Service"}, {"v1", "ServiceAccount"},
+	{"discovery.k8s.io/v1", "EndpointSlice"}, {"rbac.authorization.k8s.io/v1", "Role"}, {"rbac.authorization.k8s.io/v1", "RoleBinding"},
+}
+
+// Inventory lists what the operator has made in the cluster and in a tailnet,
+// such as "Secret web-0", "device web-0", "key k123" and "Service svc:web".
+func (c *Cluster) Inventory(ctx context.Context, tailnet *control.Server) ([]string, error) {
+	var all []string
+	for _, kind := range madeKinds {
+		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: kind[0], Kind: kind[1] + "List"}}
+		if err := c.Client.List(ctx, list, client.InNamespace(c.Namespace)); err != nil {
+			return nil, fmt.Errorf("list the kind %s: %w", kind[1], err)
+		}
+		for _, item := range list.Items {
+			if item.Labels["tailscale.com/managed"] != "" || item.Labels["towline.dev/fleet"] != "" {
+				all = append(all, kind[1]+" "+item.Name)
+			}
+		}
+	}
+	return append(all, tailnetInventory(tailnet)...), nil
+}
+
+func tailnetInventory(tailnet *control.Server) (all []string) {
+	ourKeys := map[string]bool{}
+	for _, key := range tailnet.Keys() {
+		ourKeys[key.ID] = strings.HasPrefix(key.Description, "towline ")
+		if ourKeys[key.ID] && key.State == control.KeyUnused {
+			all = append(all, "key "+key.ID)
+		}
+	}
+	for _, device := range tailnet.Devices() {
+		if ourKeys[device.AuthKeyID] {
+			all = append(all, "device "+device.Label)
+		}
+	}
+	for _, service := range tailnet.Services() {
+		if service.Annotations[OwnerAnnotation] != "" {
+			all = append(all, "Service "+service.Name)
+		}
+	}
+	return all
+}
