@@ -31,12 +31,23 @@ LAB_PACKAGES := ./lab/sandbox ./lab/node/livetest ./lab ./test/demo ./test/relea
 
 .PHONY: test
 test: ## Run every test, the end-to-end ones included
-	@go test -timeout 20m $(filter-out $(shell go list $(LAB_PACKAGES)),$(shell go list ./...))
+	@go test -timeout 20m $(filter-out $(shell go list $(LAB_PACKAGES) ./test/faults),$(shell go list ./...))
 	go test -timeout 40m -count 1 -p 1 $(LAB_PACKAGES)
 
 .PHONY: test-kernel
 test-kernel: ## Run the end-to-end tests with every proxy on the kernel path
 	go test -timeout 40m -count 1 ./test/e2e -datapath kernel
+
+SEEDS := 1-200
+WORLDS := 4
+
+.PHONY: soak
+soak: ## Run the fault suite; SEEDS=17,40-60 chooses the seeds, WORLDS=2 how many clusters run them
+	go test -timeout 0 -count 1 -v ./test/faults -run TestSeeds -seeds '$(SEEDS)' -worlds '$(WORLDS)'
+
+.PHONY: soak-planted
+soak-planted: ## Show that the fault suite catches three bugs that are put in on purpose
+	go test -timeout 30m -count 1 -v ./test/faults -run TestPlantedBugs -planted -patience 45s
 
 .PHONY: bench
 bench: ## Measure Towline against upstream; ARGS='-run https' chooses rows, ARGS=-help lists the flags

@@ -1,0 +1,107 @@
+package faults_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/wire"
+	"github.com/towline-k8s/towline/test/faults/plan"
+)
+
+// identities are the devices and addresses at the start of a round, and the causes since then for which they may change.
+type identities struct {
+	// known maps a state Secret's name to its device's ID, and a Tailscale Service's to its addresses.
+	known map[string]string
+	// allowed has patterns of the names that may get a new identity.
+	allowed []string
+	// inMemory has the state Secrets that were deleted. Each identity lasts only as long as its keeper runs.
+	inMemory map[string]keeper
+	// moved has the objects that changed their place.
+	moved map[string]bool
+}
+
+// keeper is the Pod that runs a device for an object.
+type keeper struct{ pod, object string }
+
+func (w *world) readIdentities(ctx context.Context) (*identities, error) {
+	var secrets corev1.SecretList
+	if err := w.cluster.Client.List(ctx, &secrets, client.InNamespace(w.cluster.Namespace), client.HasLabels{names.LabelFleet}); err != nil {
+		return nil, err
+	}
+	known := map[string]string{}
+	for _, secret := range secrets.Items {
+		if id := wire.NodeID(&secret); id != "" {
+			known[secret.Name] = id
+		}
+	}
+	for _, service := range w.tailnet.Services() {
+		known[service.Name] = fmt.Sprint(service.Addrs)
+	}
+	return &identities{known: known, inMemory: map[string]keeper{}, moved: map[string]bool{}}, nil
+}
+
+// ofObject is the pattern for all of an object's identities.
+func ofObject(o plan.Object) string { return "*" + o.Name + "*" }
+
+func (ids *identities) allow(pattern string) { ids.allowed = append(ids.allowed, pattern) }
+
+// allowFor notes what an edit gives up. A device outlasts a new name or tag and a move
+// into or out of the pool, and an address a move to another group.
+func (ids *identities) allowFor(e plan.Edit) {
+	before, after := len(e.From.Devices()), len(e.To.Devices())
+	switch {
+	case before > 0 && after == 0:
+		ids.allow("ts-" + ofObject(e.From))
+	case after < before:
+		ids.allow(names.Replica(ofObject(e.From), after))
+	case e.From.Shared() && (!e.To.Shared() || e.From.Hostname() != e.To.Hostname()):
+		ids.allow(serviceName(e.From))
+	}
+	if e.From.Place != e.To.Place {
+		ids.moved[e.To.Name] = true
+	}
+}
+
+// checkIdentitiesKept compares those that exist before and after a round. Whether the right ones exist is for checkSettled.
+func (r *run) checkIdentitiesKept(ctx context.Context) error {
+	now, err := r.readIdentities(ctx)
+	if err != nil {
+		return err
+	}
+	var lost []error
+	for name, was := range r.identities.known {
+		if is := now.known[name]; is != "" && is != was && !r.mayChange(name) {
+			lost = append(lost, fmt.Errorf("%s was %s and is %s", name, was, is))
+		}
+	}
+	return errors.Join(lost...)
+}
+
+func (r *run) mayChange(name string) bool {
+	ids := r.identities
+	if k, ok := ids.inMemory[name]; ok && (r.traffic.wasTouched(k.pod) || ids.moved[k.object]) {
+		return true
+	}
+	return slices.ContainsFunc(ids.allowed, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name) // The patterns have nothing special but stars.
+		return matches
+	})
+}
+
+func (w *world) checkNoneRanTwice() error {
+	twice := slices.DeleteFunc(w.tailnet.RanTwice(), func(label string) bool {
+		device, _ := w.tailnet.DeviceNamed(label)
+		return w.seemTwice[device.ID]
+	})
+	if len(twice) > 0 {
+		return fmt.Errorf("these devices ran in two places at once: %v", twice)
+	}
+	return nil
+}
