@@ -41,6 +41,8 @@ type ClusterOptions struct {
 	// VolumeRefresh is how often mounted Secrets are updated. It defaults to a kubelet's minute,
 	// times the lab's WaitScale. node.AtOnce takes the delay away.
 	VolumeRefresh time.Duration
+	// KubeProxyPause is the least time between two syncs of kube-proxy. It defaults to kube-proxy's second.
+	KubeProxyPause time.Duration
 	// AuditReads makes ReadsSince work.
 	AuditReads bool
 
@@ -86,13 +88,14 @@ func (l *Lab) NewCluster(ctx context.Context, opts ClusterOptions) (*Cluster, er
 	}
 	maps.Copy(images, opts.Images)
 	started, err := cluster.Start(ctx, cluster.Config{
-		Family:        opts.Family,
-		Scheme:        scheme,
-		Images:        images,
-		CABundle:      l.Trust(),
-		ExtraEnv:      []string{"TS_NO_LOGS_NO_SUPPORT=true"},
-		AuditReads:    opts.AuditReads,
-		VolumeRefresh: cmp.Or(opts.VolumeRefresh, time.Duration(l.waitScale*float64(time.Minute))),
+		Family:         opts.Family,
+		Scheme:         scheme,
+		Images:         images,
+		CABundle:       l.Trust(),
+		ExtraEnv:       []string{"TS_NO_LOGS_NO_SUPPORT=true"},
+		AuditReads:     opts.AuditReads,
+		KubeProxyPause: opts.KubeProxyPause,
+		VolumeRefresh:  cmp.Or(opts.VolumeRefresh, time.Duration(l.waitScale*float64(time.Minute))),
 	})
 	if err != nil {
 		return nil, err

@@ -36,6 +36,8 @@ type Config struct {
 	VolumeRefresh time.Duration
 	// AuditReads logs what ServiceAccounts read, besides every write.
 	AuditReads bool
+	// KubeProxyPause is the least time between two syncs of kube-proxy. It defaults to kube-proxy's second.
+	KubeProxyPause time.Duration
 }
 
 // Cluster is a running cluster.
@@ -111,7 +113,7 @@ func (c *Cluster) start(ctx context.Context, cfg Config) error {
 		if err := c.startAgent(ctx, cfg); err != nil {
 			return err
 		}
-		return c.startKubeProxy(ctx)
+		return c.startKubeProxy(ctx, cfg.KubeProxyPause)
 	})
 	return group.Wait()
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -20,13 +21,14 @@ clusterCIDR: %q
 nodePortAddresses: ["0.0.0.0/0", "::/0"]
 oomScoreAdj: 0
 conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
+nftables: {minSyncPeriod: %s}
 `
 
 // DelayKubeProxy makes kube-proxy learn of every change d late, as on a large or busy cluster.
 // That comes on top of its usual second between syncs. Zero ends the delay.
 func (c *Cluster) DelayKubeProxy(d time.Duration) { c.kubeProxyDelay.Store(int64(d)) }
 
-func (c *Cluster) startKubeProxy(ctx context.Context) error {
+func (c *Cluster) startKubeProxy(ctx context.Context, pause time.Duration) error {
 	relay, err := c.Netns.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -40,7 +42,7 @@ func (c *Cluster) startKubeProxy(ctx context.Context) error {
 	}
 	n := c.Network
 	path := c.statePath("kube-proxy.yaml")
-	config := fmt.Appendf(nil, kubeProxyConfig, kubeconfig, n.Nodes[0].Name, commaList(n.Pods))
+	config := fmt.Appendf(nil, kubeProxyConfig, kubeconfig, n.Nodes[0].Name, commaList(n.Pods), cmp.Or(pause, time.Second))
 	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return err
 	}

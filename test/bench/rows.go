@@ -67,10 +67,16 @@ type row struct {
 }
 
 func (r row) worldFor(s subject) worldSpec {
-	if r.slowVolumes {
-		return worldSpec{s.product, time.Minute}
+	spec := worldSpec{product: s.product, volumeRefresh: node.AtOnce}
+	switch {
+	case r.slowVolumes:
+		spec.volumeRefresh = time.Minute
+	case r.lifetime == shared:
+		// kube-proxy syncs for a new Service, and by default only a second later for its
+		// endpoints. No proxy could answer before that, however soon it was up.
+		spec.kubeProxyPause = time.Millisecond
 	}
-	return worldSpec{s.product, node.AtOnce}
+	return spec
 }
 
 // withSlowVolumes is the same row with volumes as slow as a kubelet's.

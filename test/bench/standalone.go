@@ -41,7 +41,7 @@ func (t *trial) firstAnswer(ctx context.Context) error {
 // firstSuccess returns as soon as an attempt succeeds. Attempts overlap, so that one whose packet
 // was lost does not hide an answer until it times out.
 func firstSuccess(ctx context.Context, attempt func(context.Context) error) error {
-	const interval, attemptTimeout = 25 * time.Millisecond, 2 * time.Second
+	const interval, attemptTimeout = 10 * time.Millisecond, 2 * time.Second
 	trying, succeed := context.WithCancel(ctx)
 	defer succeed()
 	for trying.Err() == nil {

@@ -27,6 +27,8 @@ const replicas = 2
 type worldSpec struct {
 	product       product
 	volumeRefresh time.Duration
+	// kubeProxyPause is zero for kube-proxy's default.
+	kubeProxyPause time.Duration
 }
 
 func (s worldSpec) isTowline() bool { return s.product == towlineProduct || s.product == pooledProduct }
@@ -67,7 +69,9 @@ func (w *world) start(ctx context.Context, profiled bool) (err error) {
 	if w.product == noProduct {
 		return w.startPeer(ctx)
 	}
-	w.cluster, err = w.lab.NewCluster(ctx, lab.ClusterOptions{Tailnet: w.tailnet, VolumeRefresh: w.volumeRefresh, PodSecurity: "privileged", AuditReads: true})
+	w.cluster, err = w.lab.NewCluster(ctx, lab.ClusterOptions{
+		Tailnet: w.tailnet, VolumeRefresh: w.volumeRefresh, KubeProxyPause: w.kubeProxyPause, PodSecurity: "privileged", AuditReads: true,
+	})
 	if err != nil {
 		return err
 	}
