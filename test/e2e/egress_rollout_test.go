@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -50,6 +51,10 @@ func TestEgressRolloutsDropNothing(t *testing.T) {
 		s.scaleEgress(name, 3)
 		pod.reaches(name+":7000", "peer")
 		before, load := s.pods(name), pod.stream(name, "peer")
+		if s.kernel {
+			s.awaitMore(load, 60) // so many do not all miss one replica
+			s.checkTranslated(name, true, "tcp", netip.AddrPortFrom(peer.IPv4, 7000))
+		}
 		s.restartFleet(name)
 		for name, run := range s.pods(name) {
 			if run == before[name] {

@@ -93,6 +93,18 @@ func TestKernelPath(t *testing.T) {
 	})
 }
 
+// visitKernelPath takes the pool's devices to Pods of their own on the kernel path, and back.
+func (s poolScene) visitKernelPath() {
+	s.apply(poolClass("kernel"))
+	s.awaitAllIn(ownPod)
+	db := s.exposure(towlinev1.SourceService, "db", func(e *towlinev1.Exposure) bool {
+		return e.Status.Problem != nil && e.Status.Problem.Reason == "PoolNotUsed"
+	})
+	s.checkInbound(db.Spec.Fleet, true, 7, s.address("db"))
+	s.apply(poolClass("userspace"))
+	s.awaitAllIn(poolPod0)
+}
+
 // awaitSysctler waits until a fleet's Pod is one that has the init container, and is ready.
 func (s *scene) awaitSysctler(fleet string) {
 	s.t.Helper()

@@ -30,6 +30,11 @@ func poolValues(replicas int) string {
 	return fmt.Sprintf("proxyConfig: {defaultProxyClass: usual, pool: {replicas: %d}}", replicas)
 }
 
+// poolClass is the default class, which must leave the kernel path alone for the pool to be used.
+func poolClass(datapath string) string {
+	return strings.Replace(datapathClass("usual", datapath), "enable: false", "enable: true", 1)
+}
+
 // poolScene follows objects whose devices must stay the same.
 type poolScene struct {
 	*scene
@@ -124,7 +129,7 @@ func (s poolScene) awaitPoolMayRead(secret string, want bool) {
 func TestPool(t *testing.T) {
 	t.Parallel()
 	s := poolScene{newWorld(t, worldOptions{Values: []string{poolValues(1)}}).scene(t, "pool"), map[string]poolMember{}}
-	s.apply(proxyClass("usual", "metrics: {enable: true}"), backend("blue"), backend("green"))
+	s.apply(poolClass(wire.DatapathUserspace), backend("blue"), backend("green"))
 	for _, step := range []struct {
 		name string
 		run  func(poolScene)
@@ -214,6 +219,9 @@ func (s poolScene) ownClass() {
 	s.setAnnotation(&networkingv1.Ingress{}, "wiki", names.AnnotationProxyClass, "")
 	s.awaitIn("wiki", poolPod0)
 	stillOpen()
+	if s.kernel {
+		s.visitKernelPath()
+	}
 }
 
 func (s poolScene) ownCertificate() {

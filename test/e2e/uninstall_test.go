@@ -167,7 +167,8 @@ func (s uninstallScene) checkRemoval() {
 
 func (s uninstallScene) checkDeadCredentials() {
 	s.t.Log("dead credentials, with a pool")
-	const pooled = "proxyConfig: {pool: {replicas: 1}}"
+	// The uninstall took any default class with it, and one for the kernel path would rule out the pool.
+	const pooled = `proxyConfig: {pool: {replicas: 1}, defaultProxyClass: ""}`
 	s.kubectl("delete", "service/db", "service/distant")
 	check(s.t, s.cluster.Install(s.t.Context(), pooled, "apiServerProxyConfig: {allowImpersonation: true}"))
 	s.apply(group("front", "ingress", 1))
