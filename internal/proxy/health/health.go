@@ -16,7 +16,12 @@ import (
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
-const headerTimeout = 10 * time.Second
+// Any Pod can reach these ports. Prometheus keeps its connection between scrapes.
+const (
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 16 << 10
+)
 
 // Options configure a Server.
 type Options struct {
@@ -61,7 +66,7 @@ func Listen(opts Options) (*Server, error) {
 	mux.HandleFunc("GET "+wire.PathPreStop, s.servePreStop)
 	mux.HandleFunc("GET "+wire.PathPeers, s.servePeers)
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
-	s.probes = &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
+	s.probes = limitedServer(mux)
 	for _, addr := range opts.Addrs {
 		if err := serve(s.probes, addr); err != nil {
 			return nil, errors.Join(fmt.Errorf("serving health checks: %w", err), s.probes.Close())
@@ -111,12 +116,16 @@ func (s *Server) SetDebug(on bool) error {
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
+	server := limitedServer(mux)
 	if err := serve(server, s.opts.DebugAddr); err != nil {
 		return fmt.Errorf("serving profiles: %w", err)
 	}
 	s.debug = server
 	return nil
+}
+
+func limitedServer(handler http.Handler) *http.Server {
+	return &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes}
 }
 
 func serve(server *http.Server, addr string) error {

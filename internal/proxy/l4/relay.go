@@ -73,7 +73,7 @@ func (r *Relay) admit(network Network) (release func(), err error) {
 	}
 	for {
 		if own.take() {
-			if shared.take() {
+			if shared.takeFor(own) {
 				return func() { own.give(); shared.give() }, nil
 			}
 			own.give()

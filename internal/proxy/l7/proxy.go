@@ -4,6 +4,7 @@
 package l7
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,8 +44,9 @@ type Options struct {
 	// Accepted may wrap each client connection, below TLS. Its result is closed once.
 	Accepted func(site string, raw net.Conn, caller Caller) net.Conn
 
-	// headerTimeout replaces HeaderTimeout in this package's tests.
+	// These replace HeaderTimeout and defaultLimits in this package's tests.
 	headerTimeout time.Duration
+	limits        connLimits
 }
 
 // Record describes a finished request.
@@ -87,8 +89,9 @@ type Proxy struct {
 	// epoch counts changes of the tailnet, to date the cached identities.
 	epoch atomic.Uint64
 
-	mu    sync.Mutex
-	conns map[*Site]map[*conn]struct{}
+	mu        sync.Mutex
+	conns     map[*Site]map[*conn]struct{}
+	occupancy occupancy
 }
 
 // New starts a Proxy, which runs until Shutdown.
@@ -104,6 +107,7 @@ func New(opts Options) *Proxy {
 		feed:       newFeed(),
 		transports: newTransports(opts.Dial),
 		conns:      map[*Site]map[*conn]struct{}{},
+		occupancy:  occupancy{limits: cmp.Or(opts.limits, defaultLimits)},
 	}
 	p.running, p.stop = context.WithCancel(context.Background())
 	var protocols http.Protocols
@@ -158,24 +162,6 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 		return fmt.Errorf("waiting for open HTTP connections: %w", err)
 	}
 	return nil
-}
-
-func (p *Proxy) track(c *conn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.conns[c.site] == nil {
-		p.conns[c.site] = map[*conn]struct{}{}
-	}
-	p.conns[c.site][c] = struct{}{}
-}
-
-func (p *Proxy) forget(c *conn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.conns[c.site], c)
-	if len(p.conns[c.site]) == 0 {
-		delete(p.conns, c.site)
-	}
 }
 
 func (p *Proxy) connsOf(site *Site) []*conn {

@@ -119,13 +119,12 @@ func (s *Site) Update(spec towlinev1.HTTP) error {
 }
 
 // Serve takes over an accepted connection, and returns at once. It closes one
-// that came by a way that the Site has not opened.
+// that came by a way that the Site has not opened, or that is over a limit.
 func (s *Site) Serve(raw net.Conn, arrival Arrival) {
 	c := newConn(s, raw, arrival)
 	// Tracking comes before the checks, so a concurrent Update or Close either
 	// finds the connection or is seen here.
-	s.proxy.track(c)
-	if s.removed.Load() || !s.table.Load().admits(c.arrival) {
+	if !s.proxy.track(c) || s.removed.Load() || !s.table.Load().admits(c.arrival) {
 		c.abort()
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,8 @@ type Server struct {
 	engine *l4.Engine
 	opts   Options
 	table  atomic.Pointer[table]
+
+	handshakes handshakes
 }
 
 // New makes a Server that takes no flow until Update.
@@ -80,6 +83,12 @@ func (s *Server) TCP(source, destination netip.AddrPort) func(net.Conn) {
 }
 
 func (s *Server) serveTLS(conn net.Conn, flow l4.Flow) {
+	if !s.handshakes.begin() {
+		l4.Reset(conn)
+		return
+	}
+	shaken := sync.OnceFunc(s.handshakes.end)
+	defer shaken()
 	_ = conn.SetDeadline(time.Now().Add(HandshakeTimeout))
 	name, hello, err := readHello(conn)
 	name = pick.Name(name)
@@ -96,6 +105,7 @@ func (s *Server) serveTLS(conn net.Conn, flow l4.Flow) {
 			return
 		}
 	}
+	shaken()
 	_ = conn.SetDeadline(time.Time{})
 	if l.protocol == towlinev1.ListenHTTPS {
 		s.opts.ServeHTTPS(conn, flow.Source, flow.Destination)
