@@ -151,6 +151,9 @@ func (in *inventory) readRecords(ctx context.Context) error {
 	}
 	in.exposures, in.tailnets = exposures.Items, tailnets.Items
 	for _, cm := range ledgers.Items {
+		if !fleet.IsLedger(&cm) {
+			continue
+		}
 		if in.ledgers[cm.Labels[names.LabelFleet]], err = fleet.ReadLedger(&cm); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -51,7 +52,7 @@ func (j *job) checkDevice(ctx context.Context, ordinal int, s stored, observed R
 	err = j.record(ctx, func(l *Ledger) {
 		l.Devices[ordinal] = Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired, CutOff: cutOff}
 		if observed.Report.Device.ID == id && observed.Domain() != "" {
-			l.Domain = observed.Domain()
+			l.Domain = cmp.Or(device.Domain, observed.Domain()) // Other fleets rely on it.
 			if l.FirstDomain == "" && device.Domain == "" {
 				l.FirstDomain = l.Domain
 			}

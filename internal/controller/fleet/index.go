@@ -146,16 +146,6 @@ func (m *Manager) Kept(ctx context.Context, tailnet, namespace, hostname string)
 	return m.Of(cm), nil
 }
 
-// StoredFor names the private fleet whose Secrets are labelled for a parent, or gives "".
-func (m *Manager) StoredFor(ctx context.Context, parent render.Parent) (string, error) {
-	var list corev1.SecretList
-	err := m.client.List(ctx, &list, client.MatchingFields{indexParent: parentKey(parent.Labels())}, client.UnsafeDisableDeepCopy)
-	if err != nil || len(list.Items) == 0 {
-		return "", err
-	}
-	return m.Of(&list.Items[0]), nil
-}
-
 // KeptForOther reports whether a fleet's devices are kept, and were last another parent's.
 func (m *Manager) KeptForOther(ctx context.Context, fleet string, parent render.Parent) (bool, error) {
 	ledger, err := m.loadLedger(ctx, m.client, fleet)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
-	"github.com/towline-k8s/towline/internal/render"
 )
 
 const ledgerKey = "devices.json"
@@ -62,10 +61,13 @@ func (l Ledger) Holds(id string) bool {
 // ReadLedger reads a fleet's ledger ConfigMap.
 func ReadLedger(cm *corev1.ConfigMap) (Ledger, error) {
 	ledger := Ledger{Devices: map[int]Record{}}
-	if raw := cm.Data[ledgerKey]; raw != "" && cm.Labels[names.LabelPart] == render.PartLedger {
+	if raw := cm.Data[ledgerKey]; raw != "" && IsLedger(cm) {
 		if err := json.Unmarshal([]byte(raw), &ledger); err != nil {
 			return ledger, fmt.Errorf("ConfigMap %s is unreadable; restore it, or delete it to have it rebuilt: %w", cm.Name, err)
 		}
+	}
+	if ledger.Devices == nil { // The text had null.
+		ledger.Devices = map[int]Record{}
 	}
 	return ledger, nil
 }

@@ -29,7 +29,11 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 	for _, replica := range observed {
 		ordinals.Insert(replica.Ordinal)
 	}
-	role := j.spec.Role(sets.List(ordinals))
+	granted, err := j.grantable(ctx, sets.List(ordinals))
+	if err != nil {
+		return err
+	}
+	role := j.spec.Role(granted)
 	j.grantPredecessors(role)
 	accounts, err := j.ensureAccounts(ctx, observed)
 	if err != nil {

@@ -136,7 +136,7 @@ func (c *cluster) addPart(obj client.Object) error {
 	}
 	stored.unknown = stored.unknown || labels[names.LabelManaged] != "true" || !knownParents.Has(labels[names.LabelParentType])
 	cm, ok := obj.(*corev1.ConfigMap)
-	if !ok || labels[names.LabelPart] != render.PartLedger {
+	if !ok || !fleet.IsLedger(cm) {
 		return nil
 	}
 	var err error

@@ -1,0 +1,22 @@
+package sweep
+
+import (
+	"testing"
+
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+)
+
+func TestAReportLabelledAsALedgerIsNotRead(t *testing.T) {
+	victim := private("victim")
+	for _, content := range []string{`{"devices":{"0":{"id":"foreign"}}}`, "unreadable"} {
+		forged := private("rogue").Report(0)
+		forged.Labels, forged.Data = victim.Ledger().Labels, map[string]string{"devices.json": content}
+		c, err := newCluster(namespace, objects{ledger(victim, fleet.Ledger{Kept: "web"}, "n1"), forged})
+		if err != nil {
+			t.Fatalf("%s stops the sweep: %v", content, err)
+		}
+		if stray := c.strayFleets(listing{}); len(stray) > 0 || c.devices.Has("foreign") {
+			t.Errorf("%s: the stray fleets are %v, and the devices %v", content, stray, c.devices)
+		}
+	}
+}
