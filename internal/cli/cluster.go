@@ -26,6 +26,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/installed"
+	"github.com/towline-k8s/towline/internal/mend"
 	"github.com/towline-k8s/towline/internal/names"
 )
 
@@ -93,6 +94,7 @@ func (f *clusterFlags) connect() (*cluster, error) {
 	}
 	// The API server's own flow control is enough, and its warnings are about others' objects.
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	mend.Reads(config)
 	c := &cluster{config: config}
 	if c.namespace, c.namespaceGiven, err = loader.Namespace(); err != nil {
 		return nil, usageError{fmt.Errorf("reading the kubeconfig: %w", err)}

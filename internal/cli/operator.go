@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"github.com/towline-k8s/towline/internal/mend"
 	"github.com/towline-k8s/towline/internal/operator"
 )
 
@@ -26,6 +27,7 @@ func operatorCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("finding the cluster; run in a Pod, or set KUBECONFIG: %w", err)
 			}
+			mend.Reads(config)
 			return operator.Run(cmd.Context(), config, settings)
 		},
 	}
