@@ -18,6 +18,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/status"
 	"github.com/towline-k8s/towline/internal/upstream"
@@ -88,11 +89,11 @@ func (d *Doctor) whyNotRunning(ctx context.Context) Finding {
 
 // rivalNamespace is where Tailscale's operator runs, if it does and the user may see that.
 func (d *Doctor) rivalNamespace(ctx context.Context) string {
-	var deployments appsv1.DeploymentList
-	if d.cluster.List(ctx, &deployments, client.MatchingFields{"metadata.name": upstream.Operator}) != nil {
+	deployments, err := installed.Deployments(ctx, d.cluster)
+	if err != nil {
 		return ""
 	}
-	for _, deployment := range deployments.Items {
+	for _, deployment := range deployments {
 		if upstream.Active(&deployment) {
 			return deployment.Namespace
 		}

@@ -108,7 +108,7 @@ func (o Operator) secret(ctx context.Context, name string) (secret corev1.Secret
 // mountedFrom gives the Secret and the key behind a file in the operator's container, if there are any.
 func (o Operator) mountedFrom(file string) (secret, key string) {
 	dir, key := path.Split(file)
-	mounts := o.container().VolumeMounts
+	mounts := upstream.MainContainer(o.Pod).VolumeMounts
 	i := slices.IndexFunc(mounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == path.Clean(dir) })
 	for _, volume := range o.Pod.Volumes {
 		if i < 0 || volume.Name != mounts[i].Name || volume.Secret == nil {

@@ -21,19 +21,13 @@ func Deployments(ctx context.Context, from client.Reader) ([]appsv1.Deployment, 
 	var list appsv1.DeploymentList
 	err := from.List(ctx, &list, client.MatchingFields{"metadata.name": upstream.Operator})
 	return slices.DeleteFunc(list.Items, func(d appsv1.Deployment) bool {
-		return !slices.ContainsFunc(d.Spec.Template.Spec.Containers, isOperator)
+		return !upstream.RunsEitherOperator(d.Spec.Template.Spec)
 	}), err
 }
 
-// IsTowline tells our Deployment from that of Tailscale's operator, which has no arguments.
+// IsTowline reports whether a Deployment is that of our operator.
 func IsTowline(d *appsv1.Deployment) bool {
-	return slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
-		return isOperator(c) && slices.Equal(c.Args, []string{"operator"})
-	})
-}
-
-func isOperator(c corev1.Container) bool {
-	return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "PROXY_IMAGE" })
+	return upstream.RunsEitherOperator(d.Spec.Template.Spec) && upstream.RunsTowline(d.Spec.Template.Spec)
 }
 
 // Operator is one that is, or was, installed.
@@ -46,13 +40,6 @@ type Operator struct {
 
 func (o Operator) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: o.Namespace, Name: name}
-}
-
-func (o Operator) container() corev1.Container {
-	if len(o.Pod.Containers) == 0 {
-		return corev1.Container{}
-	}
-	return o.Pod.Containers[max(slices.IndexFunc(o.Pod.Containers, isOperator), 0)]
 }
 
 // Variable gives the value that the operator sees, which may come from a Secret
@@ -68,7 +55,7 @@ func (o Operator) Variable(ctx context.Context, name string) (string, error) {
 
 // resolve follows Kubernetes: the last entry wins, and env beats envFrom.
 func (o Operator) resolve(ctx context.Context, name string) (string, error) {
-	container := o.container()
+	container := upstream.MainContainer(o.Pod)
 	for _, v := range slices.Backward(container.Env) {
 		switch from := v.ValueFrom; {
 		case v.Name != name:

@@ -24,6 +24,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/upstream"
 )
 
 // Kind is a kind of object that a Snapshot holds.
@@ -187,14 +188,10 @@ func (s *Snapshot) Settings() (operator.Settings, error) {
 
 // OperatorContainer gives the operator's container, which is empty without a Deployment.
 func (s *Snapshot) OperatorContainer() corev1.Container {
-	if s.Operator != nil {
-		for _, container := range s.Operator.Spec.Template.Spec.Containers {
-			if container.Name == "operator" {
-				return container
-			}
-		}
+	if s.Operator == nil {
+		return corev1.Container{}
 	}
-	return corev1.Container{}
+	return upstream.MainContainer(s.Operator.Spec.Template.Spec)
 }
 
 // Blind reports whether the user may read nothing that says what is exposed.

@@ -1,6 +1,7 @@
 package takeover
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,15 +14,17 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/engine"
 	"helm.sh/helm/v3/pkg/releaseutil"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/towline-k8s/towline/charts"
+	"github.com/towline-k8s/towline/internal/helmchart"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/operator"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
@@ -76,38 +79,28 @@ func capabilities(cluster discovery.DiscoveryInterface) (*chartutil.Capabilities
 }
 
 // renderChart does what `helm template` does, and checks the operator's settings.
-func renderChart(namespace, release string, values Values, cluster *chartutil.Capabilities) (*rendering, error) {
+func (c *Cluster) renderChart(ctx context.Context, release string, values Values, cluster *chartutil.Capabilities) (*rendering, error) {
 	built, err := loadChart()
 	if err != nil {
 		return nil, fmt.Errorf("reading the built-in chart: %w", err)
 	}
-	scope, err := chartutil.ToRenderValues(built, values, chartutil.ReleaseOptions{Name: release, Namespace: namespace, Revision: 1, IsInstall: true}, cluster)
-	if err != nil {
-		return nil, err
-	}
-	files, err := engine.Render(built, scope)
-	if err != nil {
-		return nil, err
-	}
-	notes := path.Join(built.Name(), "templates", "NOTES.txt")
-	r := &rendering{chart: built, values: values, notes: files[notes]}
-	delete(files, notes)
-	_, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	out, err := helmchart.Render(built, c.Namespace, release, values, cluster)
 	if err != nil {
 		return nil, err
 	}
 	var manifest strings.Builder
-	for _, document := range documents {
+	for _, document := range out.Documents {
 		fmt.Fprintf(&manifest, "---\n# Source: %s\n%s\n", document.Name, document.Content)
 	}
-	r.manifest = manifest.String()
+	r := &rendering{chart: built, values: values, manifest: manifest.String(), notes: out.Notes}
 	if r.objects, err = parseManifest(r.manifest); err != nil {
 		return nil, err
 	}
-	return r, r.readSettings()
+	return r, r.readSettings(ctx, c.Client)
 }
 
-func (r *rendering) readSettings() error {
+// readSettings counts a variable that it cannot read as unset.
+func (r *rendering) readSettings(ctx context.Context, c client.Client) (err error) {
 	i := slices.IndexFunc(r.objects, isOperator)
 	if i < 0 {
 		return errors.New("the chart has no Deployment")
@@ -115,14 +108,14 @@ func (r *rendering) readSettings() error {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(r.objects[i].Object, &r.deployment); err != nil {
 		return fmt.Errorf("the values give no valid Deployment: %w", err)
 	}
-	variables := map[string]string{}
-	for _, v := range r.deployment.Spec.Template.Spec.Containers[0].Env {
-		if variables[v.Name] = v.Value; v.ValueFrom != nil && (v.Name == "CLIENT_ID" || v.Name == "OPERATOR_NAMESPACE") {
-			variables[v.Name] = r.deployment.Namespace // These must have some value, which only the Pod knows.
+	planned := installed.Operator{Client: c, Namespace: r.deployment.Namespace, Pod: r.deployment.Spec.Template.Spec}
+	r.settings, err = operator.ReadSettings(func(name string) string {
+		value, err := planned.Variable(ctx, name)
+		if err != nil && (name == "CLIENT_ID" || name == "OPERATOR_NAMESPACE") {
+			return planned.Namespace // These must have some value, which only the Pod knows.
 		}
-	}
-	var err error
-	r.settings, err = operator.ReadSettings(func(name string) string { return variables[name] })
+		return value
+	})
 	return err
 }
 

@@ -77,7 +77,7 @@ func (p *planner) installation() (lines []string) {
 		if old.release != nil {
 			origin = fmt.Sprintf("Helm release %s, revision %d", old.release.Name, old.release.Version)
 		}
-		addf(&lines, "from  %s (%s)", old.deployment.Spec.Template.Spec.Containers[0].Image, origin)
+		addf(&lines, "from  %s (%s)", old.container().Image, origin)
 	}
 	addf(&lines, "to    %s (Helm release %s)", p.rendered.image(), p.release)
 	if id := cmp.Or(p.rendered.settings.Fleets.OperatorID, p.operatorID); id != "" {
@@ -130,7 +130,7 @@ func throughProxy(apiServer, hostname string) []string {
 }
 
 func (p *planner) checkRunning() {
-	if len(p.running.deployment.Spec.Template.Spec.Containers[0].EnvFrom) > 0 {
+	if len(p.running.container().EnvFrom) > 0 {
 		addf(&p.obstacles, "the operator takes variables from envFrom, for which no Helm value stands: move them into its env")
 	}
 	for _, lost := range p.running.losses() {

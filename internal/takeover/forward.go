@@ -10,14 +10,8 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/release"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/towline-k8s/towline/internal/names"
-	"github.com/towline-k8s/towline/internal/upstream"
 )
 
 // DefaultRelease is the name of Towline's Helm release, unless another is given.
@@ -96,33 +90,6 @@ func noOperator(namespace string, elsewhere []appsv1.Deployment) error {
 	return fmt.Errorf("namespace %s has no Deployment of Tailscale's operator: check the context, or install Towline's chart there, which adopts any proxies that remain", namespace)
 }
 
-func (c *Cluster) readRunning(ctx context.Context, d *appsv1.Deployment) (r running, err error) {
-	r.deployment = d
-	name := d.Annotations[annotationRelease]
-	if r.release, err = c.current(name); err == nil && r.release == nil && name != "" {
-		r.elsewhere, err = c.storedElsewhere(ctx, name)
-	}
-	if err != nil {
-		return r, err
-	}
-	class := "tailscale"
-	for _, v := range d.Spec.Template.Spec.Containers[0].Env {
-		if v.Name == "OPERATOR_INGRESS_CLASS_NAME" {
-			class = cmp.Or(v.Value, class)
-		}
-	}
-	exists := func(key client.ObjectKey, obj client.Object) bool {
-		found, failure := c.read(ctx, key, obj)
-		err = cmp.Or(err, failure)
-		return found
-	}
-	exists(c.key(upstream.Operator), &r.account)
-	exists(c.key(oauthSecret), &r.oauth)
-	r.hasClass = exists(client.ObjectKey{Name: class}, &networkingv1.IngressClass{})
-	r.impersonates = exists(c.key(names.ImpersonatingAccount), &corev1.ServiceAccount{})
-	return r, err
-}
-
 // resume goes on from our release's values, if it has got so far, as they may have been corrected.
 func (f *forward) resume(opts Options) error {
 	if opts.Release != "" && opts.Release != f.record.Release {
@@ -152,13 +119,13 @@ func (f *forward) render(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if f.rendered, err = renderChart(f.Namespace, f.record.Release, f.record.Values, cluster); err != nil {
+	if f.rendered, err = f.renderChart(ctx, f.record.Release, f.record.Values, cluster); err != nil {
 		return fmt.Errorf("the chart refuses the values, so correct them with --set or --values: %w", err)
 	}
 	if slices.ContainsFunc(f.rendered.objects, isUpstreamCRD) {
 		return nil
 	}
-	whole, err := renderChart(f.Namespace, f.record.Release, Merge(f.record.Values, Values{"installCRDs": true}), cluster)
+	whole, err := f.renderChart(ctx, f.record.Release, Merge(f.record.Values, Values{"installCRDs": true}), cluster)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/release"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -84,7 +83,7 @@ func sampleSituation(t *testing.T, values Values) situation {
 	}
 	s.operators = []appsv1.Deployment{*s.running.deployment}
 	var err error
-	s.rendered, err = renderChart(s.namespace, s.release, Merge(s.running.values(), Merge(ImageValues("example.com/towline:v1"), values)), chartutil.DefaultCapabilities)
+	s.rendered, err = renderWith(t, Merge(s.running.values(), Merge(ImageValues("example.com/towline:v1"), values)))
 	must(t, err)
 	var users []metav1.Object
 	for _, obj := range load(t, "cluster.yaml") {

@@ -70,8 +70,7 @@ func unready[T metav1.Object](objects []T) (found []string) {
 // unsettledDeployments lists those that are not yet the wanted operator's, or not rolled out.
 func (w workloads) unsettledDeployments(wantUpstream bool) (left []string) {
 	for _, d := range w.deployments {
-		// Only Towline's programs are started with an argument.
-		theirs := len(d.Spec.Template.Spec.Containers[0].Args) == 0
+		theirs := !upstream.RunsTowline(d.Spec.Template.Spec)
 		want, status := *d.Spec.Replicas, d.Status
 		if theirs != wantUpstream || status.ObservedGeneration != d.Generation || status.UpdatedReplicas < status.Replicas || status.AvailableReplicas < want {
 			left = append(left, fmt.Sprintf("Deployment %s is not rolled out: see kubectl -n %s describe pods -l app=%[1]s", d.Name, d.Namespace))

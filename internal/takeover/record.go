@@ -10,9 +10,9 @@ import (
 
 	"helm.sh/helm/v3/pkg/release"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/towline-k8s/towline/internal/names"
 )
@@ -68,7 +68,7 @@ func (c *Cluster) saveRecord(ctx context.Context, r *record) error {
 	secret := c.recordSecret()
 	secret.Data = map[string][]byte{recordKey: packed.Bytes()}
 	err := c.Update(ctx, secret)
-	if err != nil && client.IgnoreNotFound(err) == nil {
+	if apierrors.IsNotFound(err) {
 		err = c.Create(ctx, secret)
 	}
 	if err != nil {

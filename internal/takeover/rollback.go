@@ -254,7 +254,7 @@ func (b *backward) finish(ctx context.Context) error {
 	crd.SetNamespace("")
 	// The last two are how a further run knows that there is something to do.
 	for _, obj := range []*unstructured.Unstructured{
-		crd, b.named("coordination.k8s.io/v1", "Lease", "towline"), b.named("v1", "Secret", names.IDSecret), b.named("v1", "Secret", RecordSecret),
+		crd, b.named("coordination.k8s.io/v1", "Lease", names.Lease), b.named("v1", "Secret", names.IDSecret), b.named("v1", "Secret", RecordSecret),
 	} {
 		if err := b.remove(ctx, obj); err != nil {
 			return err

@@ -1,12 +1,16 @@
 package takeover
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"helm.sh/helm/v3/pkg/chartutil"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/render"
@@ -17,6 +21,12 @@ func parse(t *testing.T, text string) Values {
 	values, err := chartutil.ReadValues([]byte(text))
 	must(t, err)
 	return values
+}
+
+// renderWith renders the chart for a cluster that holds some objects.
+func renderWith(t *testing.T, values Values, objects ...client.Object) (*rendering, error) {
+	c := &Cluster{Client: fake.NewClientBuilder().WithObjects(objects...).Build(), Namespace: "tailscale"}
+	return c.renderChart(t.Context(), DefaultRelease, values, chartutil.DefaultCapabilities)
 }
 
 func TestValuesFollowWhatRuns(t *testing.T) {
@@ -57,6 +67,10 @@ operatorConfig:
 		}, `oauth: {clientId: id, audience: aud}`},
 		"a pull Secret on the account": {func(r *running) { r.account.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}} },
 			`imagePullSecrets: [{name: pull}]`},
+		"a sidecar before the operator": {func(r *running) {
+			pod := &r.deployment.Spec.Template.Spec
+			pod.Containers = slices.Insert(pod.Containers, 0, corev1.Container{Name: "mesh", Env: []corev1.EnvVar{{Name: "MESH", Value: "on"}}})
+		}, ""},
 		"no class, and impersonation": {func(r *running) { r.hasClass, r.impersonates = false, true },
 			`{ingressClass: {enabled: false}, apiServerProxyConfig: {allowImpersonation: "true"}}`},
 	} {
@@ -67,7 +81,7 @@ operatorConfig:
 			if diff := cmp.Diff(Merge(fromDeployment, parse(t, c.more)), values); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
-			rendered, err := renderChart("tailscale", DefaultRelease, Merge(values, Values{"installCRDs": false}), chartutil.DefaultCapabilities)
+			rendered, err := renderWith(t, Merge(values, Values{"installCRDs": false}))
 			if must(t, err); !rendered.settings.Defaults.DefaultLoadBalancer {
 				t.Error("the operator would lose a variable")
 			}
@@ -77,7 +91,7 @@ operatorConfig:
 
 // The trial runs like the operator, so it must say something about the proxies too.
 func TestProxiesPullAsTheOperatorDoes(t *testing.T) {
-	rendered, err := renderChart("tailscale", DefaultRelease, parse(t, `{installCRDs: false, imagePullSecrets: [{name: a}, {name: b}]}`), chartutil.DefaultCapabilities)
+	rendered, err := renderWith(t, parse(t, `{installCRDs: false, imagePullSecrets: [{name: a}, {name: b}]}`))
 	must(t, err)
 	install, want := rendered.settings.Fleets.Install, rendered.deployment.Spec.Template.Spec.ImagePullSecrets
 	class := &tsv1.ProxyClass{Spec: tsv1.ProxyClassSpec{StatefulSet: &tsv1.StatefulSet{Pod: &tsv1.Pod{ImagePullSecrets: want[1:]}}}}
@@ -96,7 +110,8 @@ func TestLossesAreNamed(t *testing.T) {
 	r := sampleOperator(t)
 	pod := &r.deployment.Spec.Template.Spec
 	pod.HostAliases, pod.Volumes = make([]corev1.HostAlias, 1), append(pod.Volumes, corev1.Volume{Name: "ca"})
-	if diff := cmp.Diff([]string{"hostAliases", `volume "ca"`}, r.losses()); diff != "" {
+	pod.Containers = slices.Insert(pod.Containers, 0, corev1.Container{Name: "mesh"})
+	if diff := cmp.Diff([]string{`container "mesh"`, "hostAliases", `volume "ca"`}, r.losses()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -108,7 +123,7 @@ func TestImageValuesGiveTheImage(t *testing.T) {
 		"example.com/towline" + digest:    "example.com/towline" + digest,
 		"example.com/towline:v2" + digest: "example.com/towline" + digest,
 	} {
-		rendered, err := renderChart("tailscale", DefaultRelease, Merge(ImageValues(image), Values{"installCRDs": false}), chartutil.DefaultCapabilities)
+		rendered, err := renderWith(t, Merge(ImageValues(image), Values{"installCRDs": false}))
 		if must(t, err); rendered.image() != want || rendered.settings.Fleets.Image != want {
 			t.Errorf("%s gives %s, and %s for proxies", image, rendered.image(), rendered.settings.Fleets.Image)
 		}
@@ -116,8 +131,34 @@ func TestImageValuesGiveTheImage(t *testing.T) {
 }
 
 func TestSettingsThatTheOperatorWouldRefuseAreFoundFirst(t *testing.T) {
-	_, err := renderChart("tailscale", DefaultRelease, parse(t, `{installCRDs: false, proxyConfig: {defaultTags: k8s}}`), chartutil.DefaultCapabilities)
+	_, err := renderWith(t, parse(t, `{installCRDs: false, proxyConfig: {defaultTags: k8s}}`))
 	if err == nil || !strings.Contains(err.Error(), "PROXY_TAGS") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestSettingsAreReadFromWhereTheOperatorWillReadThem(t *testing.T) {
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "tailscale", Name: "settings"}, Data: map[string]string{"class": "private"}}
+	rendered, err := renderWith(t, parse(t, `
+installCRDs: false
+operatorConfig:
+  extraEnv:
+    - {name: OPERATOR_INGRESS_CLASS_NAME, valueFrom: {configMapKeyRef: {name: settings, key: class}}}
+    - {name: PROXY_DEFAULT_CLASS, valueFrom: {configMapKeyRef: {name: absent, key: class}}}
+    - {name: CLIENT_ID, valueFrom: {secretKeyRef: {name: absent, key: id}}}`), stored)
+	must(t, err)
+	if got := rendered.settings; got.Defaults.IngressClass != "private" || got.Defaults.ProxyClass != "" || got.ClientID == "" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheClassThatRunsIsLookedFor(t *testing.T) {
+	for value, want := range map[string]string{"private": "private", "tailscale": "tailscale", "": "tailscale"} {
+		r := sampleOperator(t)
+		container := &r.deployment.Spec.Template.Spec.Containers[0]
+		container.Env = append(container.Env, corev1.EnvVar{Name: "OPERATOR_INGRESS_CLASS_NAME", Value: value})
+		if got := r.ingressClass(); got != want {
+			t.Errorf("%q gives %q, want %q", value, got, want)
+		}
 	}
 }

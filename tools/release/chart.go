@@ -5,17 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/engine"
-	"helm.sh/helm/v3/pkg/releaseutil"
 	"sigs.k8s.io/yaml"
+
+	"github.com/towline-k8s/towline/internal/helmchart"
 )
 
 const (
@@ -75,23 +73,14 @@ func (r *release) packChart() ([]byte, error) {
 
 // renderChart gives the chart with its default values, in the order in which Helm installs it.
 func (r *release) renderChart() ([]byte, error) {
-	values, err := chartutil.ToRenderValues(r.chart, nil, chartutil.ReleaseOptions{Name: r.chart.Name(), Namespace: manifestNamespace, IsInstall: true}, nil)
-	if err != nil {
-		return nil, err
-	}
-	rendered, err := engine.Render(r.chart, values)
-	if err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(rendered, func(file, _ string) bool { return strings.HasSuffix(file, "NOTES.txt") })
-	_, documents, err := releaseutil.SortManifests(rendered, nil, releaseutil.InstallOrder)
+	out, err := helmchart.Render(r.chart, manifestNamespace, r.chart.Name(), nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	var manifest bytes.Buffer
 	fmt.Fprintf(&manifest, "# Towline %s, for the namespace %s and its Secret operator-oauth, which you create.\n", r.version(), manifestNamespace)
 	manifest.WriteString("# Remove it with `towline uninstall`: `kubectl delete` would leave its devices in the tailnet.\n")
-	for _, document := range documents {
+	for _, document := range out.Documents {
 		fmt.Fprintf(&manifest, "---\n%s\n", document.Content)
 	}
 	return manifest.Bytes(), nil

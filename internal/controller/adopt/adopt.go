@@ -85,8 +85,7 @@ func (a adopter) prepare(ctx context.Context, child metav1.Object) error {
 			return kube.RemoveFinalizers(ctx, a, child, upstream.FinalizerRecords)
 		}
 	case *appsv1.Deployment:
-		containers := child.Spec.Template.Spec.Containers
-		if upstream.ParentOf(child).Type == names.ParentNameserver && len(containers[0].Args) == 0 {
+		if upstream.ParentOf(child).Type == names.ParentNameserver && !upstream.RunsTowline(child.Spec.Template.Spec) {
 			return Reassign(ctx, a, child, kube.FieldManager)
 		}
 	}
