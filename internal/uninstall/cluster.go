@@ -37,7 +37,9 @@ func (p *Plan) stopOperator(ctx context.Context) error {
 	// Its Pods can outlast `helm uninstall` by a moment.
 	return awaitNone(ctx, "if something scales the operator up again, such as Argo CD or Flux, suspend that", func() ([]object, error) {
 		return p.found.list(ctx, []string{"Pod"}, func(pod object) bool {
-			return text(pod.Object, "spec", "serviceAccountName") == operatorName && text(pod.Object, "status", "phase") != string(corev1.PodFailed)
+			// A node that shuts down leaves Pods that have ended, and that nothing deletes.
+			phase := corev1.PodPhase(text(pod.Object, "status", "phase"))
+			return text(pod.Object, "spec", "serviceAccountName") == operatorName && phase != corev1.PodFailed && phase != corev1.PodSucceeded
 		}, client.InNamespace(p.Namespace), client.MatchingLabels{"app": operatorName})
 	})
 }
@@ -80,7 +82,7 @@ func (p *Plan) deleteChart(ctx context.Context) error {
 		return err
 	}
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: p.Namespace, Name: name} }
-	last := []client.Object{&coordinationv1.Lease{ObjectMeta: named(chartName)}}
+	last := []client.Object{&coordinationv1.Lease{ObjectMeta: named(names.Lease)}}
 	if p.found.operator != nil {
 		last = append(last, p.found.operator)
 	}

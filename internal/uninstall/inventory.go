@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -71,13 +72,14 @@ type inventory struct {
 
 	id string
 	// operator is nil after `helm uninstall`.
-	operator  *appsv1.Deployment
-	settings  installed.Operator
-	ownerTag  string
-	secrets   []corev1.Secret
-	ledgers   map[string]fleet.Ledger
-	exposures []towlinev1.Exposure
-	tailnets  []tsv1.Tailnet
+	operator *appsv1.Deployment
+	settings installed.Operator
+	ownerTag string
+	secrets  []corev1.Secret
+	ledgers  map[string]fleet.Ledger
+	tailnets []tsv1.Tailnet
+	// exposures are by their source, without its UID.
+	exposures map[towlinev1.Source][]towlinev1.Exposure
 
 	// deviceSecret is the operator's OPERATOR_SECRET.
 	deviceSecret string
@@ -149,7 +151,7 @@ func (in *inventory) readRecords(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the operator's records: %w", err)
 	}
-	in.exposures, in.tailnets = exposures.Items, tailnets.Items
+	in.exposures, in.tailnets = bySource(exposures.Items), tailnets.Items
 	for _, cm := range ledgers.Items {
 		if !fleet.IsLedger(&cm) {
 			continue
@@ -161,13 +163,27 @@ func (in *inventory) readRecords(ctx context.Context) error {
 	return nil
 }
 
+func bySource(exposures []towlinev1.Exposure) map[towlinev1.Source][]towlinev1.Exposure {
+	sorted := map[towlinev1.Source][]towlinev1.Exposure{}
+	for _, e := range exposures {
+		source := e.Spec.Source
+		source.UID = ""
+		sorted[source] = append(sorted[source], e)
+	}
+	return sorted
+}
+
+func (in *inventory) allExposures() []towlinev1.Exposure {
+	return slices.Concat(slices.Collect(maps.Values(in.exposures))...)
+}
+
 // tailnetNames names each tailnet that may hold something of ours; "" is the operator's own.
 func (in *inventory) tailnetNames() []string {
 	named := sets.New("")
 	for _, ledger := range in.ledgers {
 		named.Insert(ledger.Tailnet)
 	}
-	for _, e := range in.exposures {
+	for _, e := range in.allExposures() {
 		named.Insert(e.Spec.Tailnet)
 	}
 	for _, resource := range in.tailnets {

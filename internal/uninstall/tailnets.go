@@ -187,7 +187,7 @@ func (in *inventory) deviceName(replica string) string {
 }
 
 func (in *inventory) recordedAddresses(name string) (found []string) {
-	for _, e := range in.exposures {
+	for _, e := range in.allExposures() {
 		if e.Spec.Tailnet == name && e.Spec.Shared != nil && len(e.Status.Addresses) > 0 && !e.Status.Routed {
 			found = append(found, fmt.Sprintf("Tailscale Service svc:%s (owner %s)", e.Spec.Shared.Hostname, in.id))
 		}

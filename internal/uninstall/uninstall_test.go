@@ -30,13 +30,14 @@ func decode[T any](t *testing.T, document string) (value T) {
 }
 
 func TestOnlyOurStatusIsCleared(t *testing.T) {
-	in := &inventory{}
+	var exposures []towlinev1.Exposure
 	for _, kind := range []towlinev1.SourceKind{"Service", "Gateway"} {
-		in.exposures = append(in.exposures, towlinev1.Exposure{
-			Spec:   towlinev1.ExposureSpec{Source: towlinev1.Source{Kind: kind, Name: "web"}},
+		exposures = append(exposures, towlinev1.Exposure{
+			Spec:   towlinev1.ExposureSpec{Source: towlinev1.Source{Kind: kind, Name: "web", UID: "uid"}},
 			Status: towlinev1.ExposureStatus{FQDN: "web.ts.net", Addresses: []string{"100.64.0.1"}},
 		})
 	}
+	in := &inventory{exposures: bySource(exposures)}
 	for _, c := range []struct{ kind, name, before, after string }{
 		{"Service", "web", "{loadBalancer: {ingress: [{hostname: web.ts.net}, {ip: 100.64.0.1}, {ip: 192.0.2.1}]}, conditions: [{type: TailscaleProxyReady}, {type: Other}]}",
 			"{loadBalancer: {ingress: [{ip: 192.0.2.1}]}, conditions: [{type: Other}]}"},

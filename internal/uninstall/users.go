@@ -46,13 +46,7 @@ func (in *inventory) marks(obj object) bool {
 }
 
 func (in *inventory) exposuresOf(obj object) []towlinev1.Exposure {
-	var found []towlinev1.Exposure
-	for i := range in.exposures {
-		if source := in.exposures[i].Spec.Source; source.Name == obj.GetName() && source.Namespace == obj.GetNamespace() && string(source.Kind) == obj.GetKind() {
-			found = append(found, in.exposures[i])
-		}
-	}
-	return found
+	return in.exposures[towlinev1.Source{Kind: towlinev1.SourceKind(obj.GetKind()), Namespace: obj.GetNamespace(), Name: obj.GetName()}]
 }
 
 // clearStatus takes our entries out of a status, and leaves other controllers'.
