@@ -24,13 +24,15 @@ func TestTargetsAsPeopleTypeThem(t *testing.T) {
 		"gateway/g":                         {towlinev1.SourceGateway, "g"},
 		"web":                               {"", "web"},
 		"https://Web.example.ts.net:443/a/": {"", "web.example.ts.net"},
+		"https://web.example.ts.net?a=b":    {"", "web.example.ts.net"},
+		"http://[fd7a:115c:a1e0::1]:80/%":   {"", "fd7a:115c:a1e0::1"},
 	} {
 		if got, err := ParseTarget(strings.Fields(typed)); got != want || err != nil {
 			t.Errorf("%q gives %v (%v), want %v", typed, got, err, want)
 		}
 	}
 	for typed, want := range map[string]string{
-		"svc/": "names no object", "ingress/shop/web": "with -n", "svc/a svc/b": "name one object", "shop/web": "not a kind",
+		"svc/": "names no object", "ingress/shop/web": "with -n", "svc/a svc/b": "name one object", "shop/web": "not a kind", "https://web:port": "https://host",
 	} {
 		if _, err := ParseTarget(strings.Fields(typed)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want an error with %q", typed, err, want)

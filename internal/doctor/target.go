@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -29,9 +30,13 @@ type Target struct {
 // ParseTarget reads KIND/NAME, KIND NAME, or a name alone, which may be a URL.
 func ParseTarget(args []string) (Target, error) {
 	typed := strings.Join(args, "/")
-	if _, address, isURL := strings.Cut(typed, "://"); isURL && len(args) == 1 {
-		typed, _, _ = strings.Cut(address, "/")
-		typed, _, _ = strings.Cut(typed, ":")
+	if _, rest, isURL := strings.Cut(typed, "://"); isURL && len(args) == 1 {
+		authority, _, _ := strings.Cut(rest, "/")
+		address, err := url.Parse("//" + authority)
+		if err != nil {
+			return Target{}, fmt.Errorf("write the object's URL as https://host, or name it as KIND/NAME: %w", errors.Unwrap(err))
+		}
+		typed = address.Hostname()
 	}
 	parts := strings.Split(typed, "/")
 	switch {
