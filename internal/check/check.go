@@ -60,6 +60,9 @@ type Finding struct {
 	Message string
 }
 
+// Differs reports whether the finding is about a difference from Tailscale's operator.
+func (f Finding) Differs() bool { return f.Reason == reasonDiffers }
+
 // Checker gathers inputs and then reports on them as a whole.
 type Checker struct {
 	options Options

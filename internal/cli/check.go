@@ -86,8 +86,8 @@ func (f checkFlags) run(paths []string, stdin io.Reader) (check.Report, error) {
 
 func (f checkFlags) parse() (check.Options, error) {
 	options := f.options
-	if len(validation.IsDNS1123Label(options.Namespace)) > 0 {
-		return options, fmt.Errorf("--namespace is %q: write up to 63 lower-case letters, digits and inner dashes", options.Namespace)
+	if err := checkNamespace(options.Namespace); err != nil {
+		return options, err
 	}
 	options.Domain = strings.ToLower(strings.Trim(options.Domain, "."))
 	if options.Domain != "" && len(validation.IsDNS1123Subdomain(options.Domain)) > 0 {

@@ -65,6 +65,13 @@ func addOperatorNamespaceFlag(cmd *cobra.Command, namespace *string) {
 	cmd.Flags().StringVar(namespace, "operator-namespace", "", "where Towline is installed, if that cannot be found")
 }
 
+func checkNamespace(given string) error {
+	if len(validation.IsDNS1123Label(given)) > 0 {
+		return fmt.Errorf("--namespace is %q: write up to 63 lower-case letters, digits and inner dashes", given)
+	}
+	return nil
+}
+
 // endOnSecondSignal lets an impatient user cut short a cleanup, or a request to a cluster that does not answer.
 func endOnSecondSignal(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt, syscall.SIGTERM) })
@@ -82,8 +89,10 @@ type cluster struct {
 
 // connect reads the kubeconfig. It sends no request yet.
 func (f *clusterFlags) connect() (*cluster, error) {
-	if given := f.overrides.Context.Namespace; given != "" && len(validation.IsDNS1123Label(given)) > 0 {
-		return nil, usageError{fmt.Errorf("--namespace is %q: write up to 63 lower-case letters, digits and inner dashes", given)}
+	if given := f.overrides.Context.Namespace; given != "" {
+		if err := checkNamespace(given); err != nil {
+			return nil, usageError{err}
+		}
 	}
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides)
 	config, err := loader.ClientConfig()

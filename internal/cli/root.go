@@ -31,12 +31,13 @@ func Main() int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	root := rootCommand()
+	root := Command()
 	invokeAs(root, os.Args[0], os.Args[1:])
 	return execute(ctx, root)
 }
 
-func rootCommand() *cobra.Command {
+// Command gives the tree of commands.
+func Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "towline",
 		Short:         "Connect a Kubernetes cluster and a tailnet",

@@ -36,7 +36,7 @@ func TestExitCodesAndOutput(t *testing.T) {
 	} {
 		t.Run(c.args, func(t *testing.T) {
 			var out strings.Builder
-			root := rootCommand()
+			root := Command()
 			root.SetArgs(strings.Fields(c.args))
 			root.SetIn(strings.NewReader(c.stdin))
 			root.SetOut(&out)

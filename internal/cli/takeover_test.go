@@ -17,7 +17,7 @@ func TestTakeoverRefusesAWrongCallBeforeItConnects(t *testing.T) {
 		"--rollback --image towline":            "rollback",
 	} {
 		var output bytes.Buffer
-		root := rootCommand()
+		root := Command()
 		root.SetArgs(append([]string{"takeover", "--kubeconfig", "none"}, strings.Fields(call)...))
 		root.SetErr(&output)
 		if code := execute(t.Context(), root); code != 2 || !strings.Contains(output.String(), want) {

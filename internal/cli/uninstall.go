@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -91,22 +89,6 @@ func (f *uninstallFlags) run(cmd *cobra.Command, c *cluster) error {
 		return errors.New("nothing was changed: answer yes, or pass --yes")
 	}
 	return plan.Run(ctx)
-}
-
-// agrees asks a question. Anything but yes is no, and so are Ctrl-C and the end of the input.
-func agrees(ctx context.Context, cmd *cobra.Command, question string) bool {
-	fmt.Fprintf(cmd.OutOrStdout(), "%s [y/N] ", question)
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "y" || answer == "yes"
-	case <-ctx.Done():
-		return false
-	}
 }
 
 func (f *uninstallFlags) readAccess() error {

@@ -10,7 +10,7 @@ import (
 
 func callTowline(t *testing.T, args ...string) (code int, output string) {
 	var out strings.Builder
-	root := rootCommand()
+	root := Command()
 	root.SetArgs(args)
 	root.SetOut(&out)
 	root.SetErr(&out)
