@@ -71,10 +71,11 @@ dist: ## Build programs, chart, manifest, SBOMs and checksums into dist; IMAGE=r
 	go run ./tools/release dist $(if $(IMAGE),-image '$(IMAGE)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
 
 .PHONY: generate
-generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and the operator's RBAC rules
+generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs, the operator's RBAC rules and docs/reference
 	rm -f $(GENERATED)/crds/*.yaml
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=$(GENERATED)/crds
 	$(CONTROLLER_GEN) rbac:roleName=operator paths=./internal/... output:rbac:dir=$(GENERATED)
+	go run ./tools/reference
 
 $(CONTROLLER_GEN):
 	go build -C tools/controller-gen -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen
