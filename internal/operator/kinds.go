@@ -3,11 +3,15 @@ package operator
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -19,20 +23,32 @@ const (
 	kindsInterval = 500 * time.Millisecond
 )
 
+// mapperWithKinds provides a manager's mapper only once it knows our kinds,
+// since the manager cannot even set up its cache without them.
+func mapperWithKinds(ctx context.Context, scheme *runtime.Scheme) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+	return func(config *rest.Config, httpClient *http.Client) (meta.RESTMapper, error) {
+		mapper, err := apiutil.NewDynamicRESTMapper(config, httpClient)
+		if err != nil {
+			return nil, err
+		}
+		return mapper, awaitKinds(ctx, scheme, mapper)
+	}
+}
+
 // awaitKinds waits until the API server serves our kinds. A chart's CRDs and
 // its Deployment are applied together, so the operator can be first.
-func awaitKinds(ctx context.Context, mgr ctrl.Manager) error {
+func awaitKinds(ctx context.Context, scheme *runtime.Scheme, mapper meta.RESTMapper) error {
 	ctx, cancel := context.WithTimeout(ctx, kindsPatience)
 	defer cancel()
 	for _, version := range []schema.GroupVersion{tsv1.GroupVersion, towlinev1.GroupVersion} {
-		for kind := range mgr.GetScheme().KnownTypes(version) {
+		for kind := range scheme.KnownTypes(version) {
 			// The scheme also holds lists and options.
-			obj, _ := mgr.GetScheme().New(version.WithKind(kind))
+			obj, _ := scheme.New(version.WithKind(kind))
 			if _, stored := obj.(client.Object); !stored {
 				continue
 			}
 			for {
-				_, err := mgr.GetRESTMapper().RESTMapping(version.WithKind(kind).GroupKind(), version.Version)
+				_, err := mapper.RESTMapping(version.WithKind(kind).GroupKind(), version.Version)
 				if err == nil {
 					break
 				}

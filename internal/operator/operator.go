@@ -51,15 +51,12 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	} else if err != nil {
 		return err
 	}
-	mgr, err := newManager(config, s)
+	mgr, err := newManager(ctx, config, s)
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	direct, err := client.New(config, client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
-		return err
-	}
-	if err := awaitKinds(ctx, mgr); err != nil {
 		return err
 	}
 	if s.Fleets.OperatorID, err = loadID(ctx, direct, s); err != nil {
@@ -75,7 +72,7 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
+func newManager(ctx context.Context, config *rest.Config, s Settings) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -86,6 +83,7 @@ func newManager(config *rest.Config, s Settings) (ctrl.Manager, error) {
 	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                              scheme,
+		MapperProvider:                      mapperWithKinds(ctx, scheme),
 		Cache:                               cacheOptions(s.Fleets.Namespace, s.Fleets.Watched),
 		NewClient:                           newClient,
 		LeaderElection:                      true,
