@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"tailscale.com/control/ts2021"
+	"tailscale.com/health"
 	"tailscale.com/net/netmon"
 	"tailscale.com/net/tsdial"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/key"
 	"tailscale.com/types/logger"
+	"tailscale.com/util/eventbus"
 )
 
 // Node is a node as the API lists it.
@@ -130,10 +132,11 @@ func (s *Server) AddOfflineNode(ctx context.Context, hostname, tag string, route
 	if err := s.request(ctx, "GET", fmt.Sprint("/key?v=", tailcfg.CurrentCapabilityVersion), nil, &keys); err != nil {
 		return Node{}, err
 	}
-	monitor := netmon.NewStatic()
+	monitor, bus := netmon.NewStatic(), eventbus.New()
+	defer bus.Close()
 	noise, err := ts2021.NewClient(ts2021.ClientOpts{
 		ServerURL: "http://" + s.plain, PrivKey: key.NewMachine(), ServerPubKey: keys.PublicKey,
-		Dialer: tsdial.NewDialer(monitor), NetMon: monitor, Logf: logger.Discard,
+		Dialer: tsdial.NewDialer(monitor), NetMon: monitor, HealthTracker: health.NewTracker(bus), Logf: logger.Discard,
 	})
 	if err != nil {
 		return Node{}, err
