@@ -19,7 +19,7 @@ type Surface struct {
 	// Signs are what a running operator shows, as the end-to-end tests see it:
 	// "condition Kind Type Status Reason", "event Kind Type Reason", "finalizer Kind name" and "metric name".
 	Signs struct {
-		// Shown must each be seen while testdata/gallery.yaml runs.
+		// Shown must each show, and last, while testdata/gallery.yaml runs.
 		Shown []string `json:"shown"`
 		// Elsewhere gives, for those that need more than that, the file of the test that looks for them.
 		Elsewhere map[string]string `json:"elsewhere"`

@@ -2,18 +2,21 @@ package e2e_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -59,6 +62,23 @@ func (w *world) scene(t *testing.T, ns string) *scene {
 // in is the same scene for a subtest.
 func (s *scene) in(t *testing.T) *scene { return &scene{s.world, t, s.ns} }
 
+// parts are subtests by name.
+type parts map[string]func(*scene)
+
+// sideBySide runs parts, so many at once, and returns when all have ended. With
+// t.Parallel they would queue behind the whole suite, while their proxies run idle.
+func (s *scene) sideBySide(atOnce int, all parts) {
+	var running errgroup.Group
+	running.SetLimit(atOnce)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		running.Go(func() error {
+			s.t.Run(name, func(t *testing.T) { all[name](s.in(t)) })
+			return nil
+		})
+	}
+	_ = running.Wait() // Each part reports to its own test.
+}
+
 func (s *scene) clear() {
 	if s.t.Failed() {
 		s.cluster.Dump()
@@ -94,6 +114,11 @@ func (s *scene) apply(manifests ...string) {
 		if check(s.t, yaml.Unmarshal(document, &obj.Object)); obj.Object == nil {
 			continue
 		}
+		// Discovery lists a new kind a moment after its CRD is established.
+		s.eventually(func(context.Context) error {
+			_, err := s.cluster.Client.IsObjectNamespaced(obj)
+			return err
+		})
 		if obj.GetNamespace() == "" {
 			obj.SetNamespace(s.key(obj, obj.GetName()).Namespace)
 		}
@@ -137,6 +162,18 @@ func (s *scene) get(obj client.Object, name string) {
 	s.eventually(func(ctx context.Context) error { return s.cluster.Client.Get(ctx, s.key(obj, name), obj) })
 }
 
+// awaitObject reads an object into obj until accept, which looks at obj, takes it.
+func (s *scene) awaitObject(obj client.Object, name string, accept func() bool) {
+	s.t.Helper()
+	s.eventually(func(ctx context.Context) error {
+		err := s.cluster.Client.Get(ctx, s.key(obj, name), obj)
+		if err == nil && !accept() {
+			err = fmt.Errorf("%s is not as wanted: %s", name, describe(obj))
+		}
+		return err
+	})
+}
+
 // patch applies a JSON merge patch.
 func (s *scene) patch(obj client.Object, name, patch string) {
 	s.t.Helper()
@@ -146,12 +183,20 @@ func (s *scene) patch(obj client.Object, name, patch string) {
 	check(s.t, s.cluster.Client.Patch(s.t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-// remove deletes an object and waits until its finalizers have let it go.
+// remove deletes an object and waits until its finalizers have let it go. A
+// controller may have made another of that name by then.
 func (s *scene) remove(obj client.Object, name string) {
 	s.t.Helper()
 	s.get(obj, name)
+	deleted := obj.GetUID()
 	check(s.t, s.cluster.Client.Delete(s.t.Context(), obj))
-	s.awaitGone(obj, name)
+	s.eventually(func(ctx context.Context) error {
+		err := s.cluster.Client.Get(ctx, s.key(obj, name), obj)
+		if err == nil && obj.GetUID() == deleted {
+			return fmt.Errorf("%T %s is still there with finalizers %v", obj, name, obj.GetFinalizers())
+		}
+		return client.IgnoreNotFound(err)
+	})
 }
 
 func (s *scene) awaitGone(obj client.Object, name string) {
@@ -198,18 +243,27 @@ func (s *scene) awaitEvent(obj client.Object, name string, texts ...string) {
 	s.t.Helper()
 	s.get(obj, name)
 	s.eventually(func(ctx context.Context) error {
-		var events corev1.EventList
-		if err := s.cluster.Client.List(ctx, &events, client.MatchingFields{"involvedObject.uid": string(obj.GetUID())}); err != nil {
+		events, err := s.eventsAbout(ctx, obj)
+		if err != nil {
 			return err
 		}
 		var seen []string
-		for _, e := range events.Items {
+		for _, e := range events {
 			if seen = append(seen, e.Type+" "+e.Reason+" "+e.Message); containsAll(seen[len(seen)-1], texts) {
 				return nil
 			}
 		}
 		return fmt.Errorf("no event about %s has %q; there are %q", name, texts, seen)
 	})
+}
+
+// eventsAbout lists the events about an object that has been read. It names
+// their namespace, as the API server has no index and decodes every event there.
+func (s *scene) eventsAbout(ctx context.Context, obj client.Object) ([]corev1.Event, error) {
+	var events corev1.EventList
+	err := s.cluster.Client.List(ctx, &events, client.InNamespace(cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault)),
+		client.MatchingFields{"involvedObject.uid": string(obj.GetUID())})
+	return events.Items, err
 }
 
 func containsAll(s string, texts []string) bool {
@@ -240,8 +294,9 @@ func (s *scene) exposure(kind towlinev1.SourceKind, name string, accept func(*to
 	return &found[0]
 }
 
-func describe(status towlinev1.ExposureStatus) string {
-	text, _ := json.Marshal(status) // It has nothing that cannot be encoded.
+// describe writes an API object, or a part of one, for a failure's message.
+func describe[T any](value T) string {
+	text, _ := json.Marshal(value) // It has nothing that cannot be encoded.
 	return string(text)
 }
 

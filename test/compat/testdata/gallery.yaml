@@ -1,5 +1,11 @@
 # Objects that between them bring out every condition, event, finalizer and metric.
 # The test adds the Pods of app, and fills in the words in capitals.
+# Each sign must last: objects of the class held stay as they are before their Pods
+# start, since those are bound to a Node that nothing runs.
+{apiVersion: v1, kind: Node, metadata: {name: silent}, spec: {unschedulable: true}}
+---
+{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: held}, spec: {statefulSet: {pod: {nodeName: silent}}}}
+---
 {apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: measured}, spec: {metrics: {enable: true}, statefulSet: {pod: {tailscaleContainer: {env: [{name: TS_USERSPACE, value: "true"}]}}}}}
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: invalid}, spec: {statefulSet: {labels: {"a b": c}}}}
@@ -16,7 +22,9 @@
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: in}, spec: {type: ingress, replicas: 1}}
 ---
-{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: out}, spec: {type: egress, replicas: 1}}
+{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: out}, spec: {type: egress, replicas: 2}}
+---
+{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: held}, spec: {type: ingress, replicas: 1, proxyClass: held}}
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: empty}, spec: {type: egress, replicas: 0}}
 ---
@@ -36,6 +44,11 @@
 apiVersion: v1
 kind: Service
 metadata: {name: app, annotations: {tailscale.com/expose: "true", tailscale.com/proxy-class: measured}}
+spec: {selector: {app: app}, ports: [{port: 80, targetPort: 8080}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: held, annotations: {tailscale.com/expose: "true", tailscale.com/proxy-class: held}}
 spec: {selector: {app: app}, ports: [{port: 80, targetPort: 8080}]}
 ---
 apiVersion: v1
@@ -127,6 +140,8 @@ spec:
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: router}, spec: {exitNode: true, subnetRouter: {advertiseRoutes: [192.0.2.0/24]}}}
 ---
+{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: held}, spec: {exitNode: true, proxyClass: held}}
+---
 {apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: apps}, spec: {appConnector: {}, proxyClass: missing}}
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: invalid}, spec: {subnetRouter: {advertiseRoutes: [192.0.2.1/24]}}}
@@ -142,5 +157,7 @@ spec:
 {apiVersion: tailscale.com/v1alpha1, kind: Recorder, metadata: {name: unconnected}, spec: {enableUI: true, tailnet: missing}}
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: PeerRelay, metadata: {name: relay}, spec: {replicas: 1}}
+---
+{apiVersion: tailscale.com/v1alpha1, kind: PeerRelay, metadata: {name: held}, spec: {replicas: 1, proxyClass: held}}
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: PeerRelay, metadata: {name: lost}, spec: {tailnet: missing}}
