@@ -21,8 +21,9 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		"--advertise-client-urls=http://"+etcdAddress,
 		"--listen-peer-urls=http://127.0.0.1:2380",
 		"--unsafe-no-fsync",
-		// A lone member waits for one election before it serves.
-		"--heartbeat-interval=20", "--election-timeout=100",
+		// A lone member waits for one election before it serves. A faster beat would
+		// shorten that, but each one wakes the process for as long as it runs.
+		"--heartbeat-interval=100", "--election-timeout=500",
 		"--log-level=error",
 	)
 	if err != nil {
