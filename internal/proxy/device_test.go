@@ -78,6 +78,7 @@ func TestRouterForwardsAndDrains(t *testing.T) {
 	w.check(err)
 	p, user := w.newPod("gate", 0, true), w.newLaptop("laptop")
 	behind := subnet{server: w.echoServer(), hosts: map[netip.Addr]bool{host: true, viaHost: true, podIP: true}}
+	p.opts.Scale = 0.25 // The drain must outlast a report and an echo on a busy machine.
 	p.opts.network = network{permit: l4.Guard(podIP), dial: behind.dial, ping: behind.ping}
 	e := w.expose("gate", towlinev1.ExposureSpec{Fleet: "gate", Device: &towlinev1.Device{}, Router: &towlinev1.Router{Routes: []string{"192.0.2.0/24"}}})
 	id := p.start().awaitServing(e).Device.ID

@@ -243,11 +243,22 @@ func (w *world) newPod(fleet string, ordinal int, private bool) *pod {
 	return p
 }
 
-func (w *world) freeAddr() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	w.check(err)
-	w.check(listener.Close())
-	return listener.Addr().String()
+var addrsGiven atomic.Int32
+
+// freeAddr gives a port below those that the kernel hands out, any of which
+// another listener could take before a proxy does, or while it restarts.
+func (w *world) freeAddr() (address string) {
+	const first, count = 20000, 10000
+	w.eventually("a port is free", func() error {
+		// The process ID keeps two runs on one machine apart.
+		address = fmt.Sprint("127.0.0.1:", first+(os.Getpid()*500+int(addrsGiven.Add(1)))%count)
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return err
+		}
+		return listener.Close()
+	})
+	return address
 }
 
 func (p *pod) configure(change func(*wire.Config)) {

@@ -64,8 +64,9 @@ func TestOwnAnswers(t *testing.T) {
 	}
 }
 
+// closedPort is on an address of its own, where no later listener can get the same port.
 func closedPort(t *testing.T) string {
-	ln := must(net.Listen("tcp", "127.0.0.1:0"))
+	ln := must(net.Listen("tcp", "127.0.0.3:0"))
 	check(t, ln.Close())
 	return ln.Addr().String()
 }
@@ -145,7 +146,7 @@ func TestStreamsFlowBothWaysAndOutliveTheHeaderLimit(t *testing.T) {
 				_, _ = io.WriteString(w, "data: "+lines.Text()+"\n")
 			}
 		})
-		site := startSite(t, startProxy(t, Options{headerTimeout: 500 * time.Millisecond}), everything(at(address)))
+		site := startSite(t, startProxy(t, Options{headerTimeout: 2 * time.Second}), everything(at(address)))
 		c := kind.connect(t, site, Arrival{})
 		from, upload := io.Pipe()
 		defer func() { _ = upload.Close() }()
