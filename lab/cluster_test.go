@@ -117,7 +117,7 @@ func TestClusterFaultsAndAudit(t *testing.T) {
 		if err := c.Client.List(t.Context(), &corev1.PodList{}); err == nil {
 			t.Error("the stopped API server answered")
 		}
-		check(t, connects(dial, "web:80")(t.Context()))
+		lab.Eventually(t, connects(dial, "web:80"))
 		check(t, c.StartAPIServer(t.Context()))
 		check(t, c.Apply(t.Context(), service("after")))
 		lab.Eventually(t, connects(dial, "after:80"))

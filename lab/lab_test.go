@@ -53,9 +53,10 @@ func TestClientsReachEachOther(t *testing.T) {
 	if err != nil || out != client.IPv4.String() {
 		t.Errorf("curl on the client gave %q, %v; want %s", out, err, client.IPv4)
 	}
-	if out, err := client.Tailscale(t.Context(), "ping", "--until-direct", "server"); err != nil {
-		t.Errorf("no direct path: %v\n%s", err, out)
-	}
+	lab.Eventually(t, func(ctx context.Context) error {
+		_, err := client.Tailscale(ctx, "ping", "--until-direct", "server")
+		return err
+	})
 }
 
 func TestHostBehindSubnetRouter(t *testing.T) {

@@ -102,6 +102,7 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: editors}]`
 // TestAPIServerProxy has a world of its own, since it needs Helm values. Each
 // part has a name on the tailnet, and so grants, of its own.
 func TestAPIServerProxy(t *testing.T) {
+	t.Parallel()
 	var upstreamDevice control.Device
 	w := newWorld(t, worldOptions{
 		Values: []string{"apiServerProxyConfig: {mode: true}"},
@@ -110,18 +111,16 @@ func TestAPIServerProxy(t *testing.T) {
 			return err
 		},
 	})
-	operator := kubeUser{scene: w.scene(t, "by-operator"), hostname: "tailscale-operator"}
-	t.Run("serving", func(t *testing.T) {
-		t.Run("under the operator's hostname", func(t *testing.T) {
-			t.Parallel()
-			u := kubeUser{scene: operator.in(t), hostname: operator.hostname}
-			if device := u.exposure(towlinev1.SourceOperator, "operator", onEveryReplica).Status; device.Addresses[0] != upstreamDevice.IPv4.String() {
-				t.Errorf("it serves at %v, want the device that Tailscale's operator left at %v", device.Addresses, upstreamDevice.IPv4)
+	operator := w.scene(t, "by-operator")
+	operator.sideBySide(3, parts{
+		"under the operator's hostname": func(s *scene) {
+			if device := s.exposure(towlinev1.SourceOperator, "operator", onEveryReplica).Status; device.Addresses[0] != upstreamDevice.IPv4.String() {
+				s.t.Errorf("it serves at %v, want the device that Tailscale's operator left at %v", device.Addresses, upstreamDevice.IPv4)
 			}
-			u.checkImpersonation(control.OperatorTag)
-		})
-		t.Run("as a group", func(t *testing.T) { t.Parallel(); checkAPIServerGroup(w.scene(t, "by-group")) })
-		t.Run("with a recorder", func(t *testing.T) { t.Parallel(); checkRecordedAccess(w.scene(t, "recorded")) })
+			kubeUser{scene: s, hostname: "tailscale-operator"}.checkImpersonation(control.OperatorTag)
+		},
+		"as a group":      func(s *scene) { checkAPIServerGroup(w.scene(s.t, "by-group")) },
+		"with a recorder": func(s *scene) { checkRecordedAccess(w.scene(s.t, "recorded")) },
 	})
 	if t.Failed() {
 		return
@@ -251,12 +250,7 @@ func TestAPIServerGroupChangesMode(t *testing.T) {
 
 	s.patch(pg, "modes", `{"spec":{"kubeAPIServer":{"mode":"noauth"}}}`)
 	pod := &corev1.Pod{}
-	s.eventually(func(context.Context) error {
-		if s.get(pod, s.ours("modes-0")); pod.Spec.ServiceAccountName != "modes" || pod.Status.PodIP == "" {
-			return fmt.Errorf("the Pod runs as %s at %q", pod.Spec.ServiceAccountName, pod.Status.PodIP)
-		}
-		return nil
-	})
+	s.awaitObject(pod, s.ours("modes-0"), func() bool { return pod.Spec.ServiceAccountName == "modes" && pod.Status.PodIP != "" })
 	s.awaitAPIServerGroup("modes", "modes", 1)
 	u.is("lab:admin", []string{"system:masters"}, "--token", s.cluster.RESTConfig.BearerToken)
 	u.fails("must be logged in", "get", "--raw", "/api")
@@ -306,14 +300,13 @@ func (s *scene) checkCallerBehindRouter(hostname string) {
 
 func TestAPIServerGroupRefusals(t *testing.T) {
 	s := newScene(t, "unserved")
-	const noauth = "kubeAPIServer: {mode: noauth, hostname: unserved-taken}"
 	const theirs = `{"ownerRefs":[{"operatorID":"nOTHER"}]}`
 	_, err := s.tailnet.PutService(control.ServiceSpec{Name: "svc:unserved-taken", Ports: []string{"tcp:443"}, Annotations: map[string]string{ownerAnnotation: theirs}})
 	check(t, err)
 	s.apply(
-		group("unserved", "kube-apiserver", 1, noauth),
+		group("unserved", "kube-apiserver", 1, "kubeAPIServer: {mode: noauth, hostname: unserved-taken}"),
 		proxyClass("unserved", "statefulSet: {pod: {tailscaleInitContainer: {imagePullPolicy: Always}}}"),
-		group("unserved-init", "kube-apiserver", 1, noauth, "proxyClass: unserved"),
+		group("unserved-init", "kube-apiserver", 1, "kubeAPIServer: {mode: noauth}", "proxyClass: unserved"),
 		group("kube-apiserver-auth-proxy", "ingress", 1),
 	)
 	pg := &tsv1.ProxyGroup{}

@@ -148,21 +148,24 @@ func TestConnectorReplicasFailOverAndScale(t *testing.T) {
 	scale := func(replicas int) {
 		s.patch(&tsv1.Connector{}, name, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))
 	}
+	awaitListed := func(devices int, ready bool, texts ...string) {
+		cn := &tsv1.Connector{}
+		s.awaitObject(cn, name, func() bool { return len(cn.Status.Devices) == devices && (cn.Status.Hostname != "") == ready })
+		s.awaitConnectorStatus(name, ready, texts...)
+	}
 	first := s.pods(fleet)[fleet+"-0"]
 	scale(1)
 	s.awaitNoTrace(name + "-1")
 	s.awaitNoTrace(fleet + "-1")
 	s.awaitApp(appAt(host, 80), "host")
-	if devices := s.awaitConnectorStatus(name, true).Devices; len(devices) != 1 || s.pods(fleet)[fleet+"-0"] != first {
-		t.Errorf("the status lists %+v, and the Pods are %v after %v", devices, s.pods(fleet), first)
+	awaitListed(1, true)
+	if now := s.pods(fleet); now[fleet+"-0"] != first {
+		t.Errorf("the Pods are %v after %v", now, first)
 	}
-
 	scale(0)
 	s.awaitNoTrace(name + "-0")
 	s.awaitNoTrace(fleet + "-0")
-	if status := s.awaitConnectorStatus(name, false, "spec.replicas is 0"); len(status.Devices) != 0 || status.Hostname != "" {
-		t.Errorf("with no replicas the status is %+v", status)
-	}
+	awaitListed(0, false, "spec.replicas is 0")
 	scale(1)
 	s.awaitConnectorStatus(name, true, s.fqdn(name+"-0"))
 	s.awaitApp(appAt(host, 80), "host")

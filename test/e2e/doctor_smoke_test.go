@@ -3,8 +3,10 @@ package e2e_test
 import (
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"os/exec"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -64,9 +66,13 @@ func checkSmoke(t *testing.T, s *scene) {
 
 // startStuckSmoke gives a smoke test that has a Service in the tailnet, and waits there for an approval.
 func (s *scene) startStuckSmoke(timeout string) (running *following, name string) {
+	// The name is random, and a mode that is set once it is printed could come too late.
+	unapproved := s.tailnet.Inject(control.Fault{Method: http.MethodPut, Path: "/svc:towline-smoke-*", Before: func(call control.Call) {
+		s.tailnet.SetServiceApproval(path.Base(call.Path), control.ManualApproval)
+	}})
+	s.t.Cleanup(unapproved.Remove)
 	running = s.startFollowing("doctor --smoke --proxy-group " + s.ns + " " + timeout)
 	name = smokeName.FindString(running.until("^Exposing "))
-	s.tailnet.SetServiceApproval("svc:"+name, control.ManualApproval)
 	s.sharedAddress(name, func(control.Service) bool { return true })
 	return running, name
 }

@@ -16,20 +16,22 @@ import (
 
 // TestDoctor has a world of its own, since it examines everything and then breaks the installation.
 func TestDoctor(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, worldOptions{Values: []string{"operatorConfig: {extraEnv: [{name: OPERATOR_PASSWORD, value: " + plantedSecret + "-operator}]}"}})
 	s := w.scene(t, "well")
 	s.apply(group("well", "ingress", 1), backend("web"), ingress("site", toService("web"), on("well")), viewerBinding)
 	s.awaitApp(s.url("site", "/"), "web")
 
 	t.Run("healthy", func(t *testing.T) { s.in(t).checkHealthy() })
-	t.Run("objects", func(t *testing.T) {
-		for name, breakIt := range brokenObjects {
-			t.Run(name, func(t *testing.T) { t.Parallel(); breakIt(w.scene(t, name)) })
-		}
-		t.Run("gateways", func(t *testing.T) { t.Parallel(); w.scene(t, "gateways").checkGateways() })
-		t.Run("relayed", func(t *testing.T) { t.Parallel(); s.in(t).checkRelayed() })
-		t.Run("smoke", func(t *testing.T) { t.Parallel(); checkSmoke(t, s) })
-	})
+	objects := parts{
+		"gateways": func(s *scene) { w.scene(s.t, "gateways").checkGateways() },
+		"relayed":  (*scene).checkRelayed,
+		"smoke":    func(s *scene) { checkSmoke(s.t, s) },
+	}
+	for name, breakIt := range brokenObjects {
+		objects[name] = func(s *scene) { breakIt(w.scene(s.t, name)) }
+	}
+	s.sideBySide(3, objects)
 	t.Run("everything", func(t *testing.T) {
 		s.in(t).awaitPrinted("doctor", 1, `^ProxyClass no-node: ok`, `^Tailnet keyless\n  BROKEN +object .*InvalidSecret`, `^Service no-backend/app\n(  .*\n)*  BROKEN +endpoints`, `^Not working: .* and \d+ more\.`)
 	})

@@ -48,18 +48,22 @@ func TestOwnDomains(t *testing.T) {
 	check(t, err)
 	t.Cleanup(func() { _ = robot.Close() })
 	s.apply(group("domains", "ingress", 2))
-	for _, d := range []domainScene{{name: "portal"}, {name: "atrium", group: "domains"}} {
-		t.Run(d.name, func(t *testing.T) {
-			t.Parallel()
-			d.scene, d.robot = s.in(t), robot
-			grant := control.Grant{Name: d.name, Src: []string{robotTag}, Dst: []string{"tag:k8s"}, Caps: tailcfg.PeerCapMap{d.capability(): {grantedValue}}}
-			if d.group != "" {
-				grant.Dst = []string{"svc:" + d.name}
-			}
-			check(t, s.tailnet.AddGrants(grant))
-			d.checkAll(func() { d.checkRevocation(grant.Name) })
-		})
-	}
+	s.forBothForms("domains", robot, func(d *domainScene) {
+		grant := control.Grant{Name: d.name, Src: []string{robotTag}, Dst: []string{"tag:k8s"}, Caps: tailcfg.PeerCapMap{d.capability(): {grantedValue}}}
+		if d.group != "" {
+			grant.Dst = []string{"svc:" + d.name}
+		}
+		check(d.t, d.tailnet.AddGrants(grant))
+		d.checkAll(func() { d.checkRevocation(grant.Name) })
+	})
+}
+
+// forBothForms runs a test on a device of its own and on a group, side by side.
+func (s *scene) forBothForms(group string, robot *lab.Client, test func(*domainScene)) {
+	s.sideBySide(2, parts{
+		"portal": func(s *scene) { test(&domainScene{scene: s, name: "portal", robot: robot}) },
+		"atrium": func(s *scene) { test(&domainScene{scene: s, name: "atrium", group: group, robot: robot}) },
+	})
 }
 
 func (h headscaleScene) checkOwnDomains() {
@@ -68,12 +72,9 @@ func (h headscaleScene) checkOwnDomains() {
 	robot, err := theLab.NewClient(h.t.Context(), lab.ClientOptions{Hostname: "robot", LoginServer: h.server.URL, AuthKey: key, Trust: h.server.CA, AcceptRoutes: true})
 	check(h.t, err)
 	h.t.Cleanup(func() { _ = robot.Close() })
-	for _, d := range []domainScene{{name: "portal"}, {name: "atrium", group: headscaleGroup}} {
-		h.beside(h.t, d.name, func(h headscaleScene) {
-			d.scene, d.robot = h.scene, robot
-			d.checkAll(func() {}) // The real server's policy is a file that it reads once.
-		})
-	}
+	h.forBothForms(headscaleGroup, robot, func(d *domainScene) {
+		d.checkAll(func() {}) // The real server's policy is a file that it reads once.
+	})
 }
 
 func (d *domainScene) checkAll(revoke func()) {

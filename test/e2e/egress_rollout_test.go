@@ -42,9 +42,7 @@ func TestEgressRolloutsDropNothing(t *testing.T) {
 	pod := s.clientPod("client")
 
 	// disturb restarts a group of three, and scales it up and down, under a stream of connections.
-	disturb := func(t *testing.T, name string) (*scene, *traffic) {
-		t.Parallel()
-		s := s.in(t)
+	disturb := func(s *scene, name string) *traffic {
 		pod := clientPod{pod.PodNetwork, s}
 		s.apply(group(name, "egress", 3), egressTo(name, peer.FQDN, bothProtocols, on(name)))
 		s.awaitEgress(name, 3)
@@ -58,26 +56,27 @@ func TestEgressRolloutsDropNothing(t *testing.T) {
 		s.restartFleet(name)
 		for name, run := range s.pods(name) {
 			if run == before[name] {
-				t.Errorf("Pod %s was not replaced", name)
+				s.t.Errorf("Pod %s was not replaced", name)
 			}
 		}
 		s.scaleEgress(name, 4)
 		s.scaleEgress(name, 2)
-		return s, load
+		return load
 	}
-	t.Run("with the gate and the drain", func(t *testing.T) {
-		s, load := disturb(t, "guarded")
-		s.awaitMore(load, 100) // longer than kube-proxy is behind
-		s.endUnbroken(load, "restarting and scaling")
-	})
-	t.Run("without them", func(t *testing.T) {
-		w.cluster.Agent.SetFaults("", labels.SelectorFromSet(labels.Set{"towline.dev/fleet": "bare"}), node.Faults{IgnoreReadinessGates: true, SkipPreStop: true})
-		_, load := disturb(t, "bare")
-		result := load.end()
-		t.Logf("%d connections served, %d failed", result.served, len(result.broken))
-		if len(result.broken) == 0 {
-			t.Error("no connection failed, so the other test shows nothing")
-		}
+	s.sideBySide(2, parts{
+		"with the gate and the drain": func(s *scene) {
+			load := disturb(s, "guarded")
+			s.awaitMore(load, 100) // longer than kube-proxy is behind
+			s.endUnbroken(load, "restarting and scaling")
+		},
+		"without them": func(s *scene) {
+			w.cluster.Agent.SetFaults("", labels.SelectorFromSet(labels.Set{"towline.dev/fleet": "bare"}), node.Faults{IgnoreReadinessGates: true, SkipPreStop: true})
+			result := disturb(s, "bare").end()
+			s.t.Logf("%d connections served, %d failed", result.served, len(result.broken))
+			if len(result.broken) == 0 {
+				s.t.Error("no connection failed, so the other test shows nothing")
+			}
+		},
 	})
 }
 
@@ -105,9 +104,10 @@ func TestEgressGroupWithManyServicesRollsAndSettles(t *testing.T) {
 
 	t.Log("a new operator changes nothing, and then stays quiet")
 	pods, ports := s.pods("out"), s.awaitCondition(&corev1.Service{}, "db1", tsv1.ConditionEgressSvcConfigured, true)
+	first := s.leader("")
 	s.kubectl("-n", s.cluster.Namespace, "rollout", "restart", "deployment/operator")
-	s.kubectl("-n", s.cluster.Namespace, "rollout", "status", "deployment/operator")
-	s.awaitQuiet(15 * time.Second) // ten of the operator's polls
+	s.leader(first)
+	s.awaitRest(2 * settlingPolls)
 	s.awaitAllEgress(services - 1)
 	pod.reaches("db1:7000", "peer", "tcp")
 	if now := s.awaitCondition(&corev1.Service{}, "db1", tsv1.ConditionEgressSvcConfigured, true); now != ports || !maps.Equal(s.pods("out"), pods) {
@@ -133,24 +133,5 @@ func (s *scene) awaitAllEgress(want int) {
 			return fmt.Errorf("%d Services are ready, want %d", ready, want)
 		}
 		return nil
-	})
-}
-
-// awaitQuiet waits for a spell in which Towline writes nothing but its lease.
-func (s *scene) awaitQuiet(spell time.Duration) {
-	s.t.Helper()
-	mark, err := s.cluster.Mark()
-	check(s.t, err)
-	since, seen := time.Now(), 0
-	s.eventually(func(context.Context) error {
-		all, err := s.cluster.WritesSince(mark)
-		writes := all.ByServiceAccountsOf(s.cluster.Namespace).Except("leases")
-		if len(writes) > seen {
-			since, seen = time.Now(), len(writes)
-		}
-		if err == nil && time.Since(since) < spell {
-			err = fmt.Errorf("quiet for only %s after %v", time.Since(since), writes[max(0, seen-5):])
-		}
-		return err
 	})
 }

@@ -169,6 +169,8 @@ func (p clientPod) hold(address, want string) (stillOpen func()) {
 }
 
 // stream makes new connections to a Service's port 7000, with no retries, until it is ended.
+// Each may take as long as four WireGuard handshakes, as a new replica's first can come
+// before a busy peer knows of it.
 func (p clientPod) stream(service, peer string) *traffic {
 	ctx, stop := context.WithCancel(p.s.t.Context())
 	load := &traffic{stop: stop, last: time.Now()}
@@ -178,7 +180,7 @@ func (p clientPod) stream(service, peer string) *traffic {
 		pace := time.NewTicker(50 * time.Millisecond)
 		defer pace.Stop()
 		for ; ctx.Err() == nil; <-pace.C {
-			load.running.Go(func() { load.count(true, p.try(context.Background(), 10*time.Second, "tcp", address, peer)) })
+			load.running.Go(func() { load.count(true, p.try(context.Background(), 20*time.Second, "tcp", address, peer)) })
 		}
 	})
 	return load

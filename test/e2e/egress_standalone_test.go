@@ -8,8 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/lab"
@@ -106,13 +109,15 @@ func TestEgressMovesWithoutAGap(t *testing.T) {
 // awaitNoFleet waits until nothing is left of a Service's own proxy.
 func (s *scene) awaitNoFleet(service string) {
 	s.t.Helper()
-	selector := fmt.Sprintf("--selector=towline.dev/fleet,tailscale.com/parent-resource=%s,tailscale.com/parent-resource-ns=%s", service, s.ns)
+	its := client.MatchingLabels{"tailscale.com/parent-resource": service, "tailscale.com/parent-resource-ns": s.ns}
 	s.eventually(func(ctx context.Context) error {
-		left, err := s.cluster.Kubectl(ctx, "get", "-n", s.cluster.Namespace, "statefulsets,pods,services,secrets", selector, "-o", "name")
-		if left != "" {
-			return errors.New("left behind: " + left)
+		for _, list := range []client.ObjectList{&appsv1.StatefulSetList{}, &corev1.PodList{}, &corev1.ServiceList{}, &corev1.SecretList{}} {
+			err := s.cluster.Client.List(ctx, list, client.InNamespace(s.cluster.Namespace), its, client.HasLabels{"towline.dev/fleet"})
+			if err != nil || meta.LenList(list) > 0 {
+				return errors.Join(err, fmt.Errorf("%d are left in the %T", meta.LenList(list), list))
+			}
 		}
-		return err
+		return nil
 	})
 }
 

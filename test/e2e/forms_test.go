@@ -186,10 +186,12 @@ func (s *scene) awaitLoadBalancerEntries(name string, want ...string) {
 // warningsAbout lists the reasons of the warnings about an object that has been read.
 func (s *scene) warningsAbout(obj client.Object) (reasons []string) {
 	s.t.Helper()
-	var events corev1.EventList
-	check(s.t, s.cluster.Client.List(s.t.Context(), &events, client.MatchingFields{"involvedObject.uid": string(obj.GetUID()), "type": corev1.EventTypeWarning}))
-	for _, event := range events.Items {
-		reasons = append(reasons, event.Reason)
+	events, err := s.eventsAbout(s.t.Context(), obj)
+	check(s.t, err)
+	for _, event := range events {
+		if event.Type == corev1.EventTypeWarning {
+			reasons = append(reasons, event.Reason)
+		}
 	}
 	return reasons
 }

@@ -35,6 +35,7 @@ const serveTCPRouteAsV1 = `[{"op": "copy", "from": "/spec/versions/0", "path": "
 
 // TestGatewayAPI follows one operator from before the CRDs come until after they go.
 func TestGatewayAPI(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, worldOptions{
 		Values: []string{fmt.Sprintf("watchNamespaces: [%s, %s]", gatewayNamespace, grantingNamespace)},
 		Prepare: func(w *world) error {
@@ -53,19 +54,12 @@ func TestGatewayAPI(t *testing.T) {
 
 	check(t, gatewayapi.Install(t.Context(), s.cluster, gatewayapi.Standard))
 	s.awaitGatewayLine("GatewayClass", "tailscale", "itself: Accepted=True")
-	t.Run("features", func(t *testing.T) {
-		for name, test := range map[string]func(*scene){
-			"example on a device":  gatewayExample,
-			"flows on a group":     gatewayFlows,
-			"certificates":         gatewayCertificates,
-			"grants while invalid": gatewayGrants,
-			"rivals and leavers":   gatewayRivals,
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				test(s.in(t))
-			})
-		}
+	s.sideBySide(3, parts{
+		"example on a device":  gatewayExample,
+		"flows on a group":     gatewayFlows,
+		"certificates":         gatewayCertificates,
+		"grants while invalid": gatewayGrants,
+		"rivals and leavers":   gatewayRivals,
 	})
 	if t.Failed() {
 		return
@@ -265,6 +259,7 @@ func gatewayRivals(s *scene) {
 	s.awaitStatus(url+"/sso", http.StatusInternalServerError)
 	s.awaitApp(url, "web")
 
+	s.awaitGatewayLine("HTTPRoute", "a-older", "on first: Accepted=True")
 	s.kubectl("patch", "httproute", "a-older", "--subresource=status", "--type=json", `--patch=[{"op": "add", "path": "/status/parents/-", "value":
 		{"parentRef": {"name": "theirs"}, "controllerName": "example.com/other", "conditions":
 		[{"type": "Accepted", "status": "True", "reason": "Accepted", "message": "", "lastTransitionTime": "2025-01-01T00:00:00Z"}]}}]`)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -29,9 +28,7 @@ func TestGroupIngressSituations(t *testing.T) {
 	s.awaitApp(s.url("cases", "/"), "web")
 	stillOpen, pods := s.openWebSocket("cases"), s.pods("cases")
 
-	// Subtests that are started from goroutines run at once without taking slots from other tests.
-	var running sync.WaitGroup
-	for name, run := range map[string]func(*scene){
+	situations := parts{
 		"a rule with no http block":       ruleWithoutHTTP,
 		"a backend that comes later":      lateBackend,
 		"exact, prefix and missing paths": pathKinds,
@@ -43,10 +40,8 @@ func TestGroupIngressSituations(t *testing.T) {
 		"a rate-limited authority":        rateLimitedAuthority,
 		"a name granted late or never":    lateCertificateName,
 		"an unapproved host":              unapprovedHost,
-	} {
-		running.Go(func() { t.Run(name, func(t *testing.T) { run(s.in(t)) }) })
 	}
-	running.Wait()
+	s.sideBySide(len(situations), situations) // They mostly wait.
 
 	stillOpen()
 	if now := s.pods("cases"); !maps.Equal(now, pods) {
@@ -184,12 +179,16 @@ func takenName(s *scene) {
 
 func rateLimitedAuthority(s *scene) {
 	const retryAfter = 12 * time.Second // Twice the first back-off in the lab, so the two cannot be confused.
-	theLab.Authority.Refuse(authority.Refusal{Name: s.fqdn("cases-limit"), Status: http.StatusTooManyRequests, RetryAfter: retryAfter, Times: 1})
+	relent := theLab.Authority.Refuse(authority.Refusal{Name: s.fqdn("cases-limit"), Status: http.StatusTooManyRequests, RetryAfter: retryAfter})
 	s.apply(ingress("cases-limit", toService("web"), on("cases")))
 	s.awaitEvent(&networkingv1.Ingress{}, "cases-limit", "Warning", "next")
+	relent()
 	s.awaitApp(s.url("cases-limit", "/"), "web")
-	if orders := theLab.Authority.Orders(s.fqdn("cases-limit")); len(orders) != 2 || orders[1].Time.Sub(orders[0].Time) < retryAfter {
-		s.t.Errorf("the orders were %+v, want a second one no sooner than %s after the first", orders, retryAfter)
+	orders := theLab.Authority.Orders(s.fqdn("cases-limit"))
+	for i := 1; i < len(orders); i++ {
+		if orders[i].Time.Sub(orders[i-1].Time) < retryAfter {
+			s.t.Errorf("the orders were %+v, want each no sooner than %s after the one before", orders, retryAfter)
+		}
 	}
 }
 

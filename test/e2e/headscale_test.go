@@ -28,16 +28,16 @@ func TestHeadscale(t *testing.T) {
 	t.Parallel()
 	h := newHeadscaleScene(t)
 	h.awaitPrinted("doctor -n headscale ingress/first", 0, "ok +credentials +Headscale accepts Secret operator-headscale", "ok +tags", "ok +device +in the tailnet: edge-0")
-	t.Run("features", func(t *testing.T) {
-		h.beside(t, "failover", headscaleScene.checkFailover)
-		h.beside(t, "shared Ingress", headscaleScene.checkSharedIngress)
-		h.beside(t, "shared Service", headscaleScene.checkSharedService)
-		h.beside(t, "standalone", headscaleScene.checkStandalone)
-		h.beside(t, "own domains", headscaleScene.checkOwnDomains)
-		h.beside(t, "Connector", headscaleScene.checkConnector)
-		h.beside(t, "Gateways", headscaleScene.checkGateways)
-		h.beside(t, "egress", headscaleScene.checkEgress)
-		h.beside(t, "Tailnet", headscaleScene.checkFurtherServer)
+	h.sideBySide(3, parts{
+		"failover":       h.part(headscaleScene.checkFailover),
+		"shared Ingress": h.part(headscaleScene.checkSharedIngress),
+		"shared Service": h.part(headscaleScene.checkSharedService),
+		"standalone":     h.part(headscaleScene.checkStandalone),
+		"own domains":    h.part(headscaleScene.checkOwnDomains),
+		"Connector":      h.part(headscaleScene.checkConnector),
+		"Gateways":       h.part(headscaleScene.checkGateways),
+		"egress":         h.part(headscaleScene.checkEgress),
+		"Tailnet":        h.part(headscaleScene.checkFurtherServer),
 	})
 	t.Run("expired key and restart", func(t *testing.T) {
 		h.scene = h.in(t)

@@ -89,13 +89,9 @@ func (h headscaleScene) join(ctx context.Context, hostname string) (*lab.Client,
 	return theLab.NewClient(ctx, lab.ClientOptions{Hostname: hostname, LoginServer: h.server.URL, AuthKey: key, Trust: h.server.CA, AcceptRoutes: hostname != "laptop"})
 }
 
-// beside runs a subtest in parallel with the others.
-func (h headscaleScene) beside(t *testing.T, name string, test func(headscaleScene)) {
-	t.Run(name, func(t *testing.T) {
-		t.Parallel()
-		h.scene = h.in(t)
-		test(h)
-	})
+// part makes a check one of the parts for sideBySide.
+func (h headscaleScene) part(test func(headscaleScene)) func(*scene) {
+	return func(s *scene) { test(headscaleScene{s, h.server, h.apiKey}) }
 }
 
 func inZone(hostname string) string { return "https://" + hostname + "." + headscaleZone + "/" }

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/wait"
 	"github.com/towline-k8s/towline/internal/wire"
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/control"
@@ -100,15 +102,35 @@ func (s *scene) stateSecret(id string) (state *corev1.Secret) {
 	return state
 }
 
-func (p patient) startWithSpentKeys(manifest string) control.Device {
-	p.tailnet.SpoilKeys("tag:"+p.name, 3)
-	p.apply(manifest)
-	p.shows("Pod", "key")
-	device := p.recovers("")
+// outlastSpentKeys spoils every key with tag:<name> while fail runs, and at least
+// three. When heal has run, one more must have been enough, and they must have been paced.
+func (s *scene) outlastSpentKeys(name string, fail, heal func()) {
+	s.t.Helper()
+	s.tailnet.SpoilKeys("tag:"+name, math.MaxInt)
+	fail()
+	s.eventually(func(context.Context) error {
+		if keys := s.keysTagged(name); len(keys) < 3 {
+			return fmt.Errorf("only %d keys were tried", len(keys))
+		}
+		return nil
+	})
+	s.tailnet.SpoilKeys("tag:"+name, 0)
+	spoiled := len(s.keysTagged(name))
+	heal()
+
 	// The second key comes at once, and each later one after the scaled 30 s.
-	if keys := p.keysTagged(p.name); len(keys) != 4 || keys[3].Created.Sub(keys[0].Created) < 6*time.Second {
-		p.t.Errorf("got %d keys in %s, want 4 in at least 6s", len(keys), keys[len(keys)-1].Created.Sub(keys[0].Created))
+	keys, pause := s.keysTagged(name), wait.Scale(*waitScale).Of(30*time.Second)
+	took, least := keys[len(keys)-1].Created.Sub(keys[0].Created), time.Duration(len(keys)-2)*pause
+	if len(keys) > spoiled+1 || took < least {
+		s.t.Errorf("got %d keys in %s, want the %d bad ones and one more in at least %s", len(keys), took, spoiled, least)
 	}
+}
+
+func (p patient) startWithSpentKeys(manifest string) (device control.Device) {
+	p.outlastSpentKeys(p.name, func() {
+		p.apply(manifest)
+		p.shows("Pod", "key")
+	}, func() { device = p.recovers("") })
 	return device
 }
 
@@ -149,6 +171,7 @@ func TestEveryProxyHeals(t *testing.T) {
 		return fmt.Sprintf("tailscale.com/tags: 'tag:%[1]s', tailscale.com/hostname: %[1]s", name)
 	}
 
+	patients := parts{}
 	for manifest, p := range map[string]patient{
 		group("heal-group", "ingress", 1, "tags: ['tag:heal-group']"): {
 			name: "heal-group", hostname: "heal-group-0", object: &tsv1.ProxyGroup{}, condition: tsv1.ConditionProxyGroupReady,
@@ -183,10 +206,10 @@ func TestEveryProxyHeals(t *testing.T) {
 			},
 		},
 	} {
-		t.Run(p.name, func(t *testing.T) {
-			t.Parallel()
-			p.scene = s.in(t)
+		patients[p.name] = func(s *scene) {
+			p.scene = s
 			p.endure(manifest)
-		})
+		}
 	}
+	s.sideBySide(3, patients)
 }

@@ -3,9 +3,11 @@
 //
 // Tests run side by side. Most take a scene in the shared world, and so must
 // use names, tags and faults of their own. One that breaks a whole cluster or
-// tailnet, or counts everything in it, makes a world for itself. If that test is
-// mostly parallel subtests, it is not itself parallel: they would queue behind the
-// whole suite, while its cluster runs idle.
+// tailnet, or counts everything in it, makes a world for itself. Parts of a test
+// that run at once use scene.sideBySide.
+//
+// The machine is saturated, so a test waits only for states that last. One that
+// would pass by is held, with a fault or a Pod that cannot start, until it is seen.
 package e2e_test
 
 import (

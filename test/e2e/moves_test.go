@@ -310,9 +310,9 @@ func TestMoves(t *testing.T) {
 	s := newScene(t, "moves")
 	s.apply(backend("web"), group("moves-in-a", "ingress", 1), group("moves-in-b", "ingress", 1), group("moves-out-a", "egress", 1), group("moves-out-b", "egress", 1))
 	pod, peer := s.clientPod("client"), s.egressPeer(lab.ClientOptions{Hostname: "moves-peer"})
-	start := func(t *testing.T, kind, suffix string) *mover {
-		m := &mover{scene: s.in(t), kind: kind, name: "mv" + kind + suffix, pod: pod, peer: peer}
-		check(t, s.tailnet.DefineTags("tag:"+m.name))
+	start := func(s *scene, kind, suffix string) *mover {
+		m := &mover{scene: s, kind: kind, name: "mv" + kind + suffix, pod: pod, peer: peer}
+		check(s.t, s.tailnet.DefineTags("tag:"+m.name))
 		m.create()
 		return m
 	}
@@ -323,22 +323,20 @@ func TestMoves(t *testing.T) {
 		"first":  {{alone, "x"}, {alone, "y"}, {"a", "y"}, {alone, "y"}, {}},
 		"second": {{"a", "x"}, {"b", "x"}, {"a", "x"}, {"a", "y"}, {}, {"b", "y"}, {alone, "x"}, {"b", "y"}, {}},
 	}
+	all := parts{}
 	for _, kind := range kinds {
 		for name, stops := range tours {
-			t.Run(kind+"/"+name, func(t *testing.T) {
-				t.Parallel()
-				start(t, kind, name).tour(stops)
-			})
+			all[kind+"/"+name] = func(s *scene) { start(s, kind, name).tour(stops) }
 		}
 	}
 	for seed := *movesSeed; seed < *movesSeed+*movesSeeds; seed++ {
-		t.Run(fmt.Sprint("random/seed", seed), func(t *testing.T) {
-			t.Parallel()
+		all[fmt.Sprint("random/seed", seed)] = func(s *scene) {
 			var movers []*mover
 			for _, kind := range kinds {
-				movers = append(movers, start(t, kind, fmt.Sprint(seed, "random")))
+				movers = append(movers, start(s, kind, fmt.Sprint(seed, "random")))
 			}
 			wander(movers, seed, *movesSteps)
-		})
+		}
 	}
+	s.sideBySide(2+int(*movesSeeds), all)
 }

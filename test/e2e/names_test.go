@@ -47,9 +47,9 @@ func TestNameComesBackAfterDeletion(t *testing.T) {
 
 	// A control plane that fails holds up the deletion, and the Ingress says so.
 	failure := s.tailnet.Inject(control.Fault{Method: http.MethodDelete, Path: "/device/" + first.ID, Status: http.StatusInternalServerError})
-	check(t, s.tailnet.DeleteDevice(first.ID))
 	s.kubectl("delete", "ingress", "again-site", "--wait=false")
 	s.awaitEvent(&networkingv1.Ingress{}, "again-site", "Warning", "delete device", "500")
+	check(t, s.tailnet.DeleteDevice(first.ID))
 	failure.Remove() // From here on the answer is 404.
 	s.awaitGone(&networkingv1.Ingress{}, "again-site")
 	s.awaitNoTrace("again-site")

@@ -21,46 +21,6 @@ import (
 	"github.com/towline-k8s/towline/lab/control"
 )
 
-// awaitPolls waits until the operator has compared itself with the control plane n more times.
-func (s *scene) awaitPolls(n int) {
-	s.t.Helper()
-	polls := func() int {
-		return len(slices.DeleteFunc(s.tailnet.Calls(), func(c control.Call) bool {
-			return c.ClientID != s.cluster.Credential.ClientID || !strings.HasSuffix(c.Path, "/devices")
-		}))
-	}
-	goal := polls() + n
-	s.eventually(func(context.Context) error {
-		if missing := goal - polls(); missing > 0 {
-			return fmt.Errorf("%d polls to go", missing)
-		}
-		return nil
-	})
-}
-
-// checkAtRest runs disturb, and fails if until some polls after it the
-// operator or a proxy writes anything but leases, in the cluster or the tailnet.
-func (s *scene) checkAtRest(disturb func()) {
-	s.t.Helper()
-	s.awaitPolls(2)
-	mark, err := s.cluster.Mark()
-	check(s.t, err)
-	calls := len(s.tailnet.Calls())
-	disturb()
-	s.awaitPolls(5)
-
-	writes, err := s.cluster.WritesSince(mark)
-	check(s.t, err)
-	if writes = writes.ByServiceAccountsOf(s.cluster.Namespace).Except("leases"); len(writes) > 0 {
-		s.t.Errorf("writes to the cluster at rest: %v", writes)
-	}
-	for _, call := range s.tailnet.Calls()[calls:] {
-		if call.IsWrite() {
-			s.t.Errorf("a write to the control plane at rest: %s %s", call.Method, call.Path)
-		}
-	}
-}
-
 // leader waits for an operator Pod other than the one named to hold the lease.
 func (s *scene) leader(other string) (pod string) {
 	s.t.Helper()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
@@ -79,7 +80,11 @@ func TestTwoClustersShareOneName(t *testing.T) {
 	a.tailnet.Inject(control.Fault{Method: http.MethodPut, Path: "/vip-services/svc:shop", ClientID: b.cluster.Credential.ClientID, Times: 1,
 		Before: func(control.Call) { close(held); <-proceed }})
 	b.apply(inB)
-	<-held
+	select {
+	case <-held:
+	case <-time.After(*patience):
+		t.Fatal("the second cluster does not write the Service")
+	}
 	a.apply(inA)
 	a.exposure(towlinev1.SourceIngress, "shop", func(e *towlinev1.Exposure) bool { return len(e.Status.Addresses) > 0 })
 	release()

@@ -153,6 +153,7 @@ func (s poolScene) share() {
 	check(s.t, s.tailnet.DefineTags("tag:narrow"))
 	s.add(towlinev1.SourceService, "db", "blue")
 	notRestarted, stillOpen := s.watchRestarts(names.Pool), s.user().hold(s.address("db"), 7)
+	s.awaitRest(settlingPolls)
 	mark, err := s.cluster.Mark()
 	check(s.t, err)
 	s.add(towlinev1.SourceService, "cache", "green", "tailscale.com/tags: tag:narrow")

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
-	"github.com/towline-k8s/towline/lab/control"
 )
 
 func TestGroupWaitsForItsClassAndOwnsItsParts(t *testing.T) {
@@ -166,20 +165,10 @@ func TestGroupRefusesWhatCannotRun(t *testing.T) {
 func TestGroupReplacesARejectedKey(t *testing.T) {
 	s := newScene(t, "spent")
 	check(t, s.tailnet.DefineTags("tag:spent"))
-	s.tailnet.SpoilKeys("tag:spent", 3)
-	s.apply(group("spent", "ingress", 1, "tags: [tag:spent]"), backend("web"), ingress("spent", toService("web"), on("spent")))
-	s.awaitEvent(&tsv1.ProxyGroup{}, "spent", "Warning", "key")
-	s.awaitApp(s.url("spent", "/"), "web")
-
-	keys := slices.DeleteFunc(s.tailnet.Keys(), func(k control.AuthKey) bool { return !slices.Contains(k.Tags, "tag:spent") })
-	slices.SortFunc(keys, func(a, b control.AuthKey) int { return a.Created.Compare(b.Created) })
-	if len(keys) != 4 {
-		t.Fatalf("%d keys were minted, want the 3 bad ones and 1", len(keys))
-	}
-	// After a burst of one come keys at 30 s, which the lab scales to 3 s. This is a lower bound.
-	if gap := keys[3].Created.Sub(keys[1].Created); gap.Seconds() < 4 {
-		t.Errorf("two replacement keys came within %s", gap)
-	}
+	s.outlastSpentKeys("spent", func() {
+		s.apply(group("spent", "ingress", 1, "tags: [tag:spent]"), backend("web"), ingress("spent", toService("web"), on("spent")))
+		s.awaitEvent(&tsv1.ProxyGroup{}, "spent", "Warning", "key")
+	}, func() { s.awaitApp(s.url("spent", "/"), "web") })
 	if run := s.pods("spent")["spent-0"]; run.restarts != 0 {
 		t.Errorf("the proxy restarted %d times", run.restarts)
 	}
@@ -190,7 +179,9 @@ func (s *scene) awaitOperatorMetrics(lines ...string) {
 	s.t.Helper()
 	s.eventually(func(ctx context.Context) error {
 		text, err := s.operatorMetrics(ctx)
-		check(s.t, err)
+		if err != nil {
+			return err
+		}
 		if all := strings.Split(text, "\n"); !slices.ContainsFunc(lines, func(line string) bool { return !slices.Contains(all, line) }) {
 			return nil
 		}

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -120,10 +121,12 @@ func (s *scene) checkKubectlPlugin() {
 		"__complete towline status -n list":          {`^listed$`},
 		"__complete towline doctor -n listed ingres": {`^ingress/listed-site$`},
 	} {
-		cmd := exec.CommandContext(ctx, kubectl, strings.Fields(line)...)
-		cmd.Env = append(s.cluster.Environ(), "PATH="+dir)
-		if _, err := prints(cmd, 0, patterns...); err != nil {
-			s.t.Error(err)
-		}
+		// Completion gives up on a cluster that is slow to answer.
+		s.eventually(func(ctx context.Context) error {
+			cmd := exec.CommandContext(ctx, kubectl, strings.Fields(line)...)
+			cmd.Env = append(s.cluster.Environ(), "PATH="+dir)
+			_, err := prints(cmd, 0, patterns...)
+			return err
+		})
 	}
 }

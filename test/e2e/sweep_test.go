@@ -84,6 +84,16 @@ func (s *scene) planted(prefix string) []string {
 	return slices.DeleteFunc(all, func(item string) bool { return !strings.Contains(item, prefix) })
 }
 
+func (s *scene) awaitPlanted(prefix string, want int) {
+	s.t.Helper()
+	s.eventually(func(context.Context) error {
+		if left := s.planted(prefix); len(left) != want {
+			return fmt.Errorf("%q are left, want %d things", left, want)
+		}
+		return nil
+	})
+}
+
 func (s *scene) checkPlanted(prefix string, want int, when string) {
 	s.t.Helper()
 	if left := s.planted(prefix); len(left) != want {
@@ -127,12 +137,7 @@ func TestSweep(t *testing.T) {
 
 	check(t, s.cluster.Apply(t.Context(), `{apiVersion: v1, kind: Secret, metadata: {namespace: tailscale, name: junk-certificate, annotations: {towline.dev/exposure: shared.junk},
   labels: {tailscale.com/managed: "true", tailscale.com/secret-type: certs, tailscale.com/parent-resource-type: ingress, towline.dev/fleet: front}}}`))
-	s.eventually(func(context.Context) error {
-		if left := s.planted("junk-"); len(left) > 0 {
-			return fmt.Errorf("left behind: %q", left)
-		}
-		return nil
-	})
+	s.awaitPlanted("junk-", 0)
 	s.awaitSweeps()
 	s.checkPlanted("precious-", 9, "after the sweep")
 
@@ -142,6 +147,7 @@ func TestSweep(t *testing.T) {
 		s.apply(exposedAs("boxed", "boxed", keepDevice))
 		s.awaitCondition(&corev1.Service{}, "boxed", tsv1.ConditionProxyReady, true)
 		s.remove(&corev1.Service{}, "boxed")
+		s.awaitPlanted("ts-boxed", 2)
 		s.awaitSweeps()
 		s.checkPlanted("ts-boxed", 2, "while it is kept")
 		check(t, s.runScript(t.Context(), t.TempDir(), command))

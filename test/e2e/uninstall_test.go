@@ -52,7 +52,10 @@ func TestUninstall(t *testing.T) {
 	var pristine []string
 	w := newWorld(t, worldOptions{Values: []string{uninstallValues}, Prepare: func(w *world) error {
 		err := gatewayapi.Install(t.Context(), w.cluster, gatewayapi.Standard, "gatewayclasses", "gateways", "httproutes")
-		pristine = w.scene(t, w.cluster.Namespace).everything()
+		w.scene(t, w.cluster.Namespace).eventually(func(ctx context.Context) (err error) {
+			pristine, err = w.everything(ctx)
+			return err
+		})
 		return err
 	}})
 	s := newUninstallScene(w.scene(t, "shop"))
@@ -206,26 +209,33 @@ func (s uninstallScene) checkReleased() {
 }
 
 // everything names the objects of the operator's namespace and of the cluster's scope, of every kind that an install could leave.
-func (s *scene) everything() []string {
+// It fails while discovery still lists a kind that has gone.
+func (w *world) everything(ctx context.Context) ([]string, error) {
+	listable, err := w.cluster.Kubectl(ctx, "api-resources", "--verbs=list", "--output=name")
+	if err != nil {
+		return nil, err
+	}
 	var kinds []string
-	for _, kind := range strings.Fields(s.kubectl("api-resources", "--verbs=list", "--output=name")) {
+	for _, kind := range strings.Fields(listable) {
 		// The cluster's own parts keep adding to these.
 		if name, _, _ := strings.Cut(kind, "."); !slices.Contains([]string{"events", "namespaces", "ipaddresses", "componentstatuses", "apiservices"}, name) {
 			kinds = append(kinds, kind)
 		}
 	}
-	return strings.Fields(s.kubectl("get", "-n", s.cluster.Namespace, strings.Join(kinds, ","), "--output=name"))
+	objects, err := w.cluster.Kubectl(ctx, "get", "-n", w.cluster.Namespace, strings.Join(kinds, ","), "--output=name")
+	return strings.Fields(objects), err
 }
 
 // awaitOnly waits until the cluster has nothing but what it had, and the extra objects.
 func (s *scene) awaitOnly(had []string, extra ...string) {
 	s.t.Helper()
 	allowed := slices.Concat(had, extra, []string{"serviceaccount/default", "configmap/kube-root-ca.crt"})
-	s.eventually(func(context.Context) error {
-		if left := slices.DeleteFunc(s.everything(), func(name string) bool { return slices.Contains(allowed, name) }); len(left) > 0 {
+	s.eventually(func(ctx context.Context) error {
+		all, err := s.everything(ctx)
+		if left := slices.DeleteFunc(all, func(name string) bool { return slices.Contains(allowed, name) }); len(left) > 0 {
 			return fmt.Errorf("left in the cluster: %q", left)
 		}
-		return nil
+		return err
 	})
 }
 

@@ -52,7 +52,7 @@ func TestUpgrade(t *testing.T) {
 	s.exposure(towlinev1.SourceIngress, "shop", onEveryReplica)
 	s.awaitApp(s.url("shop", "/"), "web")
 	s.awaitApp("http://"+s.fqdn("shop-web"), "web")
-	const clients = 4
+	const clients = 2
 	load, devices := s.startTraffic(s.url("shop", "/"), clients), s.deviceIDs()
 
 	s.checkBadImage()
@@ -117,13 +117,8 @@ func (s upgradeScene) checkBadImage() {
 	s.scaleGroup(waiting, 2)
 	s.apply(proxyClass("edited", "statefulSet: {pod: {labels: {edited: now}}}"))
 	s.patch(&tsv1.ProxyGroup{}, waiting, `{"spec":{"proxyClass":"edited","replicas":1}}`)
-	s.eventually(func(ctx context.Context) error {
-		pod := &corev1.Pod{}
-		if err := s.cluster.Client.Get(ctx, s.key(pod, s.ours(waiting+"-0")), pod); err != nil || pod.Labels["edited"] == "" {
-			return fmt.Errorf("the edit has not reached the Pod (%w)", err)
-		}
-		return nil
-	})
+	pod := &corev1.Pod{}
+	s.awaitObject(pod, s.ours(waiting+"-0"), func() bool { return pod.Labels["edited"] != "" })
 	if still := s.onlyFleetWith(badImage); still != failed {
 		s.t.Errorf("the bad image went from %s to %s", failed, still)
 	}

@@ -22,8 +22,7 @@ func TestRestrictedContainer(t *testing.T) {
 		cat /var/run/secrets/kubernetes.io/serviceaccount/namespace; touch /tmp/file 2>&1; true`),
 		"IPS="+ips[0].IP+","+ips[1].IP, "EXTRA=everywhere", "KUBERNETES_SERVICE_PORT=443", "init=1000", "host=app",
 		"CapEff:\t0000000000000000", "trusted"+s.name, "Read-only file system"))
-	_, err := s.fetch("app", "http://localhost:80")
-	s.must(err)
+	s.awaitReachable("app", "http://localhost:80")
 }
 
 func TestCapabilities(t *testing.T) {
