@@ -28,6 +28,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: operator
+      {{- /* Variables for thousands of egress Services would be more than a process can start with. */}}
+      enableServiceLinks: false
       securityContext:
         {{- include "towline.podSecurityContext" $operator | nindent 8 }}
       containers:

@@ -62,6 +62,7 @@ spec:
         app: operator
     spec:
       serviceAccountName: operator
+      enableServiceLinks: false
       securityContext:
         runAsGroup: 65532
         runAsNonRoot: true

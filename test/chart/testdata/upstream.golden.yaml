@@ -69,6 +69,7 @@ spec:
         prometheus.io/scrape: "true"
     spec:
       serviceAccountName: operator
+      enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
