@@ -193,13 +193,28 @@ func (t *Tailnet) certDomains(n *node) []string {
 		return nil
 	}
 	domains := []string{t.fqdn(n.label)}
-	for _, s := range t.hostedBy(n) {
-		mode := t.modes.cert.get(s.spec.Name, n.tags)
-		if mode == CertWhenConfigured || (mode == CertWhenAdvertised && n.offers[s.spec.Name].Active) {
+	for _, s := range t.view.hosted[n] {
+		if t.grantsName(n, s) {
 			domains = append(domains, t.serviceFQDN(s.spec.Name))
 		}
 	}
 	return domains
+}
+
+// mayCertify reports whether domain is among n's certDomains, without listing them.
+func (t *Tailnet) mayCertify(n *node, domain string) bool {
+	label, inTailnet := strings.CutSuffix(domain, "."+t.config.Domain)
+	if !inTailnet || !t.modes.https.get("", n.tags) {
+		return false
+	}
+	s := t.services[servicePrefix+label]
+	return label == n.label || s != nil && t.grantsName(n, s)
+}
+
+// grantsName reports whether n may get a certificate for a Service's name.
+func (t *Tailnet) grantsName(n *node, s *service) bool {
+	offer, mode := n.offers[s.spec.Name], t.modes.cert.get(s.spec.Name, n.tags)
+	return offer != nil && t.approval(s, n) != NotApproved && (mode == CertWhenConfigured || mode == CertWhenAdvertised && offer.Active)
 }
 
 // appConnectorRoutes sends a client's look-ups of each app's domains to the

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"tailscale.com/tailcfg"
@@ -146,31 +147,35 @@ func (t *Tailnet) PutService(spec ServiceSpec) (Service, error) {
 
 // PutServiceAt is [Tailnet.PutService] for the Service now called name, which is
 // renamed if spec names another.
-func (t *Tailnet) PutServiceAt(name string, spec ServiceSpec) (out Service, err error) {
+func (t *Tailnet) PutServiceAt(name string, spec ServiceSpec) (Service, error) {
 	ports, err := checkServiceSpec(spec)
 	if err != nil {
 		return Service{}, err
 	}
-	err = t.update(func() error {
-		s := t.services[name]
-		if err := t.checkServiceName(s, name, spec.Name); err != nil {
-			return err
-		}
-		addrs, err := t.serviceAddrs(s, spec.Addrs)
-		if err != nil {
-			return err
-		}
-		if s == nil {
-			s = &service{decisions: map[tailcfg.NodeID]bool{}}
-		}
-		s.spec, s.addrs, s.ports = spec.clone(), addrs, ports
-		s.spec.Addrs = addrs.list()
-		delete(t.services, name)
-		t.services[spec.Name] = s
-		out = t.serviceSnapshot(s)
-		return nil
-	})
-	return out, err
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.services[name]
+	if err := t.checkServiceName(s, name, spec.Name); err != nil {
+		return Service{}, err
+	}
+	addrs, err := t.serviceAddrs(s, spec.Addrs)
+	if err != nil {
+		return Service{}, err
+	}
+	if s == nil {
+		s = &service{decisions: map[tailcfg.NodeID]bool{}}
+	}
+	s.spec, s.addrs, s.ports = spec.clone(), addrs, ports
+	s.spec.Addrs = addrs.list()
+	delete(t.services, name)
+	t.services[spec.Name] = s
+	out := t.serviceSnapshot(s)
+	// Nothing follows from a Service that has no host, as most have none when they are made.
+	if s.primary != nil || len(out.Hosts) > 0 {
+		t.settle(time.Now())
+	}
+	t.announce()
+	return out, nil
 }
 
 // DeleteService removes a Service, whether or not it has hosts.

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func (t *Tailnet) CheckChallenge(id Identity, recordType, name string) error {
 		return err
 	}
 	domain, ok := strings.CutPrefix(strings.TrimSuffix(name, "."), "_acme-challenge.")
-	if !ok || recordType != "TXT" || !n.admitted(time.Now()) || !slices.Contains(t.certDomains(n), domain) {
+	if !ok || recordType != "TXT" || !n.admitted(time.Now()) || !t.mayCertify(n, domain) {
 		return refuse("node may not set the %s record %q", recordType, name)
 	}
 	return nil

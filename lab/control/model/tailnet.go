@@ -94,9 +94,14 @@ func (t *Tailnet) update(edit func() error) error {
 		return err
 	}
 	t.settle(time.Now())
+	t.announce()
+	return nil
+}
+
+// announce tells of a change. It needs the lock.
+func (t *Tailnet) announce() {
 	close(t.stale)
 	t.stale = make(chan struct{})
-	return nil
 }
 
 // change is update for an edit that cannot fail.

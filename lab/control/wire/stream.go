@@ -23,6 +23,9 @@ const (
 	// The pause doubles while changes keep coming.
 	minPause = 5 * time.Millisecond
 	maxPause = 160 * time.Millisecond
+	// A map names every Service, so building and applying one takes time in
+	// proportion. So does the pause, or a large tailnet would do nothing else.
+	pausePerRecord = 150 * time.Microsecond
 )
 
 // stream is one device's open map request.
@@ -114,7 +117,7 @@ func (st *stream) run(ctx context.Context) error {
 			return err
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(max(pause, st.sizePause())):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -131,6 +134,10 @@ func (st *stream) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (st *stream) sizePause() time.Duration {
+	return time.Duration(len(st.sent.DNS.ExtraRecords)) * pausePerRecord
 }
 
 // idle waits until there may be something to send.
