@@ -20,12 +20,7 @@ import (
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
-const (
-	// batchPause separates two changes of advertisement, each of which costs
-	// time in proportion to all that is advertised.
-	batchPause = 100 * time.Millisecond
-	retryPause = time.Second
-)
+const retryPause = time.Second
 
 // Handler takes a device's inbound flows. What it declines is reset or
 // dropped: no flow ever falls through to the Pod's own ports.
@@ -120,7 +115,7 @@ func (n *Node) Run(ctx context.Context) {
 			pause = retryPause
 			n.poke()
 		} else if changed {
-			pause = batchPause
+			pause = n.batchPause()
 		}
 		if wait.Sleep(ctx, pause) != nil {
 			return

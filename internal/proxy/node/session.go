@@ -54,6 +54,7 @@ type session struct {
 	endpoints endpoints
 	applied   applied
 	acks      acknowledgements
+	hosted    hostedAddresses
 	self      selfView
 }
 

@@ -78,8 +78,8 @@ type selfView struct {
 	funnelAllowed bool
 }
 
-func readSelf(nm *netmap.NetworkMap) selfView {
-	self := selfView{source: nm, certDomains: map[string]bool{}, granted: nm.GetVIPServiceIPMap()}
+func (s *session) readSelf(nm *netmap.NetworkMap) selfView {
+	self := selfView{source: nm, certDomains: map[string]bool{}, granted: s.hosted.in(nm)}
 	for _, prefix := range nm.GetAddresses().All() {
 		self.addrs = append(self.addrs, prefix.Addr())
 	}
@@ -127,7 +127,7 @@ func (s *session) observe(status *Status) {
 		return
 	}
 	if s.self.source != nm {
-		s.self = readSelf(nm)
+		s.self = s.readSelf(nm)
 	}
 	status.FQDN, status.Own, status.CertDomains = canonical(nm.SelfName()), s.self.addrs, s.self.certDomains
 	for _, addr := range s.self.addrs {

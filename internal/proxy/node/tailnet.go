@@ -69,7 +69,7 @@ func (n *Node) WhoIs(src netip.AddrPort, service tailcfg.ServiceName) (*apitype.
 	who := &apitype.WhoIsResponse{Node: peer.AsStruct(), UserProfile: &user}
 	who.CapMap = s.backend.PeerCaps(src.Addr())
 	if service != "" {
-		who.CapMap = MergeGrants(who.CapMap, s.backend.PeerCapsForService(src.Addr(), service))
+		who.CapMap = MergeGrants(who.CapMap, s.serviceGrants(src.Addr(), service))
 	}
 	return who, nil
 }
