@@ -22,6 +22,8 @@ type Pacer struct {
 
 	mu     sync.Mutex
 	failed map[string]failure
+	// sweepAt is the size at which failed is next looked through.
+	sweepAt int
 }
 
 type failure struct {
@@ -66,9 +68,13 @@ func shortestPause(kind Kind) time.Duration {
 }
 
 func (p *Pacer) forgetAbandoned() {
+	if len(p.failed) < p.sweepAt {
+		return
+	}
 	for key, f := range p.failed {
 		if time.Since(f.until) > 10*longestPause {
 			delete(p.failed, key)
 		}
 	}
+	p.sweepAt = 2 * len(p.failed)
 }

@@ -14,18 +14,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
 const (
-	defaultTimeout = 15 * time.Second
-	maxTries       = 3
-	firstBackoff   = 200 * time.Millisecond
-	// requestInterval and burst make a limit of 20 requests a second.
-	requestInterval = 50 * time.Millisecond
-	burst           = 50
+	defaultTimeout  = 15 * time.Second
+	maxTries        = 3
+	firstBackoff    = 200 * time.Millisecond
 	defaultMaxReply = 1 << 20
 )
 
@@ -47,7 +43,7 @@ type Caller struct {
 	http    http.Client
 	scale   wait.Scale
 	timeout time.Duration
-	limiter *rate.Limiter
+	limit   *limit
 	hold    hold
 	metrics *metrics
 }
@@ -61,7 +57,7 @@ func New(o Options) (*Caller, error) {
 	c := &Caller{
 		scale:   o.Scale,
 		timeout: cmp.Or(o.Timeout, defaultTimeout),
-		limiter: rate.NewLimiter(rate.Every(o.Scale.Of(requestInterval)), burst),
+		limit:   newLimit(o.Scale),
 		metrics: m,
 	}
 	if o.HTTP != nil {
@@ -127,7 +123,7 @@ func (c *Caller) Do(ctx context.Context, req Request) (Reply, error) {
 // one it fails at once, so that no worker sits idle.
 func (c *Caller) admit(ctx context.Context, req Request) error {
 	if c.hold.remaining() <= maxInlineWait {
-		if err := c.limiter.Wait(ctx); err != nil {
+		if err := c.limit.wait(ctx); err != nil {
 			return queued(req, cmp.Or(ctx.Err(), err))
 		}
 	}
@@ -162,11 +158,14 @@ func (c *Caller) send(ctx context.Context, req Request) (Reply, error) {
 
 	reply := Reply{Status: resp.StatusCode, RetryAfter: c.askedWait(resp)}
 	c.hold.extend(reply.RetryAfter)
-	limit := cmp.Or(req.MaxReply, defaultMaxReply)
-	if reply.Body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1)); err != nil {
+	if reply.Status == http.StatusTooManyRequests || reply.RetryAfter > 0 {
+		c.limit.slowDown()
+	}
+	size := cmp.Or(req.MaxReply, defaultMaxReply)
+	if reply.Body, err = io.ReadAll(io.LimitReader(resp.Body, size+1)); err != nil {
 		return Reply{}, err
 	}
-	if int64(len(reply.Body)) > limit {
+	if int64(len(reply.Body)) > size {
 		return Reply{}, errTooLarge
 	}
 	return reply, nil

@@ -150,7 +150,7 @@ func TestRetryAfterHeader(t *testing.T) {
 }
 
 func TestRateLimit(t *testing.T) {
-	for o, want := range map[Options]time.Duration{{}: 5 * time.Second, {Scale: 0.1}: 500 * time.Millisecond} {
+	for o, want := range map[Options]time.Duration{{}: 500 * time.Millisecond, {Scale: 0.1}: 50 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
 			c, _ := newCaller(t, o)
 			start := time.Now()
@@ -164,6 +164,29 @@ func TestRateLimit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestA429LowersTheLimitForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := newCaller(t, Options{}, answer{status: http.StatusTooManyRequests})
+		timeOf := func(requests int) time.Duration {
+			start := time.Now()
+			for range requests {
+				if _, err := c.Do(t.Context(), read); err != nil {
+					t.Fatal(err)
+				}
+			}
+			return time.Since(start).Round(time.Second)
+		}
+		timeOf(1)
+		if took := timeOf(100); took != 5*time.Second {
+			t.Errorf("100 requests after a 429 took %v", took)
+		}
+		time.Sleep(carefulTime)
+		if took := timeOf(250); took != time.Second {
+			t.Errorf("250 requests took %v once it was forgotten", took)
+		}
+	})
 }
 
 func TestCallersShareMetrics(t *testing.T) {
