@@ -20,6 +20,8 @@ import (
 const (
 	orderTimeout = 5 * time.Minute
 	userAgent    = "towline"
+	// pollInterval holds where the authority names no wait of its own.
+	pollInterval = 100 * time.Millisecond
 )
 
 // authority is one ACME directory, and this Pod's account there. The nil
@@ -49,7 +51,7 @@ func newAuthority(settings wire.Settings, opts Options, store store) *authority 
 	client := *cmp.Or(opts.HTTPClient, http.DefaultClient)
 	client.Transport = limitWatcher{next: cmp.Or(client.Transport, http.DefaultTransport)}
 	return &authority{
-		client:      &acme.Client{Directory: settings.ACMEDirectory, HTTPClient: &client, UserAgent: userAgent},
+		client:      &acme.Client{Directory: settings.ACMEDirectory, HTTPClient: &client, UserAgent: userAgent, PollInterval: pollInterval},
 		staging:     settings.ACMEStaging,
 		setDNS:      opts.SetDNS,
 		store:       store,
