@@ -1,8 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/towline-k8s/towline/lab/cluster"
@@ -25,6 +30,17 @@ type calls struct {
 	writes, reads, leases int
 	// tailnetWrites are among the calls to the tailnet's API.
 	tailnet, tailnetWrites int
+	// kinds counts the writes to Kubernetes by verb, resource and status.
+	kinds map[string]int
+}
+
+// describeWrites lists the kinds of write, the most frequent first.
+func (c calls) describeWrites() string {
+	kinds := slices.SortedFunc(maps.Keys(c.kinds), func(a, b string) int { return cmp.Or(c.kinds[b]-c.kinds[a], cmp.Compare(a, b)) })
+	for i, kind := range kinds {
+		kinds[i] = fmt.Sprintf("%s: %d", kind, c.kinds[kind])
+	}
+	return strings.Join(kinds, ", ")
 }
 
 // changes are the writes to either API, apart from leases.
@@ -39,7 +55,10 @@ func (w *world) callsSince(mark callMark) (calls, error) {
 	writes, writesErr := w.cluster.WritesSince(mark.audit)
 	writes = writes.ByServiceAccountsOf(w.cluster.Namespace)
 	reads, readsErr := w.cluster.ReadsSince(mark.audit, w.cluster.Namespace)
-	made := calls{writes: len(writes), reads: reads, leases: len(writes) - len(writes.Except("leases"))}
+	made := calls{writes: len(writes), reads: reads, leases: len(writes) - len(writes.Except("leases")), kinds: map[string]int{}}
+	for _, write := range writes {
+		made.kinds[fmt.Sprint(write.Verb, " ", write.Resource, " ", write.Code)]++
+	}
 	for _, call := range w.tailnet.Calls()[mark.tailnet:] {
 		if made.tailnet++; call.IsWrite() {
 			made.tailnetWrites++

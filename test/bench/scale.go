@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -141,6 +142,7 @@ func (t *trial) timeBringUp(ctx context.Context, access groupAccess, n int) erro
 		return err
 	}
 	made, callsErr := t.callsSince(mark)
+	log.Print("writes by status: ", made.describeWrites())
 	cpuAfter, cpuErr := operator.CPU()
 	own, ownErr := operator.PSS()
 	proxies, proxiesErr := t.memory(ctx, proxyPods)
