@@ -3,19 +3,31 @@ package fleet
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
+)
+
+// A pass takes time in proportion to the fleet's certificates, and so does the
+// pause after it. The longest is about what a proxy needs to ask for a new one.
+const (
+	grantPausePerName = 2 * time.Millisecond
+	longestGrantPause = 250 * time.Millisecond
 )
 
 // SetupGrants starts the controller that lets each fleet read its certificate
@@ -28,21 +40,27 @@ func (m *Manager) SetupGrants(mgr ctrl.Manager) error {
 		}
 		return m.Of(obj)
 	}
+	resting := cache.NewExpiring() // fleet name to the end of its pause
 	return ctrl.NewControllerManagedBy(mgr).Named("grants").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
-		Watches(&corev1.Secret{}, kube.EnqueueNamed(m.Namespace, certificateFleet)).
+		Watches(&corev1.Secret{}, kube.EnqueueNamed(m.Namespace, certificateFleet), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&rbacv1.Role{}, kube.EnqueueNamed(m.Namespace, grantFleet)).
 		Watches(&rbacv1.RoleBinding{}, kube.EnqueueNamed(m.Namespace, m.Of)).
 		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-			return kube.Result(ctx, 0, m.grant(ctx, req.Name))
+			if until, ok := resting.Get(req.Name); ok {
+				return reconcile.Result{RequeueAfter: max(time.Until(until.(time.Time)), time.Millisecond)}, nil
+			}
+			var secrets corev1.SecretList
+			if err := m.client.List(ctx, &secrets, client.MatchingFields{indexCertificates: req.Name}, client.UnsafeDisableDeepCopy); err != nil {
+				return reconcile.Result{}, err
+			}
+			pause := min(time.Duration(len(secrets.Items))*grantPausePerName, longestGrantPause)
+			resting.Set(req.Name, time.Now().Add(pause), pause)
+			return kube.Result(ctx, 0, m.grant(ctx, req.Name, secrets.Items))
 		}))
 }
 
-func (m *Manager) grant(ctx context.Context, fleet string) error {
-	var secrets corev1.SecretList
-	if err := m.client.List(ctx, &secrets, client.MatchingFields{indexCertificates: fleet}, client.UnsafeDisableDeepCopy); err != nil {
-		return err
-	}
+func (m *Manager) grant(ctx context.Context, fleet string, secrets []corev1.Secret) error {
 	var roles rbacv1.RoleList
 	if err := m.client.List(ctx, &roles, client.MatchingFields{IndexFleet: fleet}, client.MatchingLabels{names.LabelPart: render.PartGrant}); err != nil {
 		return err
@@ -52,8 +70,8 @@ func (m *Manager) grant(ctx context.Context, fleet string) error {
 		return err
 	}
 	wanted, copies := sets.New[string](), sets.New[string]()
-	for i := range secrets.Items {
-		secret := &secrets.Items[i]
+	for i := range secrets {
+		secret := &secrets[i]
 		wanted.Insert(secret.Name)
 		if secret.Labels[names.LabelPart] == render.PartCopy {
 			copies.Insert(secret.Name)
@@ -62,7 +80,13 @@ func (m *Manager) grant(ctx context.Context, fleet string) error {
 
 	for index, batch := range distribute(wanted, grantedByIndex(fleet, roles.Items)) {
 		role := render.Grant(m.Namespace, fleet, index, sets.List(batch.Difference(copies)), sets.List(batch.Intersection(copies)))
-		for _, part := range inOrder(role, render.Binding(role, accounts...), batch.Len() > 0) {
+		parts := inOrder(role, render.Binding(role, accounts...), batch.Len() > 0)
+		if batch.Len() > 0 && slices.ContainsFunc(roles.Items, func(live rbacv1.Role) bool {
+			return live.Name == role.Name && reflect.DeepEqual(live.Rules, role.Rules)
+		}) {
+			parts = parts[1:] // Apply would find the same, at many times the cost.
+		}
+		for _, part := range parts {
 			var err error
 			if batch.Len() > 0 {
 				err = kube.Apply(ctx, m.client, part)
