@@ -1,6 +1,9 @@
 package operator
 
 import (
+	"os"
+	"runtime/debug"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -30,6 +33,17 @@ func cacheOptions(namespace string, watched []string) cache.Options {
 	return cache.Options{ByObject: byObject, DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: trim}
 }
 
+// gcPercent is half of Go's default. The heap is mostly the cache, which at
+// thousands of exposures would otherwise take twice its size.
+const gcPercent = 50
+
+// limitGarbage sets gcPercent, unless the user has chosen one.
+func limitGarbage() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}
+
 func trim(in any) (any, error) {
 	if obj, ok := in.(metav1.Object); ok {
 		obj.SetManagedFields(nil)
@@ -43,7 +57,7 @@ func trim(in any) (any, error) {
 		return fleet.TrimNode(obj), nil
 	case *metav1.PartialObjectMetadata:
 		// kubectl apply keeps a Secret's whole content in an annotation.
-		obj.Annotations = nil
+		obj.Annotations, obj.Labels = nil, nil
 	}
 	return in, nil
 }

@@ -37,6 +37,7 @@ import (
 
 // Run runs the operator until ctx ends or it loses the lead.
 func Run(ctx context.Context, config *rest.Config, s Settings) error {
+	limitGarbage()
 	guard, err := newGuard(config, s)
 	if err != nil {
 		return err
@@ -104,7 +105,10 @@ func newManager(ctx context.Context, config *rest.Config, s Settings) (ctrl.Mana
 		}
 		return nil
 	}
-	return mgr, errors.Join(mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("cache", synced))
+	if err := errors.Join(mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("cache", synced)); err != nil {
+		return nil, err
+	}
+	return withRecall(mgr)
 }
 
 func newClient(config *rest.Config, options client.Options) (client.Client, error) {

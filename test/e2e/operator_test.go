@@ -60,6 +60,9 @@ func TestOperatorRestsAndLeavesNothing(t *testing.T) {
 
 	s.remove(&tsv1.ProxyClass{}, "broken")
 	s.awaitOperatorMetrics("k8s_proxyclass_resources 2")
+	// A warning that still holds is not recorded again.
+	s.apply(ingress("astray", toService("web"), on("absent")))
+	s.awaitEvent(&networkingv1.Ingress{}, "astray", "Warning", "absent")
 	first := s.leader("")
 	s.checkAtRest(func() {
 		s.remove(&corev1.Pod{}, s.ours(first))
@@ -77,6 +80,7 @@ func TestOperatorRestsAndLeavesNothing(t *testing.T) {
 	s.remove(&tsv1.ProxyGroup{}, "front")
 	s.awaitEvent(&networkingv1.Ingress{}, "shop", "Warning ProxyGroupNotFound")
 	s.remove(&networkingv1.Ingress{}, "shop")
+	s.remove(&networkingv1.Ingress{}, "astray")
 	s.remove(&tsv1.ProxyClass{}, "usual")
 	s.remove(&tsv1.ProxyClass{}, "unschedulable")
 	s.awaitNoTrace("")
