@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -18,8 +19,9 @@ import (
 // parentAlias is the parent type of an alias, which nothing may take for a proxy's own Service.
 const parentAlias = "egress-alias"
 
-// Point makes the user's Service lead to an Exposure's ClusterName. A Service
-// that names its alias is left as it is, and the alias is pointed instead.
+// Point makes the user's Service lead to an Exposure's ClusterName, and gives it
+// the finalizer. A Service that names its alias is left as it is, and the alias
+// is pointed instead.
 func (m *Manager) Point(ctx context.Context, user *corev1.Service, e *towlinev1.Exposure) error {
 	target := e.Status.ClusterName
 	if target == "" {
@@ -29,6 +31,7 @@ func (m *Manager) Point(ctx context.Context, user *corev1.Service, e *towlinev1.
 		return kube.Apply(ctx, m.client, m.alias(e))
 	}
 	err := kube.Update(ctx, m.client, user, func() {
+		controllerutil.AddFinalizer(user, names.Finalizer)
 		if strings.TrimSuffix(user.Spec.ExternalName, ".") != target {
 			user.Spec.ExternalName = target
 		}

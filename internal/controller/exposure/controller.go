@@ -38,6 +38,7 @@ type reconciler struct {
 	egress      *egress.Manager
 	authority   *authority.Keeper
 	claims      sync.Map // Exposure name to lastClaim
+	starts      sync.Map // Exposure name to start
 }
 
 // pass is one reconcile of one Exposure. Its steps fill in status and problems.
@@ -55,6 +56,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	e := &towlinev1.Exposure{}
 	if err := r.client.Get(ctx, req.NamespacedName, e); err != nil {
 		r.claims.Delete(req.Name)
+		r.starts.Delete(req.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	replicas, err := r.pool.Replicas(ctx, e)
@@ -78,7 +80,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return kube.Result(ctx, 0, err)
 	}
 	p.summarize(kube.Explain(err))
-	return kube.Result(ctx, r.fleets.Poll(), cmp.Or(kube.UpdateStatus(ctx, r.client, e, func() { e.Status = p.status }), err))
+	poll := p.poll()
+	if err == nil {
+		poll = min(poll, cmp.Or(p.skipPassingStates(), poll))
+	}
+	return kube.Result(ctx, poll, cmp.Or(kube.UpdateStatus(ctx, r.client, e, func() { e.Status = p.status }), err))
 }
 
 // provide gives the Exposure its fleet, identity and certificates.

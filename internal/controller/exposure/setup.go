@@ -9,7 +9,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -40,7 +39,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool *f
 	}
 	exposures := &towlinev1.ExposureList{}
 	b := ctrl.NewControllerManagedBy(mgr).For(&towlinev1.Exposure{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
+		WithOptions(kube.Workers(16, r.isBulk)).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, exposures, indexClass, client.Object.GetName)).
 		Watches(&corev1.Node{}, fleets.EnqueueStatic(exposures, indexClass), fleet.NodeChanged).
 		Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, client.Object.GetName)).

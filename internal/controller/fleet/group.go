@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -34,4 +35,10 @@ func GroupUnavailable(group *tsv1.ProxyGroup) *towlinev1.Problem {
 		problem.Severity, problem.Message = towlinev1.Failure, fmt.Sprintf("no replica of ProxyGroup %q runs: %s", group.Name, ready.Message)
 	}
 	return problem
+}
+
+// Inherited reports whether a Pod of Tailscale's operator is among the
+// replicas. No event tells an Exposure what such a Pod serves.
+func (rs Replicas) Inherited() bool {
+	return slices.ContainsFunc(rs, func(r Replica) bool { return r.predecessor != nil })
 }

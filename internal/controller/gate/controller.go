@@ -137,7 +137,7 @@ func (r *Reconciler) reached(ctx context.Context, pod *corev1.Pod, group *tsv1.P
 // but a Pod that fails where others work must.
 func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet string) ([]string, error) {
 	var exposures towlinev1.ExposureList
-	if err := r.Client.List(ctx, &exposures, client.InNamespace(pod.Namespace), client.MatchingLabels{names.LabelFleet: fleet}); err != nil {
+	if err := r.Client.List(ctx, &exposures, client.InNamespace(pod.Namespace), client.MatchingLabels{names.LabelFleet: fleet}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing the group's Exposures: %w", err)
 	}
 	entries, err := r.reported(ctx, pod)

@@ -127,7 +127,7 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 
 	var failure error
 	if o.Spec != nil {
-		if err := kube.AddFinalizer(ctx, r.objects, obj, finalizerFor(o.Form)); err != nil {
+		if err := r.hold(ctx, obj, o.Form, existing); err != nil {
 			return o, err
 		}
 		if failure = r.place(ctx, &o, existing); kube.Outdated(failure) {
@@ -152,11 +152,28 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 	return o, r.conclude(ctx, obj, o, failure)
 }
 
+// hold stores the object's finalizer, before anything is made in the tailnet.
+// New egress on a group makes nothing there, and an Exposure whose object is
+// gone is retired anyway, so that one saves a write: it gets its finalizer
+// together with its target.
+func (r *reconciler[T]) hold(ctx context.Context, obj T, form translate.Form, existing []*towlinev1.Exposure) error {
+	if form == translate.FormGroupEgress && !slices.ContainsFunc(existing, func(e *towlinev1.Exposure) bool { return e.Spec.Egress == nil || e.Spec.Device != nil }) {
+		return nil
+	}
+	return kube.AddFinalizer(ctx, r.objects, obj, finalizerFor(form))
+}
+
 // conclude shows the outcome on the object, and lets go of what it no longer needs.
 func (r *reconciler[T]) conclude(ctx context.Context, obj T, o outcome, failure error) error {
 	r.tell(obj, o)
 	if o.premature(obj) {
 		return failure
+	}
+	if o.Spec != nil {
+		// For what hold has put off, and no write has carried since.
+		if err := kube.AddFinalizer(ctx, r.objects, obj, finalizerFor(o.Form)); err != nil {
+			return err
+		}
 	}
 	// A namespace in deletion can take the operator's rights away first, and its proxies must still go.
 	reported := r.kind.report(ctx, obj, o)

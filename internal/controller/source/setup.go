@@ -13,7 +13,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -77,8 +76,9 @@ func newShared(mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager
 
 // start runs the reconciler for one kind. watch adds what its translation depends on.
 func start[T client.Object](mgr ctrl.Manager, s *shared, sourceKind towlinev1.SourceKind, empty T, k kind[T], watch func(*builder.Builder)) error {
+	r := &reconciler[T]{shared: s, objects: s.client, kind: k, sourceKind: sourceKind, empty: empty, events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))}
 	b := ctrl.NewControllerManagedBy(mgr).For(empty).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
+		WithOptions(kube.Workers(8, r.isBulk)).
 		Watches(&towlinev1.Exposure{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
 			if source := obj.(*towlinev1.Exposure).Spec.Source; source.Kind == sourceKind {
 				return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: source.Namespace, Name: source.Name}}}
@@ -86,7 +86,14 @@ func start[T client.Object](mgr ctrl.Manager, s *shared, sourceKind towlinev1.So
 			return nil
 		}))
 	watch(b)
-	return b.Complete(&reconciler[T]{shared: s, objects: s.client, kind: k, sourceKind: sourceKind, empty: empty, events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))})
+	return b.Complete(r)
+}
+
+// isBulk picks the objects that have no Exposure, and so serve nothing yet.
+func (r *reconciler[T]) isBulk(req reconcile.Request) bool {
+	source := towlinev1.Source{Kind: r.sourceKind, Namespace: req.Namespace, Name: req.Name}
+	n, err := kube.Count(r.client, &towlinev1.ExposureList{}, indexSource, source.String())(context.Background())
+	return err == nil && n == 0
 }
 
 func serviceOf(slice client.Object) client.ObjectKey {
