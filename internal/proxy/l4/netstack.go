@@ -14,7 +14,9 @@ import (
 // not export the two fields that can. If a new version renames them, relaying
 // still works without those two things, and this package's tests fail.
 func stackEndpoint(conn net.Conn) (tcpip.Endpoint, *waiter.Queue, bool) {
-	switch conn.(type) {
+	switch conn := conn.(type) {
+	case *deadlineConn:
+		return stackEndpoint(conn.TCPConn)
 	case *gonet.TCPConn, *gonet.UDPConn:
 		endpoint, hasEndpoint := field[tcpip.Endpoint](conn, "ep")
 		queue, hasQueue := field[*waiter.Queue](conn, "wq")

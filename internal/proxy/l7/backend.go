@@ -114,6 +114,7 @@ type dialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 type transports struct {
 	dial       dialFunc
 	http1, h2c *http.Transport
+	fetches    *fetcher
 	unverified *tlsPools
 }
 
@@ -131,9 +132,10 @@ func newTransports(dial dialFunc) *transports {
 	http1.SetHTTP1(true)
 	h2c.SetUnencryptedHTTP2(true)
 	return &transports{
-		dial:  dial,
-		http1: newTransport(dial, http1, nil),
-		h2c:   newTransport(dial, h2c, nil),
+		dial:    dial,
+		fetches: &fetcher{dial: bounded(dial)},
+		http1:   newTransport(dial, http1, nil),
+		h2c:     newTransport(dial, h2c, nil),
 		// Such a backend is dialled by address, and no authority is known for it.
 		unverified: newTLSPools(dial, &tls.Config{InsecureSkipVerify: true}),
 	}
@@ -147,17 +149,22 @@ func newTLSPools(dial dialFunc, config *tls.Config) *tlsPools {
 	return &tlsPools{either: newTransport(dial, either, config), http1: newTransport(dial, http1, config)}
 }
 
+// bounded limits a dial's time, and marks its failure as a dialError.
+func bounded(dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		c, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, dialError{err}
+		}
+		return c, nil
+	}
+}
+
 func newTransport(dial dialFunc, protocols http.Protocols, config *tls.Config) *http.Transport {
 	return &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-			defer cancel()
-			c, err := dial(ctx, network, address)
-			if err != nil {
-				return nil, dialError{err}
-			}
-			return c, nil
-		},
+		DialContext:           bounded(dial),
 		Protocols:             &protocols,
 		TLSClientConfig:       config.Clone(),
 		TLSHandshakeTimeout:   HeaderTimeout,
@@ -169,7 +176,7 @@ func newTransport(dial dialFunc, protocols http.Protocols, config *tls.Config) *
 }
 
 // transport gives the pool and URL scheme for a request.
-func (b *backend) transport(req *http.Request) (*http.Transport, string) {
+func (b *backend) transport(req *http.Request) (http.RoundTripper, string) {
 	upgrade := req.Header.Get("Upgrade") != ""
 	switch {
 	case b.secure != nil && upgrade:
@@ -178,12 +185,15 @@ func (b *backend) transport(req *http.Request) (*http.Transport, string) {
 		return b.secure.either, "https"
 	case !upgrade && (b.Protocol == towlinev1.BackendH2C || isGRPC(req)):
 		return b.pools.h2c, "http"
+	case isFetch(req):
+		return b.pools.fetches, "http"
 	default:
 		return b.pools.http1, "http"
 	}
 }
 
 func (t *transports) closeIdle() {
+	t.fetches.idle.close()
 	for _, transport := range []*http.Transport{t.http1, t.h2c, t.unverified.either, t.unverified.http1} {
 		transport.CloseIdleConnections()
 	}

@@ -1,0 +1,42 @@
+package l4
+
+import (
+	"io"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"golang.org/x/net/nettest"
+)
+
+func TestCheapDeadlinesKeepAConnectionsContract(t *testing.T) {
+	nettest.TestConn(t, func() (c1, c2 net.Conn, stop func(), err error) {
+		near, far := stackTCP(t)
+		c1, c2 = WithCheapDeadlines(near), WithCheapDeadlines(far)
+		return c1, c2, func() { _, _ = c1.Close(), c2.Close() }, nil
+	})
+}
+
+func TestADeadlineThatIsMovedLaterStillPasses(t *testing.T) {
+	near, _ := stackTCP(t)
+	conn, start := WithCheapDeadlines(near), time.Now()
+	for _, after := range []time.Duration{time.Hour, 10 * time.Millisecond, 50 * time.Millisecond} {
+		_ = conn.SetReadDeadline(start.Add(after))
+	}
+	if _, err := conn.Read(make([]byte, 1)); !os.IsTimeout(err) || time.Since(start) < 50*time.Millisecond {
+		t.Errorf("got %v after %s", err, time.Since(start))
+	}
+}
+
+func TestAConnectionWithCheapDeadlinesCanBeReset(t *testing.T) {
+	near, far := stackTCP(t)
+	near, far = WithCheapDeadlines(near), WithCheapDeadlines(far)
+	if _, ok := near.(*deadlineConn); !ok {
+		t.Fatalf("got a %T", near)
+	}
+	Reset(near)
+	if _, err := io.ReadAll(far); err == nil {
+		t.Error("the peer saw a clean end")
+	}
+}
