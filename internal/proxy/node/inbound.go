@@ -66,7 +66,11 @@ func (s *session) intercept(sys *tsd.System) bool {
 		}
 		return toStack(forReassembly(p), w, g)
 	}
-	s.unhooked = s.divert(tun)
+	if out, ok := s.server.Tun.(*outlet); ok {
+		s.unhooked = out.connect(stack, tun)
+	} else {
+		s.unhooked = s.divert(tun)
+	}
 	return s.unhooked == nil
 }
 

@@ -54,9 +54,10 @@ func (d sideDoor) Read(buffers [][]byte, sizes []int, offset int) (int, error) {
 
 var unreadable = rate.Sometimes{Interval: time.Minute}
 
-// openTUN gives the session a TUN device, if it is on the kernel path.
+// openTUN gives the session a TUN device on the kernel path, and otherwise an outlet.
 func (s *session) openTUN() error {
 	if s.node.opts.Kernel == nil {
+		s.server.Tun = newOutlet()
 		return nil
 	}
 	device, err := s.node.opts.Kernel.OpenTUN()
@@ -81,14 +82,10 @@ func (s *session) closeTUN() {
 // divert puts the Kernel between the ACL and the stack.
 func (s *session) divert(wrapper *tstun.Wrapper) error {
 	kernel := s.node.opts.Kernel
-	if kernel == nil {
-		return nil
-	}
 	if err := leaveLowPorts(s.stack); err != nil {
 		return err
 	}
-	// Given a TUN device, tsnet sends it all that has no listener. We choose instead.
-	s.stack.ProcessLocalIPs, s.stack.ProcessSubnets, s.stack.CheckLocalTransportEndpoints = true, true, false
+	takeEverything(s.stack)
 	kernel.Attach(wrapper.InjectOutbound)
 
 	toStack := wrapper.PostFilterPacketInboundFromWireGuard

@@ -80,7 +80,12 @@ func (s segment) intact() bool {
 	if len(s.ip) == header.IPv4MinimumSize && ^tun.Checksum(s.ip, 0) != 0 {
 		return false
 	}
+	return ^s.sum() == 0
+}
+
+// sum adds up what TCP's checksum covers. The payload must follow the header in memory.
+func (s segment) sum() uint16 {
 	both, length := s.addresses(), len(s.tcp)+len(s.payload)
 	pseudo := tun.PseudoHeaderChecksum(uint8(ipproto.TCP), both[:len(both)/2], both[len(both)/2:], uint16(length))
-	return ^tun.Checksum(s.tcp[:length], pseudo) == 0
+	return tun.Checksum(s.tcp[:length], pseudo)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 
+	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/wgengine/netstack"
@@ -39,6 +40,30 @@ func entranceOf(impl *netstack.Impl) (func(*stack.PacketBuffer), error) {
 			six.HandlePacket(pkt)
 		}
 	}, nil
+}
+
+// exitOf gives the place of what takes the packets that the stack sends. The
+// stack lets that be chosen only when a link is made, which the library does.
+func exitOf(impl *netstack.Impl) (*stack.QueueingDiscipline, error) {
+	ipstack, err := stackOf(impl)
+	if err != nil {
+		return nil, err
+	}
+	links := reflect.ValueOf(ipstack).Elem().FieldByName("nics")
+	if links.Kind() == reflect.Map && links.Type().Key() == reflect.TypeFor[tcpip.NICID]() {
+		if link := links.MapIndex(reflect.ValueOf(tcpip.NICID(stackLink))); link.Kind() == reflect.Pointer {
+			if exit := link.Elem().FieldByName("qDisc"); exit.IsValid() && exit.Type() == reflect.TypeFor[stack.QueueingDiscipline]() {
+				return (*stack.QueueingDiscipline)(exit.Addr().UnsafePointer()), nil
+			}
+		}
+	}
+	return nil, errors.New("the exit of the library's network stack is not where it was")
+}
+
+// takeEverything gives the stack every packet that reaches it. Given a TUN
+// device, tsnet would send that all that has no listener.
+func takeEverything(impl *netstack.Impl) {
+	impl.ProcessLocalIPs, impl.ProcessSubnets, impl.CheckLocalTransportEndpoints = true, true, false
 }
 
 // silence resets every connection, and lets the stack send nothing more. It must come before the
