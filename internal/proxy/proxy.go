@@ -156,6 +156,9 @@ func newReplica(opts Options, cluster *cluster, probes probeServer, secret *core
 	if opts.EgressGroup {
 		probes.SetPreStop(p.egress.PreStop)
 	}
+	if opts.Private {
+		p.configure(secret) // The login need not wait for the watch to show the same.
+	}
 	return p
 }
 
@@ -276,7 +279,9 @@ func (p *replica) configure(secret *corev1.Secret) {
 	p.replicas.Store(config.Settings.Replicas)
 	p.noACME.Store(config.Settings.NoACME)
 	p.certs.Configure(config.Settings)
-	trustAuthority(p.opts.Dir, config.Settings.ControlCA)
+	if !p.opts.Pool {
+		trustAuthority(p.opts.Dir, config.Settings.ControlCA)
+	}
 	p.node.Configure(config)
 	p.names.configure(config.Settings.Names)
 	p.metrics.log.SetEnabled(config.Settings.AccessLog)

@@ -16,8 +16,9 @@ var trusted struct {
 }
 
 // trustAuthority adds the control plane's private authority to the process's
-// system roots: tsnet has no setting that also reaches its DERP client. Go reads
-// those roots once, at the first handshake, so this must precede the first login.
+// system roots. A device trusts it without this, except when it times relays over
+// HTTPS for want of UDP. Go reads those roots once, at the first handshake, so this
+// must precede the first login. It is not for the pool, where it would reach every device.
 func trustAuthority(scratch, pem string) {
 	trusted.Lock()
 	defer trusted.Unlock()

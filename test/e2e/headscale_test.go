@@ -39,6 +39,10 @@ func TestHeadscale(t *testing.T) {
 		"egress":         h.part(headscaleScene.checkEgress),
 		"Tailnet":        h.part(headscaleScene.checkFurtherServer),
 	})
+	t.Run("pool", func(t *testing.T) {
+		h.scene = h.in(t)
+		h.checkPool()
+	})
 	t.Run("expired key and restart", func(t *testing.T) {
 		h.scene = h.in(t)
 		h.checkExpiredKey()

@@ -33,6 +33,8 @@ type headscaleScene struct {
 	server *headscale.Server
 	// apiKey is the operator's.
 	apiKey string
+	// values are those that the chart was installed with.
+	values []string
 }
 
 // newHeadscaleScene follows docs/headscale.md up to the first site, "first".
@@ -67,10 +69,13 @@ func newHeadscaleScene(t *testing.T) headscaleScene {
 		}
 		_, _ = w.cluster.Close(), w.laptop.Close()
 	})
-	check(t, w.install(ctx, fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
-		server.URL, h.apiKey, server.CA, headscaleRange, headscaleZone),
+	h.values = []string{
+		fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
+			server.URL, h.apiKey, server.CA, headscaleRange, headscaleZone),
 		// Headscale spends a bcrypt on every API call, so the lab's usual pace of polling swamps a small machine.
-		`operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "0.25"}]}`))
+		`operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "0.25"}]}`,
+	}
+	check(t, w.install(ctx, h.values...))
 
 	h.scene = w.scene(t, "headscale")
 	h.apply(group(headscaleGroup, "ingress", 1), backend("web"), ingress("first", toService("web"), on(headscaleGroup)))

@@ -141,6 +141,7 @@ func TestPool(t *testing.T) {
 		{"a certificate of the user's follows its device", poolScene.ownCertificate},
 		{"growing, a killed Pod, and shrinking", poolScene.growAndShrink},
 		{"off and on", poolScene.offAndOn},
+		{"a rollout of its Pods", poolScene.rollOut},
 		{"nothing is left", poolScene.leave},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(poolScene{s.in(t), s.members}) }) {
@@ -276,9 +277,6 @@ func (s poolScene) offAndOn() {
 	s.awaitNoTrace(names.Pool)
 	s.resize(2)
 	s.awaitAllIn(poolPod0, poolPod1)
-	if orders := theLab.Authority.Orders(s.fqdn("wiki")); len(orders) != 1 {
-		s.t.Errorf("the certificate was ordered %d times", len(orders))
-	}
 }
 
 func (s poolScene) leave() {

@@ -42,7 +42,10 @@ func (n *Node) settleLogin(ctx context.Context, config wire.Config) error {
 		n.store.Forget()
 	}
 
-	want := sessionConfig{controlURL: config.Node.ServerURL, authKey: key, uploadLogs: config.Settings.LogUpload && !n.opts.NeverUploadLogs}
+	want := sessionConfig{
+		controlURL: config.Node.ServerURL, authority: config.Settings.ControlCA, authKey: key,
+		uploadLogs: config.Settings.LogUpload && !n.opts.NeverUploadLogs,
+	}
 	if s := n.session.Load(); s != nil {
 		if !n.outdated(s, want) {
 			return nil

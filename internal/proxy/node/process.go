@@ -34,8 +34,12 @@ func init() { ipnext.RegisterExtension("towline", attach) }
 func attach(_ logger.Logf, host ipnext.SafeBackend) (ipnext.Extension, error) {
 	store, ours := host.Sys().StateStore.Get().(sessionStore)
 	backend, known := host.(*ipnlocal.LocalBackend)
-	if ours && known && store.session.intercept(host.Sys()) {
-		store.session.backend = backend
+	if !ours || !known {
+		return nil, ipnext.SkipExtension
+	}
+	s := store.session
+	if s.unhooked = s.trust(host.Sys()); s.unhooked == nil && s.intercept(host.Sys()) {
+		s.backend = backend
 	}
 	return nil, ipnext.SkipExtension
 }

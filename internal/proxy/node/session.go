@@ -24,6 +24,8 @@ import (
 // sessionConfig is what tsnet can only be told when it starts.
 type sessionConfig struct {
 	controlURL string
+	// authority is the control plane's, in PEM, if that is private.
+	authority  string
 	authKey    string
 	uploadLogs bool
 }
