@@ -5,7 +5,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -124,6 +123,9 @@ type job struct {
 }
 
 func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
+	if _, busy := m.sweeping.Load(spec.Name); busy {
+		return nil, errSweeping
+	}
 	spec.Install, spec.Replicas = m.Install, len(spec.Hostnames)
 	net, err := m.Tailnets(ctx, spec.Tailnet)
 	if err != nil {
@@ -133,22 +135,25 @@ func (m *Manager) begin(ctx context.Context, spec Spec) (*job, error) {
 	return &job{Manager: m, spec: spec, net: net, ledger: ledger}, err
 }
 
-// Ensure moves a fleet toward its Spec. It returns what a user should know
-// about the fleet's devices, and an error for a step that failed.
-// While the ProxyClass is unusable, nothing is made and no setting changes.
-func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, error) {
-	if _, busy := m.sweeping.Load(spec.Name); busy {
-		return nil, errSweeping
-	}
-	var err error
-	if spec.Class, err = m.readyClass(ctx, spec.ClassName); err != nil {
-		return nil, first([]error{err, m.keepLoggedIn(ctx, spec)})
-	}
+// openJob begins a pass that may make things, for which the fleet needs its name and its ledger.
+func (m *Manager) openJob(ctx context.Context, spec Spec) (*job, error) {
 	j, err := m.begin(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.open(ctx); err != nil {
+	return j, j.open(ctx)
+}
+
+// Ensure moves a fleet toward its Spec. It returns what a user should know
+// about the fleet's devices, and an error for a step that failed.
+// While the ProxyClass is unusable, nothing is made and no setting changes.
+func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, error) {
+	var err error
+	if spec.Class, err = m.readyClass(ctx, spec.ClassName); err != nil {
+		return nil, first([]error{err, m.keepLoggedIn(ctx, spec)})
+	}
+	j, err := m.openJob(ctx, spec)
+	if err != nil {
 		return nil, err
 	}
 	observed, err := m.Observe(ctx, spec.Name)
@@ -164,9 +169,33 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 	limited, err := j.settleEgress(ctx, observed)
 	j.egressUnsettled = err != nil
 
-	// One replica's trouble holds up neither the others nor the workload.
-	problems := []*towlinev1.Problem{held, limited, j.ensureMetrics(ctx), j.ensureStaticEndpoints(ctx)}
+	problem := kube.Worst(held, limited, j.ensureMetrics(ctx), j.ensureStaticEndpoints(ctx))
 	failures := []error{err, j.ensureRelayServices(ctx)}
+	ofReplicas, err := j.provision(ctx, observed)
+	failures = append(failures, err, j.removeSurplus(ctx))
+	return kube.Worst(j.upgradeProblem, problem, ofReplicas), first(failures)
+}
+
+// provision gives the fleet its replicas' Secrets and keys, and its workload.
+// Trouble with one does not hold up the other.
+func (j *job) provision(ctx context.Context, observed Replicas) (problem *towlinev1.Problem, err error) {
+	replicas := func() (err error) {
+		problem, err = j.ensureReplicas(ctx, observed)
+		return err
+	}
+	// A first Pod takes longer to start than its key takes to mint, and waits for what it lacks.
+	if j.spec.Private() && len(observed)+len(j.ledger.Devices) == 0 && j.ledger.Adopted == nil {
+		err = together(replicas, func() error { return j.startWorkload(ctx) })
+	} else {
+		err = first([]error{replicas(), j.ensureWorkload(ctx, observed)})
+	}
+	return problem, err
+}
+
+// ensureReplicas lets no replica's trouble hold up the others.
+func (j *job) ensureReplicas(ctx context.Context, observed Replicas) (*towlinev1.Problem, error) {
+	var problems []*towlinev1.Problem
+	var failures []error
 	for ordinal := range j.spec.Replicas {
 		problem, err := j.ensureReplica(ctx, ordinal, observed.At(ordinal))
 		if j.spec.Recorder != nil && err == nil {
@@ -174,8 +203,7 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) (*towlinev1.Problem, er
 		}
 		problems, failures = append(problems, problem), append(failures, err)
 	}
-	failures = append(failures, j.ensureWorkload(ctx, observed), j.removeSurplus(ctx))
-	return kube.Worst(j.upgradeProblem, kube.Worst(problems...)), first(failures)
+	return kube.Worst(problems...), first(failures)
 }
 
 // keepLoggedIn looks after the devices of the Pods that already run, with the
@@ -198,16 +226,6 @@ func (m *Manager) keepLoggedIn(ctx context.Context, spec Spec) error {
 		}
 	}
 	return first(failures)
-}
-
-// first gives the first real failure, else the first sign of an outdated cache.
-func first(errs []error) error {
-	for _, err := range errs {
-		if err != nil && !kube.Outdated(err) {
-			return err
-		}
-	}
-	return errors.Join(errs...)
 }
 
 // ReasonTailnetUnavailable is the reason of the Problem that Tailnets returns.

@@ -22,6 +22,8 @@ import (
 type stored struct {
 	state, configSecret *corev1.Secret
 	config              wire.Config
+	// fresh is true if they have only just been made, and so cannot be outdated.
+	fresh bool
 }
 
 // nodeID is the identity that the replica holds and has not been told to drop.
@@ -35,12 +37,11 @@ func (s stored) nodeID() string {
 // ensureReplica makes a replica's Secrets and report, checks its device, and
 // gives it its config with a key if it needs one.
 func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) (*towlinev1.Problem, error) {
-	if j.spec.Recorder == nil {
-		if err := j.ensureExists(ctx, "ConfigMap", j.spec.Report(ordinal), &corev1.ConfigMap{}); err != nil {
-			return nil, err
-		}
-	}
-	s, err := j.ensureSecrets(ctx, ordinal)
+	var s stored
+	err := together(func() error { return j.ensureReport(ctx, ordinal) }, func() (err error) {
+		s, err = j.ensureSecrets(ctx, ordinal)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -55,8 +56,10 @@ func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) 
 		return problem, checkErr
 	}
 	// An outdated copy would mint a second key, or write back a withdrawn one.
-	if s, err = j.readSecrets(ctx, j.live, ordinal); err != nil {
-		return problem, err
+	if !s.fresh {
+		if s, err = j.readSecrets(ctx, j.live, ordinal); err != nil {
+			return problem, err
+		}
 	}
 	config := j.config(ordinal, s)
 	var keyErr error
@@ -68,17 +71,25 @@ func (j *job) ensureReplica(ctx context.Context, ordinal int, observed Replica) 
 	return problem, first([]error{j.writeConfig(ctx, s, config), keyErr, checkErr})
 }
 
-func (j *job) ensureSecrets(ctx context.Context, ordinal int) (stored, error) {
-	s := stored{state: &corev1.Secret{}}
-	if err := j.ensureExists(ctx, "Secret", j.spec.StateSecret(ordinal), s.state); err != nil {
+func (j *job) ensureReport(ctx context.Context, ordinal int) error {
+	if j.spec.Recorder != nil {
+		return nil
+	}
+	_, _, err := ensureExists(ctx, j.Manager, "ConfigMap", j.spec.Report(ordinal))
+	return err
+}
+
+func (j *job) ensureSecrets(ctx context.Context, ordinal int) (s stored, err error) {
+	if s.state, s.fresh, err = ensureExists(ctx, j.Manager, "Secret", j.spec.StateSecret(ordinal)); err != nil {
 		return s, err
 	}
 	s.configSecret = s.state
 	if !j.spec.Private() {
-		s.configSecret = &corev1.Secret{}
-		if err := j.ensureExists(ctx, "Secret", j.spec.ConfigSecret(ordinal), s.configSecret); err != nil {
+		var created bool
+		if s.configSecret, created, err = ensureExists(ctx, j.Manager, "Secret", j.spec.ConfigSecret(ordinal)); err != nil {
 			return s, err
 		}
+		s.fresh = s.fresh && created
 	}
 	s.config, _, _ = wire.ReadConfig(s.configSecret) // An unreadable config is written afresh.
 	return s, nil
@@ -99,23 +110,28 @@ func (j *job) readSecrets(ctx context.Context, from client.Reader, ordinal int) 
 }
 
 // ensureExists creates an object whose content others write, or brings its
-// labels and owner up to date. It leaves the stored object in live.
-func (j *job) ensureExists(ctx context.Context, kind string, want, live client.Object) error {
-	key := client.ObjectKeyFromObject(want)
-	err := j.client.Get(ctx, key, live)
-	if apierrors.IsNotFound(err) {
-		if err := j.client.Create(ctx, want); client.IgnoreAlreadyExists(err) != nil {
-			return fmt.Errorf("creating %s %s: %w", kind, key.Name, err)
+// labels and owner up to date. It gives the stored object, and whether that is new.
+func ensureExists[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, m *Manager, kind string, want P) (live P, created bool, err error) {
+	key, live := client.ObjectKeyFromObject(want), P(new(T))
+	if err = m.client.Get(ctx, key, live); apierrors.IsNotFound(err) {
+		switch err = m.client.Create(ctx, want); {
+		case err == nil:
+			return want, true, nil
+		case !apierrors.IsAlreadyExists(err):
+			return nil, false, fmt.Errorf("creating %s %s: %w", kind, key.Name, err)
 		}
-		err = j.live.Get(ctx, key, live)
+		err = m.live.Get(ctx, key, live)
 	}
 	if err != nil {
-		return err
+		return nil, false, err
 	}
 	if err := kube.CheckOwner(kind, live, want); err != nil {
-		return err
+		return nil, false, err
 	}
-	return kube.Update(ctx, j.client, live, func() {
+	return live, false, kube.Update(ctx, m.client, live, func() {
 		maps.Copy(live.GetLabels(), want.GetLabels())
 		live.SetOwnerReferences(want.GetOwnerReferences())
 	})

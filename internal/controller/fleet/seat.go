@@ -98,7 +98,7 @@ func (p *Pool) Vacate(ctx context.Context, e *towlinev1.Exposure, spec Spec) err
 	// The Pod needs these to answer.
 	spec.Install = p.fleets.Install
 	j := &job{Manager: p.fleets, spec: spec}
-	return first([]error{j.ensureExists(ctx, "ConfigMap", spec.Report(0), &corev1.ConfigMap{}), j.grantPool(ctx), p.stopping(wire.SeatOf(e))})
+	return first([]error{j.ensureReport(ctx, 0), j.grantPool(ctx), p.stopping(wire.SeatOf(e))})
 }
 
 func (p *Pool) gather(ctx context.Context, e *towlinev1.Exposure) (s situation, err error) {
@@ -163,7 +163,8 @@ func (p *Pool) runPrivately(ctx context.Context, e *towlinev1.Exposure, spec Spe
 
 // enter stops the device's own Pod or, given a Pod of the pool, seats it there.
 func (p *Pool) enter(ctx context.Context, e *towlinev1.Exposure, spec Spec, pod string) (*towlinev1.Problem, error) {
-	if _, err := p.fleets.readyClass(ctx, spec.ClassName); err != nil {
+	var err error
+	if spec.Class, err = p.fleets.readyClass(ctx, spec.ClassName); err != nil {
 		return p.runPrivately(ctx, e, spec) // It makes nothing, and names the cause.
 	}
 	if underWay, err := p.fleets.awaitsHandover(ctx, spec); err != nil {
@@ -209,7 +210,8 @@ func (m *Manager) awaitsHandover(ctx context.Context, spec Spec) (bool, error) {
 
 // keep looks after a device that is where it should be.
 func (p *Pool) keep(ctx context.Context, e *towlinev1.Exposure, spec Spec, pods Replicas) (*towlinev1.Problem, error) {
-	_, classErr := p.fleets.readyClass(ctx, spec.ClassName)
+	var classErr error
+	spec.Class, classErr = p.fleets.readyClass(ctx, spec.ClassName)
 	problem, err := p.tend(ctx, e, spec, classErr != nil)
 	ofPool := p.problem.Load()
 	if ordinal, _ := names.Ordinal(names.Pool, wire.SeatOf(e).Pod); pods.At(ordinal).Pod != nil {
@@ -235,30 +237,25 @@ func (p *Pool) tend(ctx context.Context, e *towlinev1.Exposure, spec Spec, froze
 	return problem, first([]error{err, j.deleteAll(ctx, j.client, &appsv1.StatefulSetList{}, &corev1.ServiceList{}, &corev1.ServiceAccountList{})})
 }
 
-// openPooled begins a pass over a fleet that needs no Pod of its own.
+// openPooled begins a pass over a fleet that needs no Pod of its own. Unless it
+// is frozen, spec has its Class.
 func (m *Manager) openPooled(ctx context.Context, spec Spec, frozen bool) (*job, error) {
-	if _, busy := m.sweeping.Load(spec.Name); busy {
-		return nil, errSweeping
-	}
-	j, err := m.begin(ctx, spec)
+	j, err := m.openJob(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	if j.frozen, j.static = frozen, (&staticEndpoints{}); !frozen {
-		if j.spec.Class, err = j.readyClass(ctx, spec.ClassName); err != nil {
-			return nil, err
-		}
-	}
-	return j, j.open(ctx)
+	j.frozen, j.static = frozen, &staticEndpoints{}
+	return j, nil
 }
 
 // ensurePooled provides for the device and grants it to the pool. A new device
 // waits for both, so they go side by side.
-func (j *job) ensurePooled(ctx context.Context, observed Replica) (*towlinev1.Problem, error) {
-	granted := make(chan error, 1)
-	go func() { granted <- j.grantPool(ctx) }()
-	problem, err := j.ensureReplica(ctx, 0, observed)
-	return problem, first([]error{err, <-granted})
+func (j *job) ensurePooled(ctx context.Context, observed Replica) (problem *towlinev1.Problem, err error) {
+	err = together(func() (err error) {
+		problem, err = j.ensureReplica(ctx, 0, observed)
+		return err
+	}, func() error { return j.grantPool(ctx) })
+	return problem, err
 }
 
 // grantPool gives the fleet's Role to the pool alone. Its certificate Roles follow.

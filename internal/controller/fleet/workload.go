@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,29 @@ import (
 
 // ensureWorkload applies the fleet's account, grants and StatefulSet, in that order.
 func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
+	accounts, err := j.ensureAccounts(ctx, observed)
+	if err != nil {
+		return err
+	}
+	if err := j.ensureSurroundings(ctx, observed, accounts); err != nil {
+		return err
+	}
+	return j.ensureStatefulSet(ctx, observed)
+}
+
+// startWorkload is ensureWorkload for a fleet with no Pod, which needs only its account to get one.
+func (j *job) startWorkload(ctx context.Context) error {
+	accounts, err := j.ensureAccounts(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return together(
+		func() error { return j.ensureSurroundings(ctx, nil, accounts) },
+		func() error { return j.ensureStatefulSet(ctx, nil) })
+}
+
+// ensureSurroundings applies the Pods' grants, Service and disruption budget.
+func (j *job) ensureSurroundings(ctx context.Context, observed Replicas, accounts []string) error {
 	ordinals := sets.New[int]()
 	for ordinal := range j.spec.Replicas {
 		ordinals.Insert(ordinal)
@@ -35,10 +59,6 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 	}
 	role := j.spec.Role(granted)
 	j.grantPredecessors(role)
-	accounts, err := j.ensureAccounts(ctx, observed)
-	if err != nil {
-		return err
-	}
 	parts := []client.Object{role, render.Binding(role, accounts...)}
 	if j.spec.Private() {
 		parts = append(parts, j.spec.HeadlessService())
@@ -51,13 +71,13 @@ func (j *job) ensureWorkload(ctx context.Context, observed Replicas) error {
 			return err
 		}
 	}
-	if j.egressUnsettled || j.handover.held {
-		return nil
-	}
-	return j.ensureStatefulSet(ctx, observed)
+	return nil
 }
 
 func (j *job) ensureStatefulSet(ctx context.Context, observed Replicas) error {
+	if j.egressUnsettled || j.handover.held {
+		return nil
+	}
 	want, live := j.spec.StatefulSet(), &appsv1.StatefulSet{}
 	err := j.client.Get(ctx, j.key(want.Name), live)
 	exists := err == nil
@@ -86,7 +106,9 @@ func (j *job) applyStatefulSet(ctx context.Context, want, live *appsv1.StatefulS
 	if j.refusedRedirect != "" {
 		annotate(want, annotationRedirectRefused, j.refusedRedirect)
 	}
-	if live.Annotations[annotationAdmitted] != hash || (len(observed) == 0 && j.spec.Replicas > 0) {
+	// Pods that do not come may have been refused since. A new StatefulSet has had no time to make them.
+	overdue := len(observed) == 0 && j.spec.Replicas > 0 && time.Since(live.CreationTimestamp.Time) > kube.LongestLag
+	if live.Annotations[annotationAdmitted] != hash || overdue {
 		if err := j.Admit(ctx, want); err != nil {
 			return err
 		}
