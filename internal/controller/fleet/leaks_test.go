@@ -3,7 +3,7 @@ package fleet
 import (
 	"testing"
 
-	"go.uber.org/goleak"
+	"github.com/towline-k8s/towline/test/leaks"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Main(m) }

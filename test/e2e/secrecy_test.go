@@ -1,0 +1,136 @@
+package e2e_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/wire"
+)
+
+// secretShapes find what has been used or deleted since. Each begins with a literal, which is quick to look for.
+var secretShapes = []*regexp.Regexp{
+	regexp.MustCompile(`skey-(?:auth|client|api|token)-[\w-]{12,}`),
+	regexp.MustCompile(`privkey:0*[1-9a-f][0-9a-f]{16,}`),
+	regexp.MustCompile(`nlpriv:0*[1-9a-f][0-9a-f]{16,}`),
+	regexp.MustCompile(`PRIVATE KEY-----\W+n?[\w+/]{32,}`),
+	regexp.MustCompile(`eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}`),
+}
+
+// statusKinds are those whose status the operator writes.
+var statusKinds = map[string][]string{
+	"v1": {"Service"}, "networking.k8s.io/v1": {"Ingress"}, "towline.dev/v1alpha1": {"Exposure"},
+	"gateway.networking.k8s.io/v1": {"Gateway", "HTTPRoute"},
+	"tailscale.com/v1alpha1":       {"ProxyGroup", "ProxyClass", "Connector", "Recorder", "PeerRelay", "Tailnet", "DNSConfig"},
+}
+
+// runningWorlds are those that are yet to be searched for leaks.
+var runningWorlds sync.Map
+
+// endWith fails the test if the world has leaked a secret.
+func (w *world) endWith(t *testing.T, moreSecrets ...string) {
+	runningWorlds.Delete(w)
+	if err := w.findLeaks(moreSecrets...); err != nil {
+		t.Error(err)
+	}
+}
+
+// findRemainingLeaks searches the worlds that tests share.
+func findRemainingLeaks() (err error) {
+	for w := range runningWorlds.Range {
+		err = errors.Join(err, w.(*world).findLeaks())
+	}
+	return err
+}
+
+// findLeaks looks for the world's secrets, and any more, in its Pods' logs and in all that it tells users.
+func (w *world) findLeaks(more ...string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	// A test may have stopped the API server, which leaves the logs.
+	secrets, err := w.secrets(ctx)
+	texts := map[string]string{}
+	if err == nil {
+		texts = w.told(ctx, metav1.NamespaceAll)
+	}
+	logs, _ := filepath.Glob(filepath.Join(w.cluster.LogDir(), "node", "logs", w.cluster.Namespace, "*.log"))
+	for _, path := range logs {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		texts[path] = string(content)
+	}
+	return leaksIn(texts, append(secrets, more...))
+}
+
+// told gives the events, statuses and reports of a namespace. A kind that is not installed has none.
+func (w *world) told(ctx context.Context, namespace string) map[string]string {
+	texts := map[string]string{}
+	collect := func(version, kind, field string, options ...client.ListOption) {
+		list := &unstructured.UnstructuredList{}
+		list.SetAPIVersion(version)
+		list.SetKind(kind + "List")
+		_ = w.cluster.Client.List(ctx, list, append(options, client.InNamespace(namespace))...)
+		for _, item := range list.Items {
+			texts[fmt.Sprintf("the %s of %s %s", field, kind, client.ObjectKeyFromObject(&item))] = fmt.Sprint(item.Object[field])
+		}
+	}
+	collect("v1", "Event", "message")
+	collect("v1", "ConfigMap", "data", client.HasLabels{names.LabelFleet})
+	collect("towline.dev/v1alpha1", "Exposure", "spec")
+	for version, kinds := range statusKinds {
+		for _, kind := range kinds {
+			collect(version, kind, "status")
+		}
+	}
+	return texts
+}
+
+// plantedLeak is the line that leakIntoLog writes.
+var plantedLeak = regexp.MustCompile(`careless: .*`)
+
+func leaksIn(texts map[string]string, secrets []string) (err error) {
+	for place, text := range texts {
+		text = plantedLeak.ReplaceAllString(text, "")
+		for _, shape := range secretShapes {
+			if found := shape.FindString(text); found != "" {
+				err = errors.Join(err, fmt.Errorf("%s holds the secret %.40q", place, found))
+			}
+		}
+		for _, secret := range secrets {
+			if secret != "" && strings.Contains(text, secret) {
+				err = errors.Join(err, fmt.Errorf("%s holds the secret %.40q", place, secret))
+			}
+		}
+	}
+	return err
+}
+
+// checkLeaksWouldShow makes sure that the search looks in the right places, for the right things.
+func (s *scene) checkLeaksWouldShow(pod string) {
+	var state corev1.Secret
+	s.get(&state, s.ours(pod))
+	for _, secret := range []string{s.cluster.Credential.Secret, s.tailnet.Keys()[0].Secret, string(state.Data[wire.KeyMachineKey]), string(newCertificate(s.t).key)} {
+		if leaksIn(map[string]string{"a log": fmt.Sprintf("%q", secret)}, nil) == nil {
+			s.t.Errorf("no shape matches %.20q", secret)
+		}
+	}
+	found := fmt.Sprint(s.findLeaks("device is running", s.ns))
+	if !containsAll(found, []string{pod + ".log", "message of Event", "status of Ingress", "data of ConfigMap"}) {
+		s.t.Errorf("harmless words are found only in: %s", found)
+	}
+}
