@@ -23,6 +23,7 @@ const (
 // FromTailnet reports whether the kernel takes a packet that the ACL has let in.
 // Only a TCP SYN that the ACL has judged, or an echo request, starts a flow of its protocol.
 func (p *Path) FromTailnet(pkt *packet.Parsed) bool {
+	mendChecksum(pkt)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if pkt.IPProto == ipproto.Fragment {
@@ -65,6 +66,7 @@ func (p *Path) inbound(pkt *packet.Parsed) bool {
 
 // ToTailnet reports whether a packet from the TUN device may go on.
 func (p *Path) ToTailnet(pkt *packet.Parsed) bool {
+	mendChecksum(pkt)
 	var key flowKey
 	if !key.read(pkt, Cluster) {
 		if pkt.IsError() {
