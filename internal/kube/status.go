@@ -5,12 +5,14 @@ package kube
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -40,8 +42,8 @@ func SetCondition(conditions *[]metav1.Condition, generation int64, c metav1.Con
 // UpdateStatus calls edit, which changes obj's status, and stores the result
 // if it differs. A concurrent change to obj gives a conflict.
 func UpdateStatus(ctx context.Context, c client.Client, obj client.Object, edit func()) error {
-	patch, changed := diff(obj, edit)
-	if !changed {
+	patch, _ := diff(obj, edit)
+	if patch == nil {
 		return nil
 	}
 	if err := c.Status().Patch(ctx, obj, patch); client.IgnoreNotFound(err) != nil {
@@ -51,15 +53,22 @@ func UpdateStatus(ctx context.Context, c client.Client, obj client.Object, edit 
 }
 
 // Update is UpdateStatus for everything but the status. It fails if obj is gone.
+// After a failure obj is as it was, so that no later step takes the edit for stored.
 func Update(ctx context.Context, c client.Client, obj client.Object, edit func()) error {
-	patch, changed := diff(obj, edit)
-	if !changed {
+	patch, before := diff(obj, edit)
+	if patch == nil {
 		return nil
 	}
 	if err := c.Patch(ctx, obj, patch); err != nil {
+		reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(before).Elem())
 		return fmt.Errorf("updating %s: %w", obj.GetName(), err)
 	}
 	return nil
+}
+
+// AddLabels gives live the labels of want, and keeps any others.
+func AddLabels(live, want client.Object) {
+	live.SetLabels(labels.Merge(live.GetLabels(), want.GetLabels()))
 }
 
 // AddFinalizer stores a finalizer on obj.
@@ -79,11 +88,14 @@ func RemoveFinalizers(ctx context.Context, c client.Client, obj client.Object, f
 	}))
 }
 
-func diff(obj client.Object, edit func()) (client.Patch, bool) {
-	before := obj.DeepCopyObject().(client.Object)
-	edit()
-	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
-	return lockedPatch{patch, version{before.GetUID(), before.GetResourceVersion()}}, !equality.Semantic.DeepEqual(before, obj)
+// diff gives no patch if edit changes nothing.
+func diff(obj client.Object, edit func()) (patch client.Patch, before client.Object) {
+	before = obj.DeepCopyObject().(client.Object)
+	if edit(); equality.Semantic.DeepEqual(before, obj) {
+		return nil, before
+	}
+	patch = client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	return lockedPatch{patch, version{before.GetUID(), before.GetResourceVersion()}}, before
 }
 
 // clip cuts s to at most limit characters.

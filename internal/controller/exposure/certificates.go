@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -155,7 +154,7 @@ func (p *pass) storeCertificate(ctx context.Context, want *corev1.Secret, conten
 		}
 	}
 	return live, kube.Update(ctx, p.client, live, func() {
-		maps.Copy(live.Labels, want.Labels)
+		kube.AddLabels(live, want)
 		for key, value := range want.Annotations {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, key, value)
 		}

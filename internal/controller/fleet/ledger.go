@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -138,6 +137,6 @@ func (j *job) record(ctx context.Context, edit func(*Ledger)) error {
 	}
 	return kube.Update(ctx, j.client, cm, func() {
 		cm.Data = want.Data
-		maps.Copy(cm.Labels, want.Labels)
+		kube.AddLabels(cm, want)
 	})
 }

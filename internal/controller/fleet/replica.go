@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -132,7 +131,7 @@ func ensureExists[T any, P interface {
 		return nil, false, err
 	}
 	return live, false, kube.Update(ctx, m.client, live, func() {
-		maps.Copy(live.GetLabels(), want.GetLabels())
+		kube.AddLabels(live, want)
 		live.SetOwnerReferences(want.GetOwnerReferences())
 	})
 }

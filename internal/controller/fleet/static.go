@@ -218,7 +218,7 @@ func (j *job) writeNodePort(ctx context.Context, live, want *corev1.Service) err
 		return nil
 	}
 	return kube.Update(ctx, j.client, live, func() {
-		maps.Copy(live.Labels, want.Labels)
+		kube.AddLabels(live, want)
 		live.Spec.Type, live.Spec.Ports, live.Spec.Selector = want.Spec.Type, want.Spec.Ports, want.Spec.Selector
 		live.Spec.PublishNotReadyAddresses = want.Spec.PublishNotReadyAddresses
 	})

@@ -2,7 +2,11 @@ package fleet
 
 import (
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/towline-k8s/towline/internal/kube"
 )
@@ -15,7 +19,16 @@ func together(steps ...step) error {
 	errs := make([]error, len(steps))
 	var running sync.WaitGroup
 	for i, run := range steps {
-		running.Go(func() { errs[i] = run() })
+		running.Go(func() {
+			// The controller recovers only its own goroutine, and one object must not end the operator.
+			defer func() {
+				if cause := recover(); cause != nil {
+					errs[i] = fmt.Errorf("panic: %v", cause)
+					log.Log.Error(errs[i], "a step of a fleet's pass has failed", "stack", string(debug.Stack()))
+				}
+			}()
+			errs[i] = run()
+		})
 	}
 	running.Wait()
 	return first(errs)
