@@ -19,6 +19,9 @@ const maxEventMessage = 1024
 // server drops events after an hour, and an Ingress has nowhere else to show one.
 const Reminder = 30 * time.Minute
 
+// ReasonServing is that of the event which withdraws an object's earlier warnings.
+const ReasonServing = "Serving"
+
 // Event is something that a user should know about an object.
 type Event struct {
 	Reason  string

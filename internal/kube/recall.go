@@ -66,8 +66,8 @@ type recalling struct {
 func (r recalling) Event(object runtime.Object, eventType, reason, message string) {
 	if obj, ok := object.(metav1.Object); ok {
 		at := r.recall.take(obj, recorded{obj.GetUID(), reason, message})
-		// A warning that is due for its reminder gets it.
-		if !at.IsZero() && (eventType == corev1.EventTypeNormal || time.Since(at) < Reminder) {
+		// The next reminder is counted from now, and must come before the old event expires.
+		if !at.IsZero() && (eventType == corev1.EventTypeNormal || time.Since(at) < Reminder/2) {
 			return
 		}
 	}
@@ -96,11 +96,24 @@ func (r *Recall) load(namespace string) map[recorded]time.Time {
 	if err := r.live.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"source": names.EventSource}); err != nil {
 		log.Log.V(1).Info("events that still hold are recorded again", "namespace", namespace, "cause", err.Error())
 	}
+	return standing(list.Items)
+}
+
+// standing leaves out a warning that was withdrawn, which is news if it returns, and so is its next withdrawal.
+func standing(events []corev1.Event) map[recorded]time.Time {
+	served := map[types.UID]time.Time{}
+	for i := range events {
+		if e := &events[i]; e.Reason == ReasonServing && e.LastTimestamp.After(served[e.InvolvedObject.UID]) {
+			served[e.InvolvedObject.UID] = e.LastTimestamp.Time
+		}
+	}
 	times := map[recorded]time.Time{}
-	for i := range list.Items {
-		e := &list.Items[i]
-		if key := (recorded{e.InvolvedObject.UID, e.Reason, e.Message}); e.LastTimestamp.After(times[key]) {
-			times[key] = e.LastTimestamp.Time
+	for i := range events {
+		e := &events[i]
+		key, at := recorded{e.InvolvedObject.UID, e.Reason, e.Message}, e.LastTimestamp.Time
+		withdrawn := e.Type == corev1.EventTypeWarning && !at.After(served[key.object])
+		if e.Reason != ReasonServing && !withdrawn && at.After(times[key]) {
+			times[key] = at
 		}
 	}
 	return times

@@ -30,8 +30,12 @@ func (s *storedEvents) List(_ context.Context, list client.ObjectList, _ ...clie
 func TestARestartRepeatsOnlyWhatIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stored := &storedEvents{}
-		for reason, age := range map[string]time.Duration{"Recent": time.Minute, "Due": kube.Reminder, "Note": kube.Reminder, "Late": time.Minute} {
+		for reason, age := range map[string]time.Duration{
+			"Recent": time.Minute, "Late": time.Minute, "Due": kube.Reminder / 2, "Note": kube.Reminder,
+			"Withdrawn": 3 * time.Minute, kube.ReasonServing: 2 * time.Minute,
+		} {
 			stored.events = append(stored.events, corev1.Event{
+				Type:           map[string]string{"Recent": corev1.EventTypeWarning, "Withdrawn": corev1.EventTypeWarning}[reason],
 				InvolvedObject: corev1.ObjectReference{UID: "web"}, Reason: reason, LastTimestamp: metav1.NewTime(time.Now().Add(-age)),
 			})
 		}
@@ -47,6 +51,8 @@ func TestARestartRepeatsOnlyWhatIsDue(t *testing.T) {
 		}
 		want(false, kube.Event{Reason: "Note", Normal: true})
 		want(true, kube.Event{Reason: "Due"})
+		want(true, kube.Event{Reason: "Withdrawn"})
+		want(true, kube.Event{Reason: kube.ReasonServing, Normal: true})
 		want(true, kube.Event{Reason: "Recent", Message: "another cause"})
 		want(false, kube.Event{Reason: "Recent"})
 		want(true, kube.Event{Reason: "Recent"})

@@ -12,6 +12,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 )
 
@@ -96,7 +97,7 @@ func (s *Snapshot) toldByEvents(ingress *networkingv1.Ingress) (t told) {
 	}
 	t.confirmed = t.hostname != ""
 	for _, event := range s.Events(ingress) {
-		if event.Reason == "Serving" {
+		if event.Reason == kube.ReasonServing {
 			break
 		}
 		if event.Type == corev1.EventTypeWarning {

@@ -84,7 +84,7 @@ func TestTenantNamespacesAndLimits(t *testing.T) {
 	if outside.get(&ignored, "web"); len(ignored.Finalizers)+len(ignored.Status.Conditions) > 0 {
 		t.Errorf("a Service that is not watched was touched: %+v", ignored)
 	}
-	for _, resource := range []string{"secrets", "services", "ingresses", "endpointslices"} {
+	for _, resource := range []string{"secrets", "services", "ingresses", "endpointslices", "events"} {
 		for namespace, want := range map[string]bool{"shop": true, "outside": false} {
 			_, err := w.cluster.Kubectl(t.Context(), "auth", "can-i", "list", resource, "-n", namespace, "--as=system:serviceaccount:"+w.cluster.Namespace+":operator")
 			if (err == nil) != want {

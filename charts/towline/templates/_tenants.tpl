@@ -20,6 +20,11 @@ With watchNamespaces, scope "namespace" gives those to grant in each and "cluste
     {{- range $rule.resources }}
       {{- if eq (has (splitList "/" . | first) $tenantKinds) $forNamespace }}{{ $resources = append $resources . }}{{ end }}
     {{- end }}
+    {{- /* Events are written anywhere, and read only where watched. */}}
+    {{- if has "events" $rule.resources }}
+      {{- $resources = list "events" }}
+      {{- $rule = set (deepCopy $rule) "verbs" (ternary (list "list") (without $rule.verbs "list") $forNamespace) }}
+    {{- end }}
     {{- if $resources }}{{ $chosen = append $chosen (set (deepCopy $rule) "resources" $resources) }}{{ end }}
   {{- end }}
   {{- $rules = $chosen }}

@@ -57,6 +57,6 @@ func (r *reconciler[T]) tell(obj T, o outcome) {
 	}
 	before := r.events.Set(obj, events...)
 	if o.ready() && slices.ContainsFunc(before, warns) && !slices.ContainsFunc(events, warns) {
-		r.events.Record(obj, kube.Event{Reason: "Serving", Message: "the earlier problems are resolved", Normal: true})
+		r.events.Record(obj, kube.Event{Reason: kube.ReasonServing, Message: "the earlier problems are resolved", Normal: true})
 	}
 }
