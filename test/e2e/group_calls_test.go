@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/cluster"
@@ -38,6 +39,7 @@ func TestGroupExposuresCostFewCalls(t *testing.T) {
 	// Until the backend has its endpoints, their changes would be written too.
 	s.apply(ingress("thrift-first", toService("web"), on("thrift-in")))
 	s.awaitApp(s.url("thrift-first", "/"), "web")
+	s.awaitCondition(&tsv1.ProxyGroup{}, "thrift-out", tsv1.ConditionProxyGroupReady, true)
 	mark, err := s.cluster.Mark()
 	check(t, err)
 

@@ -69,7 +69,8 @@ func (p *pass) skipPassingStates() time.Duration {
 func (p *pass) starting() bool {
 	e, status := p.exposure, &p.status
 	fresh := e.Spec.Shared != nil && e.DeletionTimestamp == nil && !e.Status.Published && e.Status.Serving == 0 && e.Status.Problem == nil
-	if !fresh || len(status.Addresses) == 0 || kube.Worst(p.problems...) != nil || !isWait(status.Problem) {
+	// What Tailscale's operator has published is not new, though its Exposure is.
+	if !fresh || p.replicas.Inherited() || len(status.Addresses) == 0 || kube.Worst(p.problems...) != nil || !isWait(status.Problem) {
 		return false
 	}
 	return slices.ContainsFunc(p.replicas.Running(), func(r fleet.Replica) bool {
