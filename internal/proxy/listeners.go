@@ -67,7 +67,7 @@ func (j *httpJob) tcp(src, dst netip.AddrPort) func(net.Conn) {
 
 func (j *httpJob) serveHTTP(conn net.Conn, src, dst netip.AddrPort) {
 	encrypted, _ := j.site.Port(dst.Port()) // The site refuses one that has been shut since.
-	j.site.Serve(conn, l7.Arrival{TLS: encrypted, Port: dst.Port(), Origin: l7.FromTailnet, Source: src, Identify: j.identify})
+	j.site.Serve(l4.WithCheapDeadlines(conn), l7.Arrival{TLS: encrypted, Port: dst.Port(), Origin: l7.FromTailnet, Source: src, Identify: j.identify})
 }
 
 func (j *httpJob) udp(src, dst netip.AddrPort) func(net.Conn) {

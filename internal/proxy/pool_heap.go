@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// deviceBuffers is what WireGuard allocates for each device: four batches of 128 buffers of 64 KiB.
-	deviceBuffers = 32 << 20
+	// deviceBuffers is what the library allocates for each device, in buffers of 64 KiB:
+	// four batches of 128 for WireGuard, and one of 49 for what the stack sends.
+	deviceBuffers = (4*128 + 49) * 64 << 10
 	// leastHeadroom is the garbage that may always gather between two collections.
 	leastHeadroom = 16 << 20
 	// freeSlack is how much free memory a new device's buffers may land on.

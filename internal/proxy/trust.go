@@ -25,9 +25,6 @@ func trustAuthority(scratch, pem string) {
 	if pem == "" || pem == trusted.pem {
 		return
 	}
-	if trusted.pem != "" {
-		slog.Warn("the control plane's authority has changed; this Pod trusts the new one once it is restarted")
-	}
 	trusted.pem = pem
 	dir := filepath.Join(scratch, "control.ca")
 	err := errors.Join(

@@ -94,7 +94,8 @@ func (a *ackDelayer) remember(key dialogueKey) *dialogue {
 		// What is held still leaves when its time is up.
 		a.dialogues = map[dialogueKey]*dialogue{}
 	}
-	d := new(dialogue)
+	// The first is not held: a peer with Nagle's algorithm would make each new connection wait.
+	d := &dialogue{prompt: 1}
 	a.dialogues[key] = d
 	return d
 }

@@ -52,12 +52,17 @@ func (s *sender) packetFor(letter byte) *stack.PacketBuffer {
 	return s.outbound(0, fullSegment) // With no change, it repeats the last ACK.
 }
 
+// opening is the start of a connection, whose first ACK never waits.
+const opening = "DaD"
+
 func TestOnlyTheAckOfAShortRequestWaits(t *testing.T) {
+	if got := converse(t, "aa"); got != "aa" {
+		t.Errorf("before any data: sent %s", got)
+	}
 	prompt := strings.Repeat("aD", ackBackoff)
 	for name, c := range map[string]struct{ script, want string }{
 		"answers carry the ACKs":       {"DaDaD.", "DDD."},
 		"a slow answer":                {"Da.DaD.", "Da.DD."},
-		"nothing was sent yet":         {"aa", "aa"},
 		"a second ACK frees the first": {"DaaaDaD", "DaaaDD"},
 		"an upload":                    {"Dbb", "Dbb"},
 		"a repeated ACK":               {"Dr", "Dr"},
@@ -67,8 +72,8 @@ func TestOnlyTheAckOfAShortRequestWaits(t *testing.T) {
 		"a peer that waits for ACKs":   {"Da.aD" + prompt + "aD", "Da.aD" + prompt + "D"},
 		"and does so again":            {"Da.aD" + prompt + "a.aD" + prompt + prompt, "Da.aD" + prompt + "a.aD" + prompt + prompt},
 	} {
-		if got := converse(t, c.script); got != c.want {
-			t.Errorf("%s: sent %s, want %s", name, got, c.want)
+		if got := converse(t, opening+c.script); got != opening+c.want {
+			t.Errorf("%s: sent %s, want %s", name, got, opening+c.want)
 		}
 	}
 }
@@ -89,7 +94,9 @@ func TestAForgottenConnectionStillGetsItsAck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sent := make(chan *stack.PacketBuffer, 2*maxDialogues)
 		a, first := &ackDelayer{delay: maxAckDelay, send: func(pkt *stack.PacketBuffer) { sent <- pkt }}, newSender(false, 0)
-		a.pass(first.packetFor('D'))
+		for _, letter := range []byte(opening) {
+			a.pass(first.packetFor(letter))
+		}
 		ack := first.packetFor('a')
 		a.pass(ack)
 		for port := range uint16(maxDialogues) {
@@ -98,7 +105,7 @@ func TestAForgottenConnectionStillGetsItsAck(t *testing.T) {
 		if len(a.dialogues) > maxDialogues {
 			t.Errorf("%d connections are remembered", len(a.dialogues))
 		}
-		for range maxDialogues + 1 {
+		for range maxDialogues + len(opening) {
 			<-sent
 		}
 		if <-sent != ack {
