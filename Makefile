@@ -38,6 +38,17 @@ test: ## Run every test, the end-to-end ones included
 test-kernel: ## Run the end-to-end tests with every proxy on the kernel path
 	go test -timeout 40m -count 1 ./test/e2e -datapath kernel
 
+.PHONY: race
+race: ## Run the tests that need no lab with the race detector, which needs a C compiler
+	@CGO_ENABLED=1 go test -race -timeout 30m ./internal/...
+
+FUZZ := .
+FUZZTIME := 10s
+
+.PHONY: fuzz
+fuzz: ## Fuzz each parser for FUZZTIME; FUZZ=Report chooses targets by name
+	tools/fuzz '$(FUZZTIME)' '$(FUZZ)'
+
 SEEDS := 1-200
 WORLDS := 4
 

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"archive/tar"
 	"compress/gzip"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -34,22 +33,9 @@ func (s *scene) plantSecrets() {
 
 // labSecrets gives every key, token and password of the world.
 func (s *scene) labSecrets() []string {
-	secrets := []string{plantedSecret, s.cluster.Credential.Secret, s.cluster.RESTConfig.BearerToken}
-	for _, key := range s.tailnet.Keys() {
-		secrets = append(secrets, key.Secret)
-	}
-	var stored corev1.SecretList
-	check(s.t, s.cluster.Client.List(s.t.Context(), &stored))
-	// These are the hex of a device's private keys, and the first line of each in PEM.
-	private := regexp.MustCompile(`(?:privkey:|nlpriv:|PRIVATE KEY-----\n)([\w+/]{32,})`)
-	for _, secret := range stored.Items {
-		for _, value := range secret.Data {
-			for _, match := range private.FindAllSubmatch(value, -1) {
-				secrets = append(secrets, string(match[1]), base64.StdEncoding.EncodeToString(value))
-			}
-		}
-	}
-	return secrets
+	secrets, err := s.secrets(s.t.Context())
+	check(s.t, err)
+	return append(secrets, plantedSecret)
 }
 
 // leakIntoLog does what a careless library would, in the log of a proxy.

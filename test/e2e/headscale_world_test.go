@@ -63,7 +63,7 @@ func newHeadscaleScene(t *testing.T) headscaleScene {
 	starting.Go(func() error { return w.startCluster(ctx, lab.ClusterOptions{}) })
 	check(t, starting.Wait())
 	t.Cleanup(func() {
-		if t.Failed() {
+		if w.endWith(t, h.apiKey); t.Failed() {
 			w.cluster.Dump()
 			t.Logf("the cluster's logs are in %s", w.cluster.LogDir())
 		}
@@ -96,7 +96,7 @@ func (h headscaleScene) join(ctx context.Context, hostname string) (*lab.Client,
 
 // part makes a check one of the parts for sideBySide.
 func (h headscaleScene) part(test func(headscaleScene)) func(*scene) {
-	return func(s *scene) { test(headscaleScene{s, h.server, h.apiKey}) }
+	return func(s *scene) { test(headscaleScene{s, h.server, h.apiKey, h.values}) }
 }
 
 func inZone(hostname string) string { return "https://" + hostname + "." + headscaleZone + "/" }

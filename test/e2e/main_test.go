@@ -44,6 +44,10 @@ func (s suite) Run() int {
 		return 1
 	}
 	code := s.m.Run()
+	if err := findRemainingLeaks(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
 	if err := theLab.Close(); err != nil {
 		fmt.Fprintln(os.Stderr, "closing the lab:", err)
 		return 1

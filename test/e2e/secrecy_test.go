@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,12 +37,11 @@ var statusKinds = map[string][]string{
 	"tailscale.com/v1alpha1":       {"ProxyGroup", "ProxyClass", "Connector", "Recorder", "PeerRelay", "Tailnet", "DNSConfig"},
 }
 
-// runningWorlds are those that are yet to be searched for leaks.
+// runningWorlds outlast the tests, and are searched for leaks at the end.
 var runningWorlds sync.Map
 
 // endWith fails the test if the world has leaked a secret.
 func (w *world) endWith(t *testing.T, moreSecrets ...string) {
-	runningWorlds.Delete(w)
 	if err := w.findLeaks(moreSecrets...); err != nil {
 		t.Error(err)
 	}
@@ -64,7 +63,7 @@ func (w *world) findLeaks(more ...string) error {
 	secrets, err := w.secrets(ctx)
 	texts := map[string]string{}
 	if err == nil {
-		texts = w.told(ctx, metav1.NamespaceAll)
+		texts = w.told(ctx)
 	}
 	logs, _ := filepath.Glob(filepath.Join(w.cluster.LogDir(), "node", "logs", w.cluster.Namespace, "*.log"))
 	for _, path := range logs {
@@ -77,14 +76,37 @@ func (w *world) findLeaks(more ...string) error {
 	return leaksIn(texts, append(secrets, more...))
 }
 
-// told gives the events, statuses and reports of a namespace. A kind that is not installed has none.
-func (w *world) told(ctx context.Context, namespace string) map[string]string {
+// privateKey finds the hex of a device's private keys, and the first line of one in PEM.
+var privateKey = regexp.MustCompile(`(?:privkey:|nlpriv:|PRIVATE KEY-----\n)([\w+/]{32,})`)
+
+// secrets gives the world's keys, tokens and passwords. With an error, it lacks those that the cluster stores.
+func (w *world) secrets(ctx context.Context) ([]string, error) {
+	secrets := []string{w.cluster.Credential.Secret, w.cluster.RESTConfig.BearerToken}
+	if w.tailnet != nil {
+		for _, key := range w.tailnet.Keys() {
+			secrets = append(secrets, key.Secret)
+		}
+	}
+	var stored corev1.SecretList
+	err := w.cluster.Client.List(ctx, &stored)
+	for _, secret := range stored.Items {
+		for _, value := range secret.Data {
+			for _, match := range privateKey.FindAllSubmatch(value, -1) {
+				secrets = append(secrets, string(match[1]), base64.StdEncoding.EncodeToString(value))
+			}
+		}
+	}
+	return secrets, err
+}
+
+// told gives the events, statuses and reports. A kind that is not installed has none.
+func (w *world) told(ctx context.Context) map[string]string {
 	texts := map[string]string{}
 	collect := func(version, kind, field string, options ...client.ListOption) {
 		list := &unstructured.UnstructuredList{}
 		list.SetAPIVersion(version)
 		list.SetKind(kind + "List")
-		_ = w.cluster.Client.List(ctx, list, append(options, client.InNamespace(namespace))...)
+		_ = w.cluster.Client.List(ctx, list, options...)
 		for _, item := range list.Items {
 			texts[fmt.Sprintf("the %s of %s %s", field, kind, client.ObjectKeyFromObject(&item))] = fmt.Sprint(item.Object[field])
 		}

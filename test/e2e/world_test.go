@@ -37,10 +37,14 @@ type worldOptions struct {
 
 // sharedWorld runs two operator replicas under the restricted Pod Security level.
 var sharedWorld = sync.OnceValues(func() (*world, error) {
-	return startWorld(context.Background(), worldOptions{
+	w, err := startWorld(context.Background(), worldOptions{
 		Cluster: lab.ClusterOptions{Tailnet: theLab.Tailnet},
 		Values:  []string{"operatorConfig: {replicas: 2}"},
 	})
+	if err == nil {
+		runningWorlds.Store(w, nil)
+	}
+	return w, err
 })
 
 var tailnets atomic.Int32
@@ -52,7 +56,7 @@ func newWorld(t *testing.T, opts worldOptions) *world {
 	w, err := startWorld(t.Context(), opts)
 	check(t, err)
 	t.Cleanup(func() {
-		if t.Failed() {
+		if w.endWith(t); t.Failed() {
 			w.cluster.Dump()
 			t.Logf("the cluster's logs are in %s", w.cluster.LogDir())
 		}
