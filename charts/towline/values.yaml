@@ -149,6 +149,7 @@ operatorConfig:
   affinity: {}
   tolerations: []
   priorityClassName: ""
+  # If empty, the operator requests 10m of CPU and 64 MiB, with no limits.
   resources: {}
   podLabels: {}
   podAnnotations: {}

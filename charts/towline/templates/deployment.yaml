@@ -62,10 +62,9 @@ spec:
             failureThreshold: 12
           securityContext:
             {{- include "towline.securityContext" $operator | nindent 12 }}
-          {{- with $operator.resources }}
+          {{- /* Not in values.yaml, where Helm would merge them with a user's lower limits. */}}
           resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- $operator.resources | default (dict "requests" (dict "cpu" "10m" "memory" "64Mi")) | toYaml | nindent 12 }}
           volumeMounts:
             {{- if eq $credentials "identity" }}
             - name: identity-token
