@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"tailscale.com/ipn/ipnstate"
@@ -135,14 +136,21 @@ func TestDirectPeerRelay(t *testing.T) {
 	through := func(peer *ipnstate.PeerStatus) bool {
 		return strings.HasPrefix(peer.PeerRelay, address.String()+":41641:")
 	}
-	s.awaitPath(left, strings.Split(right.FQDN, ".")[0], through)
-	s.awaitPath(right, strings.Split(left.FQDN, ".")[0], through)
-
-	// With DERP cut off too, only the relay can carry the connection.
-	check(t, left.Nft(fmt.Sprintf(`add rule inet wall out oifname != "tailscale0" tcp dport %d drop`, s.tailnet.RelayPort())))
-	conn, err := left.DialContext(t.Context(), "tcp", netip.AddrPortFrom(right.IPv4, 7000).String())
-	check(t, err)
-	check(t, errors.Join(hear(conn, *patience, "right tcp 7000"), conn.Close()))
+	// With DERP cut off too, only the relay can carry the connection. A new client forgets
+	// its paths once, at a time of its own, and then needs DERP to find the relay again.
+	s.eventually(func(ctx context.Context) error {
+		s.awaitPath(left, strings.Split(right.FQDN, ".")[0], through)
+		s.awaitPath(right, strings.Split(left.FQDN, ".")[0], through)
+		check(t, left.Nft(fmt.Sprintf(`table inet noderp { chain out { type filter hook postrouting priority 0; oifname != "tailscale0" tcp dport %d drop; }; }`, s.tailnet.RelayPort())))
+		defer func() { check(t, left.Nft("delete table inet noderp")) }()
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		conn, err := left.DialContext(ctx, "tcp", netip.AddrPortFrom(right.IPv4, 7000).String())
+		if err != nil {
+			return err
+		}
+		return errors.Join(hear(conn, 10*time.Second, "right tcp 7000"), conn.Close())
+	})
 
 	s.patch(relay, "relay", `{"spec": {"replicas": 2}}`)
 	s.playLoadBalancer("peerrelay-relay-1", `{"hostname": "nothing.relay.svc.cluster.local"}`)

@@ -24,7 +24,7 @@ func TestIsolation(t *testing.T) {
 	shop.awaitApp(shop.url("walled", "/"), "web")
 
 	// It names the shop's hostname, and then under a name of its own the shop's Service and Secret.
-	rival.apply(ingress("walled", toService("web"), on("walled")), withTLSSecret(ingress("walled-rival", toService("web"))), appService("other"))
+	rival.apply(appService("other"), ingress("walled", toService("other"), on("walled")), withTLSSecret(ingress("walled-rival", toService("web"))))
 	rival.awaitEvent(&networkingv1.Ingress{}, "walled", "Warning", "in use by Ingress walled/walled")
 	rival.awaitEvent(&networkingv1.Ingress{}, "walled-rival", "Warning", "web")
 	rival.apply(withTLSSecret(ingress("walled-rival", toService("other"))))

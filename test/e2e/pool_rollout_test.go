@@ -11,7 +11,6 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wire"
-	"github.com/towline-k8s/towline/lab/app"
 	"github.com/towline-k8s/towline/lab/headscale"
 )
 
@@ -60,7 +59,7 @@ func (h headscaleScene) checkPool() {
 		h.t.Errorf("the node was %+v, and is %+v", before, after)
 	}
 
-	stillOpen := h.user().hold(before.IPAddresses[0], app.EchoPort)
+	stillOpen := h.user().hold(before.IPAddresses[0], 7)
 	h.remove(&networkingv1.Ingress{}, "pooled-site")
 	h.awaitNoNode(func(n headscale.Node) bool { return n.GivenName == "pooled-site" })
 	stillOpen()
