@@ -16,7 +16,7 @@ import (
 // TestIsolation has a shop on a group, and a rival in another namespace that wants what the shop has.
 func TestIsolation(t *testing.T) {
 	shop := newScene(t, "walled")
-	rival := shop.world.scene(t, "walled-rival")
+	rival := shop.scene(t, "walled-rival")
 	t.Cleanup(rival.clear)
 	own := newCertificate(t, "walled.example.com")
 	shop.apply(group("walled", "ingress", 1), backend("web"), own.secret(shop.ns, "site"),
@@ -24,7 +24,7 @@ func TestIsolation(t *testing.T) {
 	shop.awaitApp(shop.url("walled", "/"), "web")
 
 	// It names the shop's hostname, and then under a name of its own the shop's Service and Secret.
-	rival.apply(appService("other"), ingress("walled", toService("other"), on("walled")), withTLSSecret(ingress("walled-rival", toService("web"))))
+	rival.apply(backend("other"), ingress("walled", toService("other"), on("walled")), withTLSSecret(ingress("walled-rival", toService("web"))))
 	rival.awaitEvent(&networkingv1.Ingress{}, "walled", "Warning", "in use by Ingress walled/walled")
 	rival.awaitEvent(&networkingv1.Ingress{}, "walled-rival", "Warning", "web")
 	rival.apply(withTLSSecret(ingress("walled-rival", toService("other"))))

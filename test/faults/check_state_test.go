@@ -101,7 +101,7 @@ func (w *world) checkExposures(ctx context.Context, _ []plan.Object) error {
 		// Egress has a lasting notice under the restricted Pod Security level.
 		serves := e.Ready() && s.Serving == s.Replicas && (s.Problem == nil || e.Spec.Egress != nil)
 		if e.DeletionTimestamp != nil || serves == rival {
-			return fmt.Errorf("the Exposure %s (deleted: %t) is served by %d of %d: %v", e.Name, e.DeletionTimestamp != nil, s.Serving, s.Replicas, s.Problem)
+			return fmt.Errorf("the Exposure %s (deleted: %t) is served by %d of %d: %s", e.Name, e.DeletionTimestamp != nil, s.Serving, s.Replicas, fmt.Sprint(s.Problem))
 		}
 	}
 	return nil

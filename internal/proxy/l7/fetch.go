@@ -194,7 +194,7 @@ func (f *fetch) Read(p []byte) (int, error) {
 		return 0, f.ended
 	}
 	n, err := f.body.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		f.finish()
 	} else if err != nil {
 		err = f.fail(err)

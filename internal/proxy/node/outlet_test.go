@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -145,7 +146,7 @@ func TestAClosedOutletBlocksNobody(t *testing.T) {
 	o := newOutlet()
 	check(t, o.Close())
 	check(t, o.Close())
-	if _, err := o.Read(nil, nil, 0); err != io.EOF {
+	if _, err := o.Read(nil, nil, 0); !errors.Is(err, io.EOF) {
 		t.Errorf("got %v, want EOF", err)
 	}
 	for s := newSender(false, 1000); len(o.queue) < outletQueue; {
