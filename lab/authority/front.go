@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -88,7 +89,35 @@ func (s *Server) front(pebble http.Handler) http.Handler {
 		pebble.ServeHTTP(w, r)
 	})
 	mux.HandleFunc("GET "+renewalInfoPath, s.renewalInfo)
-	return mux
+	return inTurns(mux)
+}
+
+// inTurns handles one request at a time. Pebble's handlers take their locks in
+// different orders, and a few thousand orders side by side end in a deadlock.
+// Reading and writing are outside the turn, so a client that stalls holds up no other.
+func inTurns(next http.Handler) http.Handler {
+	var turn sync.Mutex
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		rereadBody(r)
+		reply := httptest.NewRecorder()
+		defer replay(reply, w)
+		turn.Lock()
+		defer turn.Unlock()
+		next.ServeHTTP(reply, r)
+	})
+}
+
+// rereadBody gives a request's body, and leaves it to be read again. What is cut short is for Pebble to refuse.
+func rereadBody(r *http.Request) []byte {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body
+}
+
+func replay(reply *httptest.ResponseRecorder, w http.ResponseWriter) {
+	maps.Copy(w.Header(), reply.Header())
+	w.WriteHeader(reply.Code)
+	_, _ = reply.Body.WriteTo(w)
 }
 
 func (s *Server) newOrder(w http.ResponseWriter, r *http.Request, pebble http.Handler) {
@@ -103,17 +132,13 @@ func (s *Server) newOrder(w http.ResponseWriter, r *http.Request, pebble http.Ha
 	s.mu.Lock()
 	s.orders = append(s.orders, order)
 	s.mu.Unlock()
-
-	maps.Copy(w.Header(), reply.Header())
-	w.WriteHeader(reply.Code)
-	_, _ = reply.Body.WriteTo(w)
+	replay(reply, w)
 }
 
 // peekOrder reads a new order without using up its body. What it cannot read
 // stays empty, and is for Pebble to refuse.
 func peekOrder(r *http.Request) Order {
-	body, _ := io.ReadAll(r.Body)
-	r.Body = io.NopCloser(bytes.NewReader(body))
+	body := rereadBody(r)
 	var envelope struct{ Payload string }
 	var payload struct {
 		Identifiers []struct{ Value string }
