@@ -19,7 +19,9 @@ import (
 
 const (
 	orderTimeout = 5 * time.Minute
-	userAgent    = "towline"
+	// callTimeout keeps a lost answer from holding a worker for all of an order's time.
+	callTimeout = 30 * time.Second
+	userAgent   = "towline"
 	// pollInterval holds where the authority names no wait of its own.
 	pollInterval = 100 * time.Millisecond
 )
@@ -49,6 +51,7 @@ type issued struct {
 
 func newAuthority(settings wire.Settings, opts Options, store store) *authority {
 	client := *cmp.Or(opts.HTTPClient, http.DefaultClient)
+	client.Timeout = callTimeout
 	client.Transport = limitWatcher{next: cmp.Or(client.Transport, http.DefaultTransport)}
 	return &authority{
 		client:      &acme.Client{Directory: settings.ACMEDirectory, HTTPClient: &client, UserAgent: userAgent, PollInterval: pollInterval},

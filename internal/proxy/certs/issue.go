@@ -212,13 +212,15 @@ func (st *step) rememberLimit(ctx context.Context, cause error) {
 
 // failed records a failed step, and gives the time of the next.
 func (st *step) failed(err error) (next time.Time) {
-	st.m.opts.Log.Error(err, "Certificate not issued", "site", st.site.name, "name", st.fqdn)
+	var passing bool
 	st.note(func(i *issuance) {
 		if errors.As(err, new(apiError)) {
 			// The authority was not asked, so there is no reason to spare it.
 			if next = i.calls.add(err, st.m.opts.Scale); i.calls.lasting() {
 				i.problem = unreadable(err)
 			}
+			// A new Secret is refused until its grant has arrived.
+			passing = !i.calls.lasting()
 			return
 		}
 		i.failedOrders++
@@ -228,6 +230,9 @@ func (st *step) failed(err error) (next time.Time) {
 		}
 		i.calls, i.retryAt, i.heldUntil, i.problem = failures{}, next, next, orderFailed(st.fqdn, err, next)
 	})
+	if !passing {
+		st.m.opts.Log.Error(err, "Certificate not issued", "site", st.site.name, "name", st.fqdn)
+	}
 	return next
 }
 
