@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/towline-k8s/towline/internal/mend"
 	"github.com/towline-k8s/towline/internal/operator"
@@ -28,6 +29,8 @@ func operatorCommand() *cobra.Command {
 				return fmt.Errorf("finding the cluster; run in a Pod, or set KUBECONFIG: %w", err)
 			}
 			mend.Reads(config)
+			// The API server warns of each certificate Secret, as they start empty.
+			config.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
 			return operator.Run(cmd.Context(), config, settings)
 		},
 	}

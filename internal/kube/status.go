@@ -91,7 +91,8 @@ func RemoveFinalizers(ctx context.Context, c client.Client, obj client.Object, f
 // diff gives no patch if edit changes nothing.
 func diff(obj client.Object, edit func()) (patch client.Patch, before client.Object) {
 	before = obj.DeepCopyObject().(client.Object)
-	if edit(); equality.Semantic.DeepEqual(before, obj) {
+	// The second takes a Secret's bytes one at a time, so the first spares it the usual case.
+	if edit(); reflect.DeepEqual(before, obj) || equality.Semantic.DeepEqual(before, obj) {
 		return nil, before
 	}
 	patch = client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})

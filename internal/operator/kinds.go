@@ -31,7 +31,7 @@ func mapperWithKinds(ctx context.Context, scheme *runtime.Scheme) func(*rest.Con
 		if err != nil {
 			return nil, err
 		}
-		return mapper, awaitKinds(ctx, scheme, mapper)
+		return &quickMapper{RESTMapper: mapper}, awaitKinds(ctx, scheme, mapper)
 	}
 }
 
