@@ -138,6 +138,10 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
           volumeMounts:
             - name: oauth
               mountPath: /oauth

@@ -140,6 +140,10 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
           volumeMounts:
             - name: identity-token
               mountPath: /var/run/secrets/tailscale/serviceaccount
