@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"maps"
 	"slices"
 	"strings"
@@ -90,6 +91,7 @@ func (w *world) awaitQuiet(ctx context.Context) error {
 			return err
 		}
 	}
+	log.Printf("writes have not stopped after %s", limit)
 	return nil
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"slices"
@@ -37,8 +36,16 @@ func routeEdits(name string, size func(sizes) (edits, exposures int)) row {
 			return t.prepareEdits(ctx, exposures)
 		},
 		run: func(t *trial, ctx context.Context) error {
-			edits, _ := size(t.sizes)
-			return t.profiled(ctx, func() error { return t.timeEdits(ctx, edits) })
+			edits, exposures := size(t.sizes)
+			if t.subject == theirs && exposures > 1 {
+				// After each edit, upstream goes through every Ingress of the group.
+				edits = min(edits, t.slowEdits)
+			}
+			if err := t.profiled(ctx, func() error { return t.timeEdits(ctx, edits) }); err != nil {
+				return err
+			}
+			// Work that is left over would take the cores from the next product's turn.
+			return t.awaitQuiet(ctx)
 		},
 	}
 }
@@ -107,8 +114,7 @@ func (t *trial) timeEdits(ctx context.Context, edits int) error {
 	other := map[string]string{firstBackend: secondBackend, secondBackend: firstBackend}
 	seconds := make([]float64, edits)
 	for i := range seconds {
-		// Edits that followed each other at once would keep step with the volumes' refresh.
-		if err := pause(ctx, rand.N(max(t.volumeRefresh, 500*time.Millisecond))); err != nil {
+		if err := t.fallOutOfStep(ctx); err != nil {
 			return err
 		}
 		live = other[live]

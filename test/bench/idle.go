@@ -17,7 +17,7 @@ import (
 
 const (
 	heldMemory   = "KiB/connection, while open"
-	keptMemory   = "KiB/connection, after close"
+	keptMemory   = "KiB/connection, at the end of the wait"
 	giveBackTime = "time waited for memory, s"
 
 	kibibyte = 1 << 10
@@ -41,6 +41,9 @@ func (t *trial) idleConnections(ctx context.Context) error {
 	}
 	scale := connectionScale{proxy, empty, t.idle}
 	if err := t.holdConnections(ctx, host, scale); err != nil {
+		return err
+	}
+	if err := t.confirmKernelPath(ctx, 0); err != nil {
 		return err
 	}
 	for closed := time.Now(); ; {

@@ -78,7 +78,7 @@ func (o *options) addSizeFlags(flags *flag.FlagSet) {
 	count(&o.rounds, "rounds", "the `number` of trials of each product in each row")
 	count(&o.connections, "connections", "https: the `number` of connections")
 	count(&o.edits, "edits", "route-edit: the `number` of edits in a trial")
-	count(&o.slowEdits, "slow-edits", "route-edit-60s: the `number` of edits in a trial")
+	count(&o.slowEdits, "slow-edits", "route-edit-60s, and upstream in route-edit-crowded: the `number` of edits in a trial")
 	count(&o.crowd, "crowd", "route-edit-crowded: the `number` of exposures on the group")
 	count(&o.standalone, "standalone", "memory: the `number` of standalone Services")
 	count(&o.exposures, "exposures", "scale rows: the `number` of exposures")

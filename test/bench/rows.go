@@ -68,10 +68,10 @@ type row struct {
 
 func (r row) worldFor(s subject) worldSpec {
 	spec := worldSpec{product: s.product, volumeRefresh: node.AtOnce}
-	switch {
-	case r.slowVolumes:
+	if r.slowVolumes {
 		spec.volumeRefresh = time.Minute
-	case r.lifetime == shared:
+	}
+	if r.lifetime == shared {
 		// kube-proxy syncs for a new Service, and by default only a second later for its
 		// endpoints. No proxy could answer before that, however soon it was up.
 		spec.kubeProxyPause = time.Millisecond
@@ -139,12 +139,12 @@ var (
 	largeEgressRow  = bringUp("large-egress", egresses, func(s sizes) int { return s.large }, ours)
 )
 
-// rows run in this order, in which those that share worlds follow each other.
+// rows run in this order. Those that share worlds follow each other, and the slowest come last.
 var rows = []row{
 	httpsRow, tcpRow, idleRow, firstAnswerRow, firstAnswerRow.withSlowVolumes(),
 	routeEditRow, crowdedRow, slowEditRow, memoryRow, atRestRow,
-	scaleIngressRow, scaleIngressRow.withSlowVolumes(), scaleEgressRow, scaleEgressRow.withSlowVolumes(),
-	largeIngressRow, largeEgressRow,
+	scaleIngressRow, scaleEgressRow, largeIngressRow, largeEgressRow,
+	scaleIngressRow.withSlowVolumes(), scaleEgressRow.withSlowVolumes(),
 }
 
 func rowNames() (names []string) {

@@ -118,6 +118,9 @@ func bringUp(name string, kind groupKind, count func(sizes) int, subjects ...sub
 			if err != nil {
 				return err
 			}
+			if err := t.fallOutOfStep(ctx); err != nil {
+				return err
+			}
 			return t.profiled(ctx, func() error { return t.timeBringUp(ctx, access, count(t.sizes)) })
 		},
 	}

@@ -19,6 +19,7 @@ var targets = slices.Concat(
 		ratio("HTTPS: requests/s, to upstream's first seconds", httpsRow.of(requestRate, ours), httpsRow.of(firstRequestRate, theirs), report.AtLeast, 2.5),
 		ratio("HTTPS: p99, to upstream's first seconds", httpsRow.of(requestP99, ours), httpsRow.of(firstRequestP99, theirs), report.Below, 1),
 		ratio("HTTPS: no decay, last seconds to first", httpsRow.of(lastRequestRate, ours), httpsRow.of(firstRequestRate, ours), report.AtLeast, 0.95),
+		never("HTTPS: failed requests", httpsRow.of(failedRequests, ours)),
 	},
 	throughputTargets("TCP, kernel path", kernel, 1),
 	throughputTargets("TCP, unprivileged", ours, 0.9),
@@ -28,8 +29,8 @@ var targets = slices.Concat(
 		limit("Route edit, p99 in s", routeEditRow.of(editP99, ours), report.AtMost, 0.2),
 		limit("Route edit on a crowded group, p99 in s", crowdedRow.of(editP99, ours), report.AtMost, 0.2),
 		memoryRow.versus("Memory per standalone exposure, in the pool", exposureMemory, pooled, report.AtMost, 0.2),
-		limit("Writes at rest", atRestRow.of(restingWrites, ours), report.AtMost, 0),
-		limit("Writes after an operator restart", atRestRow.of(restartWrites, ours), report.AtMost, 0),
+		never("Writes at rest", atRestRow.of(restingWrites, ours)),
+		never("Writes after an operator restart", atRestRow.of(restartWrites, ours)),
 		limit("Idle connection, KiB", idleRow.of(heldMemory, ours), report.Below, idleLimit),
 		limit("Idle connection, KiB left after close", idleRow.of(keptMemory, ours), report.AtMost, givenBackLimit),
 	},
@@ -72,4 +73,9 @@ func ratio(name string, of, over report.Figure, bound report.Bound, value float6
 
 func limit(name string, of report.Figure, bound report.Bound, value float64) report.Target {
 	return ratio(name, of, report.Figure{}, bound, value)
+}
+
+// never is a count that must be zero in every round.
+func never(name string, of report.Figure) report.Target {
+	return report.Target{Name: name, Of: of, Bound: report.AtMost, OnMost: true}
 }

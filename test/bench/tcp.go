@@ -45,7 +45,8 @@ func (t *trial) tcpThroughput(ctx context.Context) error {
 				return fmt.Errorf("%s: %w", way.name, err)
 			}
 		}
-		return nil
+		// Only with offloads does the device carry packets that exceed its MTU.
+		return t.confirmKernelPath(ctx, tailnetMTU)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -142,6 +143,11 @@ func (w *world) transport() *http.Transport {
 	// The peer's certificate is self-signed.
 	transport.TLSClientConfig.InsecureSkipVerify = w.product == noProduct
 	return transport
+}
+
+// fallOutOfStep waits at random, so that what follows meets the volumes' refresh at any point of its period.
+func (w *world) fallOutOfStep(ctx context.Context) error {
+	return pause(ctx, rand.N(max(w.volumeRefresh, 500*time.Millisecond)))
 }
 
 func (w *world) fqdn(hostname string) string { return hostname + "." + w.tailnet.Domain() }

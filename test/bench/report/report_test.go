@@ -44,6 +44,7 @@ func TestJudge(t *testing.T) {
 		"ratio under it":       {Target{Of: ourRate, Over: theirRate, Bound: AtLeast, Limit: 4.1}, true, false},
 		"figure at its limit":  {Target{Of: ourRate, Bound: AtMost, Limit: 8000}, true, true},
 		"figure not below it":  {Target{Of: ourRate, Bound: Below, Limit: 8000}, true, false},
+		"one round exceeds it": {Target{Of: ourRate, Bound: AtMost, Limit: 8000, OnMost: true}, true, false},
 		"subject was not run":  {Target{Of: Figure{"web", "rate", "other"}, Bound: AtMost, Limit: 1}, false, false},
 		"divisor was not run":  {Target{Of: ourRate, Over: Figure{"other", "rate", "us"}, Bound: AtLeast, Limit: 1}, false, false},
 		"divisor is zero":      {Target{Of: ourRate, Over: Figure{"web", "writes", "them"}, Bound: AtLeast, Limit: 1}, false, false},
@@ -63,7 +64,7 @@ func TestTables(t *testing.T) {
 	results[0].Failures = []string{"us, round 4: no\nanswer"}
 	results[0].Add("only ours", "us", 7)
 	verdicts := results.Judge([]Target{
-		{"Faster", ourRate, theirRate, AtLeast, 2.5},
+		{Name: "Faster", Of: ourRate, Over: theirRate, Bound: AtLeast, Limit: 2.5},
 		{Name: "Absent", Of: Figure{"web", "size", "us"}, Bound: Below, Limit: 64},
 	})
 	want := `### web
@@ -93,8 +94,8 @@ Failed: us, round 4: no answer
 
 func TestChart(t *testing.T) {
 	verdicts := example().Judge([]Target{
-		{"More <is> better", ourRate, theirRate, AtLeast, 2},
-		{"Less is better", ourRate, theirRate, AtMost, 0.5},
+		{Name: "More <is> better", Of: ourRate, Over: theirRate, Bound: AtLeast, Limit: 2},
+		{Name: "Less is better", Of: ourRate, Over: theirRate, Bound: AtMost, Limit: 0.5},
 		{Name: "No ratio", Of: ourRate, Bound: AtLeast, Limit: 1},
 	})
 	type rect struct {

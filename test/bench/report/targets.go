@@ -2,7 +2,7 @@ package report
 
 import "slices"
 
-// Figure names the median of one series.
+// Figure names one series.
 type Figure struct{ Row, Measure, Subject string }
 
 // Bound says on which side of its limit a figure must be.
@@ -21,6 +21,8 @@ type Target struct {
 	Of, Over Figure
 	Bound    Bound
 	Limit    float64
+	// OnMost judges the highest value of any round, and not the median.
+	OnMost bool
 }
 
 func (t Target) isRatio() bool { return t.Over != Figure{} }
@@ -54,10 +56,13 @@ func (rs Results) Judge(targets []Target) []Verdict {
 		if rs.row(target.Of.Row) == nil {
 			continue
 		}
-		v := Verdict{Target: target}
-		v.Value, v.Measured, v.Standard = rs.median(target.Of)
+		v, summary := Verdict{Target: target}, Median
+		if target.OnMost {
+			summary = slices.Max
+		}
+		v.Value, v.Measured, v.Standard = rs.summarize(target.Of, summary)
 		if target.isRatio() {
-			divisor, measured, standard := rs.median(target.Over)
+			divisor, measured, standard := rs.summarize(target.Over, Median)
 			v.Measured, v.Standard = v.Measured && measured && divisor > 0, v.Standard && standard
 			v.Value /= divisor
 		}
@@ -73,7 +78,7 @@ func (rs Results) row(name string) *Row {
 	return nil
 }
 
-func (rs Results) median(figure Figure) (value float64, measured, standard bool) {
+func (rs Results) summarize(figure Figure, summary func([]float64) float64) (value float64, measured, standard bool) {
 	row := rs.row(figure.Row)
 	if row == nil {
 		return 0, false, false
@@ -82,5 +87,5 @@ func (rs Results) median(figure Figure) (value float64, measured, standard bool)
 	if series == nil || len(series.Values) == 0 {
 		return 0, false, false
 	}
-	return Median(series.Values), true, row.Standard && len(row.Failures) == 0
+	return summary(series.Values), true, row.Standard && len(row.Failures) == 0
 }
