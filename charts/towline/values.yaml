@@ -184,7 +184,7 @@ proxyConfig:
   # credentials' tag must own each of them.
   defaultTags: tag:k8s
 
-  # The ProxyClass of Services, Ingresses and ProxyGroups that name none.
+  # The ProxyClass of Services, Ingresses, Gateways and ProxyGroups that name none.
   defaultProxyClass: ""
 
   # A new image replaces the Pods of one ProxyGroup or standalone proxy first,

@@ -7,9 +7,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:resource:scope=Namespaced,shortName=pgp
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 
-// ProxyGroupPolicy limits which ProxyGroups the Services and Ingresses of its
-// namespace may name. The policies of a namespace add up, and a namespace with
-// none may name any group.
+// ProxyGroupPolicy limits which ProxyGroups the Services, Ingresses and Gateways
+// of its namespace may name. The policies of a namespace add up, and a namespace
+// with none may name any group.
 type ProxyGroupPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`

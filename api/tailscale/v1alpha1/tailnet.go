@@ -46,8 +46,8 @@ type TailnetSpec struct {
 
 // TailnetCredentials says where a tailnet's credentials are kept.
 type TailnetCredentials struct {
-	// secretName names a Secret in the operator's namespace. It holds client_id,
-	// and either client_secret (an OAuth client) or audience (workload identity).
+	// secretName names a Secret in the operator's namespace. It holds client_id with either
+	// client_secret (an OAuth client) or audience (workload identity), or else Headscale's api_key.
 	SecretName string `json:"secretName"`
 }
 

@@ -24,9 +24,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          ProxyGroupPolicy limits which ProxyGroups the Services and Ingresses of its
-          namespace may name. The policies of a namespace add up, and a namespace with
-          none may name any group.
+          ProxyGroupPolicy limits which ProxyGroups the Services, Ingresses and Gateways
+          of its namespace may name. The policies of a namespace add up, and a namespace
+          with none may name any group.
         properties:
           apiVersion:
             description: |-

@@ -55,8 +55,8 @@ spec:
                 properties:
                   secretName:
                     description: |-
-                      secretName names a Secret in the operator's namespace. It holds client_id,
-                      and either client_secret (an OAuth client) or audience (workload identity).
+                      secretName names a Secret in the operator's namespace. It holds client_id with either
+                      client_secret (an OAuth client) or audience (workload identity), or else Headscale's api_key.
                     type: string
                 required:
                 - secretName
