@@ -2,10 +2,14 @@ package translate
 
 import (
 	"cmp"
+	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 // Follow brings the backend addresses of an earlier translation up to date,
@@ -71,8 +75,26 @@ func followForward(spec *towlinev1.ExposureSpec, svc *corev1.Service, c Cluster)
 			}
 		}
 	}
+	// A new external name is an edit, which may be the very one that was refused.
+	// An earlier name stays, and an earlier address may be someone else's by now.
+	if svc.Spec.Type == corev1.ServiceTypeExternalName && !slices.Equal(now.Hosts, forward.Hosts) {
+		now.Hosts = slices.DeleteFunc(slices.Clone(forward.Hosts), func(host string) bool {
+			_, err := netip.ParseAddr(host)
+			return err == nil
+		})
+		now.Down = len(now.Hosts) == 0
+	}
 	if spec.Device != nil && (len(forward.Hosts) > 0 || len(forward.Ports) == 0) {
 		forward.Hosts = now.Hosts
 	}
 	forward.Down = now.Down
+}
+
+// Shut closes the ways into an earlier translation, from the internet and from
+// the cluster, that its object no longer asks for. It opens none.
+func Shut(spec *towlinev1.ExposureSpec, obj metav1.Object) {
+	if site := spec.HTTP; site != nil {
+		site.Funnel = site.Funnel && isOn(obj, names.AnnotationFunnel)
+		site.OnPodIP = site.OnPodIP && isOn(obj, names.AnnotationClusterTraffic)
+	}
 }

@@ -1,12 +1,15 @@
 package translate_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
@@ -45,5 +48,47 @@ func TestFollowOpensNoNewPort(t *testing.T) {
 	want := &towlinev1.Forward{Ports: []towlinev1.ForwardPort{{Protocol: corev1.ProtocolTCP, Port: 81}}}
 	if diff := cmp.Diff(want, spec.Forward); diff != "" {
 		t.Error(diff)
+	}
+}
+
+// oneService is a cluster in which every name leads to one Service.
+type oneService struct {
+	translate.Cluster
+	svc *corev1.Service
+}
+
+func (c oneService) Service(_, _ string) *corev1.Service { return c.svc }
+
+func TestFollowLeadsToNoNewExternalName(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, asked string
+		want          []string
+	}{
+		"a cluster IP that became a name": {"10.96.9.9", "db.other.svc", nil},
+		"a name that was changed":         {"db.example.com", "db.other.svc", []string{"db.example.com"}},
+		"a name that stayed":              {"db.example.com", "db.example.com", []string{"db.example.com"}},
+		"an address given as the name":    {"192.0.2.1", "192.0.2.1", []string{"192.0.2.1"}},
+	} {
+		spec := &towlinev1.ExposureSpec{Device: &towlinev1.Device{}, Forward: &towlinev1.Forward{Hosts: []string{c.before}}}
+		cluster := oneService{svc: &corev1.Service{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: c.asked}}}
+		for pass := range 2 {
+			if translate.Follow(spec, cluster); !slices.Equal(spec.Forward.Hosts, c.want) || spec.Forward.Down != (c.want == nil) {
+				t.Errorf("%s, pass %d: got %+v, want hosts %q", name, pass+1, spec.Forward, c.want)
+			}
+		}
+	}
+}
+
+func TestShutKeepsOnlyTheWaysInThatAreStillAsked(t *testing.T) {
+	for _, c := range []struct {
+		open  bool
+		asked string
+		want  bool
+	}{{true, "true", true}, {true, "", false}, {false, "true", false}} {
+		site := &towlinev1.HTTP{Funnel: c.open, OnPodIP: c.open}
+		obj := &metav1.ObjectMeta{Annotations: map[string]string{names.AnnotationFunnel: c.asked, names.AnnotationClusterTraffic: c.asked}}
+		if translate.Shut(&towlinev1.ExposureSpec{HTTP: site}, obj); site.Funnel != c.want || site.OnPodIP != c.want {
+			t.Errorf("%+v: got %+v", c, site)
+		}
 	}
 }

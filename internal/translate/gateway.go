@@ -53,14 +53,6 @@ func (r *report) gatewayHostname(gw metav1.Object) string {
 	return names.Shorten(gw.GetNamespace() + "-" + strings.ReplaceAll(gw.GetName(), ".", "-") + "-gateway")
 }
 
-// Reroute gives an earlier identity of a Gateway the current routing. It also
-// shuts the ways in that the Gateway no longer asks for, and opens none.
-func Reroute(site *towlinev1.HTTP, gw metav1.Object, routing *towlinev1.Routing) {
-	site.Routing = routing.DeepCopy()
-	site.Funnel = site.Funnel && isOn(gw, names.AnnotationFunnel)
-	site.OnPodIP = site.OnPodIP && isOn(gw, names.AnnotationClusterTraffic)
-}
-
 // RedirectsHTTP reports whether a Gateway asks for port 80 to lead to HTTPS.
 func RedirectsHTTP(gw metav1.Object) bool { return isOn(gw, names.AnnotationHTTPRedirect) }
 

@@ -54,7 +54,7 @@ func Service(svc *corev1.Service, c Cluster, d Defaults) Result {
 // serviceForm lets exposure win over egress, except where it cannot work: a
 // ProxyGroup does not expose an ExternalName.
 func serviceForm(svc *corev1.Service, d Defaults) Form {
-	exposed := isOn(svc, names.AnnotationExpose) || isOurLoadBalancer(svc, d)
+	exposed := isOn(svc, names.AnnotationExpose) || IsOurLoadBalancer(svc, d)
 	grouped, egress := groupName(svc) != "", hasTarget(svc)
 	switch {
 	case grouped && egress && (!exposed || svc.Spec.Type == corev1.ServiceTypeExternalName):
@@ -70,7 +70,8 @@ func serviceForm(svc *corev1.Service, d Defaults) Form {
 	}
 }
 
-func isOurLoadBalancer(svc *corev1.Service, d Defaults) bool {
+// IsOurLoadBalancer reports whether the Service's load balancer status is the operator's to write.
+func IsOurLoadBalancer(svc *corev1.Service, d Defaults) bool {
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return false
 	}

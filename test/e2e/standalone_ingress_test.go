@@ -157,6 +157,17 @@ func TestStandaloneIngressThroughFunnel(t *testing.T) {
 	s.setAnnotation(ing, name, "tailscale.com/funnel", "true")
 	s.checkVisitor(name, internet, visitor.Addr(), "", "?1")
 
+	t.Log("an invalid Ingress can still be taken off the internet")
+	s.setAnnotation(ing, name, "tailscale.com/tags", "no tag")
+	s.awaitEvent(ing, name, "Warning", `"no tag"`)
+	s.checkVisitor(name, internet, visitor.Addr(), "", "?1")
+	s.setAnnotation(ing, name, "tailscale.com/funnel", "")
+	s.awaitShut(name, internet)
+	s.checkTailnetVisitors(name)
+	s.setAnnotation(ing, name, "tailscale.com/tags", "")
+	s.setAnnotation(ing, name, "tailscale.com/funnel", "true")
+	s.checkVisitor(name, internet, visitor.Addr(), "", "?1")
+
 	t.Log("a tag without the funnel attribute is served on the tailnet only")
 	s.setAnnotation(ing, name, "tailscale.com/tags", "tag:prod")
 	s.awaitEvent(ing, name, "Warning", "FunnelNotAllowed", "nodeAttrs")

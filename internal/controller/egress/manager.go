@@ -32,7 +32,7 @@ type Manager struct {
 	// clusterDomain is such as cluster.local.
 	clusterDomain string
 	ports         *Ports
-	// edits holds an edit for each Exposure that no replica has answered yet.
+	// edits holds an edit for the last generation that was seen of each Exposure.
 	edits sync.Map
 }
 

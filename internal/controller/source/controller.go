@@ -36,7 +36,6 @@ func finalizersOf(obj client.Object) []string {
 // shared is what the reconcilers of all kinds have in common.
 type shared struct {
 	client   client.Client
-	live     client.Reader
 	fleets   *fleet.Manager
 	egress   *egress.Manager
 	defaults translate.Defaults
@@ -46,7 +45,7 @@ type shared struct {
 	created *cache.Expiring
 }
 
-// kind is what differs between Services, Ingresses and Connectors.
+// kind is what differs between Services, Ingresses, Gateways, Connectors and kube-apiserver groups.
 type kind[T client.Object] interface {
 	translate(obj T, cluster translate.Cluster) translate.Result
 	// report writes the outcome to the object's status.
@@ -137,7 +136,7 @@ func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.E
 	} else if o.Form != translate.FormNone {
 		o.keepServing(existing)
 	}
-	if failure = cmp.Or(failure, r.maintain(ctx, o, existing, cluster)); kube.Outdated(failure) {
+	if failure = cmp.Or(failure, r.maintain(ctx, obj, o, existing, cluster)); kube.Outdated(failure) {
 		return o, failure
 	}
 	if svc, ok := any(obj).(*corev1.Service); ok {
@@ -199,12 +198,16 @@ func (o *outcome) keepServing(existing []*towlinev1.Exposure) {
 func (o *outcome) stalled() bool { return o.current != nil && (o.Spec == nil || o.blocked != nil) }
 
 // maintain looks after the Exposures that still serve an earlier form of the object.
-func (s *shared) maintain(ctx context.Context, o outcome, existing []*towlinev1.Exposure, cluster *cachedCluster) error {
+func (s *shared) maintain(ctx context.Context, obj client.Object, o outcome, existing []*towlinev1.Exposure, cluster *cachedCluster) error {
 	for _, e := range existing {
-		if placed := !o.stalled() && o.current != nil && e.Name == o.current.Name; placed || o.AccessDigest == "" {
+		if placed := !o.stalled() && o.current != nil && e.Name == o.current.Name; placed {
 			continue
 		}
-		if err := kube.Update(ctx, s.client, e, func() { translate.Restrict(&e.Spec, o.Result) }); err != nil {
+		err := kube.Update(ctx, s.client, e, func() {
+			translate.Restrict(&e.Spec, o.Result)
+			translate.Shut(&e.Spec, obj)
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -108,7 +108,7 @@ func (k *gatewayKind) report(ctx context.Context, gw *gatewayv1.Gateway, o outco
 	if o.Form == translate.FormNone {
 		return kube.UpdateStatus(ctx, k.api.Client(), gw, func() { disown(gw, o) })
 	}
-	if err := k.reroute(ctx, gw, o); err != nil {
+	if err := k.reroute(ctx, o); err != nil {
 		return err
 	}
 	want := k.translation.Status(gateway.Standing{
@@ -131,7 +131,7 @@ func (k *gatewayKind) report(ctx context.Context, gw *gatewayv1.Gateway, o outco
 // reroute has each earlier identity that still serves take the current
 // routing. Routes, grants and access rules have other owners than the Gateway,
 // and must not wait while it is invalid or moving.
-func (k *gatewayKind) reroute(ctx context.Context, gw *gatewayv1.Gateway, o outcome) error {
+func (k *gatewayKind) reroute(ctx context.Context, o outcome) error {
 	for _, e := range k.existing {
 		isCurrent := o.current != nil && o.current.Name == e.Name
 		if isCurrent {
@@ -141,7 +141,7 @@ func (k *gatewayKind) reroute(ctx context.Context, gw *gatewayv1.Gateway, o outc
 		if retired || isCurrent && !o.stalled() || e.Spec.HTTP == nil {
 			continue
 		}
-		if err := kube.Update(ctx, k.client, e, func() { translate.Reroute(e.Spec.HTTP, gw, k.translation.Routing) }); err != nil {
+		if err := kube.Update(ctx, k.client, e, func() { e.Spec.HTTP.Routing = k.translation.Routing.DeepCopy() }); err != nil {
 			return err
 		}
 	}

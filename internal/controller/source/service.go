@@ -14,7 +14,6 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
-	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
@@ -55,22 +54,12 @@ func (k serviceKind) report(ctx context.Context, svc *corev1.Service, o outcome)
 			}
 		}
 		entries := &svc.Status.LoadBalancer.Ingress
-		if k.ourLoadBalancer(svc) {
+		if translate.IsOurLoadBalancer(svc, k.defaults) {
 			*entries = o.loadBalancer(svc)
 		} else {
 			*entries = slices.DeleteFunc(*entries, func(entry corev1.LoadBalancerIngress) bool { return o.wasOurs(entry.Hostname) || o.wasOurs(entry.IP) })
 		}
 	})
-}
-
-func (k serviceKind) ourLoadBalancer(svc *corev1.Service) bool {
-	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
-		return false
-	}
-	if svc.Spec.LoadBalancerClass == nil {
-		return k.defaults.DefaultLoadBalancer
-	}
-	return *svc.Spec.LoadBalancerClass == names.LoadBalancerClass
 }
 
 // loadBalancer lists a device's name and its address in the Service's family,

@@ -39,7 +39,7 @@ const (
 	indexClass = "ingressClass"
 )
 
-// Setup adds the controllers for Ingresses, Services and Connectors, and their gauges, to mgr.
+// Setup adds the controllers for Ingresses, Services, Connectors and kube-apiserver groups, and their gauges, to mgr.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) error {
 	s := newShared(mgr, fleets, egresses, defaults)
 	unwatched := kube.NewGauge("towline_unwatched_exposures", "Exposures whose object is in a namespace that is no longer watched.", s.countUnwatched)
@@ -69,7 +69,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, egresse
 
 func newShared(mgr ctrl.Manager, fleets *fleet.Manager, egresses *egress.Manager, defaults translate.Defaults) *shared {
 	return &shared{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, egress: egresses, defaults: defaults,
+		client: mgr.GetClient(), fleets: fleets, egress: egresses, defaults: defaults,
 		reserved: cache.NewExpiring(), created: cache.NewExpiring(),
 	}
 }
