@@ -1,5 +1,7 @@
 package tailnet
 
+import "strings"
+
 // Holder is the ProxyGroup that an exclusive claim is for.
 type Holder struct {
 	// Name is a hint for people. The UID decides.
@@ -17,4 +19,13 @@ func (c Claim) OwnerKey() string {
 		return c.Owner + "/" + c.Exclusive.UID
 	}
 	return c.Owner
+}
+
+// HolderIn reports whether an OwnerKey is the operator's, and if so gives its
+// holder's UID, which is empty unless the claim is exclusive.
+func HolderIn(key, operatorID string) (holderUID string, ours bool) {
+	if key == operatorID {
+		return "", true
+	}
+	return strings.CutPrefix(key, operatorID+"/")
 }

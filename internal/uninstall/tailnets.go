@@ -141,7 +141,7 @@ func (in *inventory) addressesIn(ctx context.Context, net *tailnet.Tailnet, name
 	}
 	for _, address := range addresses {
 		for _, owner := range address.Owners {
-			if owner != in.id && !strings.HasPrefix(owner, in.id+"/") {
+			if _, ours := tailnet.HolderIn(owner, in.id); !ours {
 				continue
 			}
 			text := "Tailscale Service svc:" + address.Name

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,6 +22,7 @@ import (
 type cluster struct {
 	exposures      map[string]*towlinev1.Exposure
 	groups, relays sets.Set[string]
+	groupUIDs      sets.Set[types.UID]
 	// unplaced are the users' objects that have no Exposure, with whether each
 	// asks for a shared address. Such an object may be invalid for now, or wait
 	// for its group after a restore, so what is stored for it stays.
@@ -48,7 +50,7 @@ var knownParents = sets.New(names.ParentService, names.ParentIngress, names.Pare
 func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 	c := &cluster{
 		exposures: map[string]*towlinev1.Exposure{}, groups: sets.New[string](), relays: sets.New[string](), unplaced: map[render.Parent]bool{},
-		fleets: map[string]*storedFleet{}, devices: sets.New[string](), replicas: map[string]bool{},
+		fleets: map[string]*storedFleet{}, devices: sets.New[string](), replicas: map[string]bool{}, groupUIDs: sets.New[types.UID](),
 	}
 	for _, obj := range objects {
 		switch obj := obj.(type) {
@@ -57,6 +59,7 @@ func newCluster(namespace string, objects []client.Object) (*cluster, error) {
 			continue
 		case *tsv1.ProxyGroup:
 			c.groups.Insert(obj.Name)
+			c.groupUIDs.Insert(obj.UID)
 		case *tsv1.PeerRelay:
 			c.relays.Insert(obj.Name)
 		case *corev1.Service:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/towline-k8s/towline/internal/names"
@@ -29,8 +30,9 @@ type debris struct {
 	// name is an ID for a key or device.
 	name    string
 	tailnet string
-	// uid is a certificate's, and parent a fleet's.
+	// uid is a certificate's, owner our key in an address, and parent a fleet's.
 	uid    string
+	owner  string
 	parent render.Parent
 }
 
@@ -143,21 +145,26 @@ func (c *cluster) strayFleets(listed listing) []debris {
 }
 
 // strayAddresses are those that list us as an owner for no Exposure. Two
-// Tailnet resources can lead to one tailnet, so a name is wanted in all.
+// Tailnet resources can lead to one tailnet, so a name is wanted in all. An
+// exclusive entry is wanted while its ProxyGroup exists, and by no namesake.
 func (c *cluster) strayAddresses(listed listing, us identity) []debris {
 	if slices.Contains(slices.Collect(maps.Values(c.unplaced)), true) {
 		return nil // Any of them may be the one that an object is waiting for.
 	}
-	wanted := sets.New[string]()
+	wanted, holders := sets.New[string](), c.groupUIDs.Clone()
 	for _, e := range c.exposures {
 		if e.Spec.Shared != nil {
 			wanted.Insert(e.Spec.Shared.Hostname)
+			holders.Insert(e.Spec.Source.UID)
 		}
 	}
 	var found []debris
 	for _, address := range listed.addresses {
-		if slices.Contains(address.Owners, us.id) && !wanted.Has(address.Name) {
-			found = append(found, debris{kind: kindAddress, name: address.Name})
+		for _, owner := range address.Owners {
+			holder, ours := tailnet.HolderIn(owner, us.id)
+			if ours && (holder == "" && !wanted.Has(address.Name) || holder != "" && !holders.Has(types.UID(holder))) {
+				found = append(found, debris{kind: kindAddress, name: address.Name, owner: owner})
+			}
 		}
 	}
 	return found

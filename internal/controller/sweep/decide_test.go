@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -69,7 +70,7 @@ func userIngress(name, group string) *networkingv1.Ingress {
 }
 
 func proxyGroup(name string) *tsv1.ProxyGroup {
-	return &tsv1.ProxyGroup{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	return &tsv1.ProxyGroup{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("uid-" + name)}}
 }
 
 func mustCluster(t *testing.T, all objects) *cluster {
@@ -91,6 +92,9 @@ func TestWhatIsDebris(t *testing.T) {
 	elsewhere := private("a").HeadlessService()
 	elsewhere.Namespace = "another-install"
 	address := listing{addresses: []tailnet.SharedAddress{{Name: "web", Owners: []string{"them", "us"}}, {Name: "theirs", Owners: []string{"them"}}, {Name: "manual"}}}
+	exclusive := listing{addresses: []tailnet.SharedAddress{{Name: "api", Owners: []string{"us/uid-a"}}, {Name: "theirs", Owners: []string{"usher/uid-b"}}}}
+	leaving := exposure("shared.api", "a")
+	leaving.Spec.Source.UID = "uid-a"
 	key := listing{keys: []tailnet.Key{{ID: "k1", Description: "towline us a-0"}, {ID: "k2", Description: "towline them a-0"}, {ID: "k3"}}}
 	device := listing{devices: []tailnet.Device{
 		{ID: "n1", Tags: []string{"tag:k8s", "tag:ours"}}, {ID: "online", Tags: []string{"tag:ours"}, Online: true}, {ID: "shared-tag", Tags: []string{"tag:k8s"}},
@@ -125,6 +129,9 @@ func TestWhatIsDebris(t *testing.T) {
 		{"an address in use", objects{exposure("shared.web", "web"), userIngress("web", "g")}, address, ""},
 		{"an address alone", objects{userIngress("unrelated", "")}, address, "shared address web"},
 		{"an address while an object waits for a group", objects{userIngress("any", "g")}, address, ""},
+		{"an exclusive address of a group", objects{proxyGroup("a")}, exclusive, ""},
+		{"an exclusive address that is being released", objects{leaving}, exclusive, ""},
+		{"an exclusive address that a namesake wants", objects{proxyGroup("b"), exposure("shared.api", "b")}, exclusive, "shared address api"},
 
 		{"a key of no replica", nil, key, "auth key k1"},
 		{"a key on offer", objects{exposure("a", "a"), configured(private("a"), "secret")}, key, ""},

@@ -133,7 +133,7 @@ func (s *sweeper) remove(ctx context.Context, d debris) error {
 	switch d.kind {
 	case kindAddress:
 		defer net.SeenAddresses.Drop(d.name)
-		return net.Release(ctx, d.name, s.fleets.OperatorID)
+		return net.Release(ctx, d.name, d.owner)
 	case kindKey:
 		return net.DeleteKey(ctx, d.name)
 	default:

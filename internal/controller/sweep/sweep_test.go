@@ -39,8 +39,8 @@ func (*onePlane) SharedAddresses(context.Context) ([]tailnet.SharedAddress, erro
 	return []tailnet.SharedAddress{{Name: "web", Owners: []string{"us"}}}, nil
 }
 
-func (p *onePlane) Release(context.Context, string, string) error {
-	p.released = true
+func (p *onePlane) Release(_ context.Context, name, owner string) error {
+	p.released = name == "web" && owner == "us"
 	return nil
 }
 
