@@ -200,7 +200,8 @@ func (in *inventory) made(obj client.Object) bool {
 	}
 	switch kind, name := obj.GetObjectKind().GroupVersionKind().Kind, obj.GetName(); {
 	case name == authority.Name:
-		return kind == "Secret" || kind == "ConfigMap"
+		stored := in.secret(name)
+		return kind == "ConfigMap" || kind == "Secret" && stored != nil && authority.IsOurs(stored.Data)
 	case name == upstream.Proxies && in.secret(takeover.RecordSecret) != nil:
 		// A takeover leaves these for as long as a Pod of Tailscale's runs.
 		return kind == "ServiceAccount" || kind == "Role" || kind == "RoleBinding"

@@ -1,11 +1,16 @@
 package uninstall
 
 import (
+	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/towline-k8s/towline/internal/controller/authority"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -18,6 +23,26 @@ func TestFormerOperatorsDeviceIsFoundInItsSecret(t *testing.T) {
 		in := &inventory{id: "id", secrets: []corev1.Secret{state}, operator: operatorIn(t, "ts", "env: [{name: OPERATOR_SECRET, value: own}]")}
 		if err := in.readSettings(t.Context()); err != nil || in.made(&state) != c.want {
 			t.Errorf("%+v: got the opposite (%v)", c, err)
+		}
+	}
+}
+
+func TestOnlyTheOperatorsOwnAuthorityIsRemoved(t *testing.T) {
+	cluster, generated := fake.NewClientBuilder().Build(), corev1.Secret{}
+	_, err := authority.NewKeeper(cluster, cluster, "ts").Certify(t.Context(), "web.example.com", nil)
+	if err := errors.Join(err, cluster.Get(t.Context(), client.ObjectKey{Namespace: "ts", Name: authority.Name}, &generated)); err != nil {
+		t.Fatal(err)
+	}
+	generated.Kind = "Secret"
+	chain, key, err := cert.GenerateSelfSignedCertKey("example.com", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	brought := *generated.DeepCopy()
+	brought.Data = map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}
+	for want, secret := range map[bool]corev1.Secret{true: generated, false: brought} {
+		if got := (&inventory{secrets: []corev1.Secret{secret}}).made(&secret); got != want {
+			t.Errorf("removed is %t for the Secret that the operator made: %t", got, want)
 		}
 	}
 }

@@ -68,8 +68,18 @@ func newRoot(name pkix.Name, key crypto.Signer, now time.Time) (map[string][]byt
 	return signer{tls.Certificate{Leaf: root}, key}.sign(root, key)
 }
 
+// IsOurs reports whether a TLS Secret's data is an authority that an operator made, and not a user.
+func IsOurs(data map[string][]byte) bool {
+	ca, err := parse(data)
+	return err == nil && ca.isOurs()
+}
+
+func (s signer) isOurs() bool {
+	return slices.Contains(s.Leaf.Subject.Organization, organization) && s.Leaf.CheckSignatureFrom(s.Leaf) == nil
+}
+
 func (s signer) dueForRenewal(now time.Time) bool {
-	return slices.Contains(s.Leaf.Subject.Organization, organization) && s.Leaf.CheckSignatureFrom(s.Leaf) == nil && s.Leaf.NotAfter.Sub(now) < rootRenewal
+	return s.isOurs() && s.Leaf.NotAfter.Sub(now) < rootRenewal
 }
 
 // vouchesFor reports whether data is our certificate for fqdn, and a new one would be no better.
