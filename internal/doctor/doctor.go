@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/operator"
 	"github.com/towline-k8s/towline/internal/status"
 )
 
@@ -30,9 +29,6 @@ type Doctor struct {
 	cluster  Cluster
 	snapshot *status.Snapshot
 	rows     []status.Row
-	settings operator.Settings
-	// settingsFault is what the operator would refuse about them.
-	settingsFault error
 
 	// pods and configMaps are those in the operator's namespace. They are nil if they are hidden.
 	pods       map[string]*corev1.Pod
@@ -55,7 +51,6 @@ func (d *Doctor) read(ctx context.Context, scope status.Scope) (err error) {
 		return err
 	}
 	d.rows = d.snapshot.Rows()
-	d.settings, d.settingsFault = d.snapshot.Settings()
 
 	var pods corev1.PodList
 	var configMaps corev1.ConfigMapList
@@ -166,7 +161,7 @@ func (d *Doctor) notExposed(kind status.Kind) *towlinev1.Problem {
 	fix := `annotate it with tailscale.com/expose: "true", or give it type LoadBalancer and loadBalancerClass tailscale`
 	switch kind {
 	case towlinev1.SourceIngress:
-		fix = fmt.Sprintf("set spec.ingressClassName to %q", d.settings.Defaults.IngressClass)
+		fix = fmt.Sprintf("set spec.ingressClassName to %q", d.snapshot.Settings.Defaults.IngressClass)
 	case towlinev1.SourceGateway:
 		fix = "set spec.gatewayClassName to a GatewayClass whose controller is Towline"
 	}
@@ -176,9 +171,9 @@ func (d *Doctor) notExposed(kind status.Kind) *towlinev1.Problem {
 // deviceTags gives the tags of a device whose object names these.
 func (d *Doctor) deviceTags(tags []string) []string {
 	if len(tags) == 0 {
-		tags = d.settings.Defaults.Tags
+		tags = d.snapshot.Settings.Defaults.Tags
 	}
-	if owner := d.settings.Fleets.OwnerTag; owner != "" && !slices.Contains(tags, owner) {
+	if owner := d.snapshot.Settings.Fleets.OwnerTag; owner != "" && !slices.Contains(tags, owner) {
 		return append(slices.Clone(tags), owner)
 	}
 	return tags

@@ -66,10 +66,9 @@ func (d *Doctor) whyNotRunning(ctx context.Context) Finding {
 			return Broken.saying("its Pod waits for Secret %s, which does not exist: create it, or give the chart the credential", from.SecretName)
 		}
 	}
-	container := d.snapshot.OperatorContainer()
-	// A setting that comes from a Secret or a ConfigMap was not read, and may be the one that seems to be missing.
-	if d.settingsFault != nil && !hasIndirectSettings(container) {
-		return Broken.saying("it refuses its settings: %s", strings.ReplaceAll(d.settingsFault.Error(), "\n", "; "))
+	// A setting that could not be read may be the one that seems to be missing.
+	if settings := d.snapshot.Settings; settings.Fault != nil && !settings.Partial {
+		return Broken.saying("it refuses its settings: %s", strings.ReplaceAll(settings.Fault.Error(), "\n", "; "))
 	}
 	if rival := d.rivalNamespace(ctx); rival != "" {
 		return Broken.saying("it waits while Tailscale's operator runs in namespace %s: run kubectl -n %[1]s scale deployment/operator --replicas=0", rival)
@@ -99,12 +98,6 @@ func (d *Doctor) rivalNamespace(ctx context.Context) string {
 		}
 	}
 	return ""
-}
-
-func hasIndirectSettings(container corev1.Container) bool {
-	return len(container.EnvFrom) > 0 || slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool {
-		return v.ValueFrom != nil && v.ValueFrom.FieldRef == nil
-	})
 }
 
 func (d *Doctor) operatorLog() string {

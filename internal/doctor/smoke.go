@@ -148,7 +148,7 @@ func (s *smoke) checkApp(ctx context.Context) Finding {
 		}
 		return Waiting.saying("its Job has no Pod yet")
 	}
-	pod, image := &pods.Items[0], s.settings.Fleets.Image
+	pod, image := &pods.Items[0], s.snapshot.Settings.Fleets.Image
 	switch {
 	case kube.PodReady(pod):
 		return OK.saying("Pod %s is ready, with image %s", pod.Name, image)

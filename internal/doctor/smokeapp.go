@@ -72,7 +72,7 @@ func (s *smoke) job() *batchv1.Job {
 func (s *smoke) container() corev1.Container {
 	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")}
 	return corev1.Container{
-		Name: "app", Image: s.settings.Fleets.Image, Args: []string{AppCommand, s.name},
+		Name: "app", Image: s.snapshot.Settings.Fleets.Image, Args: []string{AppCommand, s.name},
 		// A namespace with a quota wants both.
 		Resources: corev1.ResourceRequirements{Requests: size, Limits: size},
 		ReadinessProbe: &corev1.Probe{
@@ -91,7 +91,7 @@ func (s *smoke) exposing(job *batchv1.Job) []client.Object {
 	if s.HTTPS {
 		annotations = map[string]string{}
 		objects = append(objects, &networkingv1.Ingress{ObjectMeta: s.meta(), Spec: networkingv1.IngressSpec{
-			IngressClassName: &s.settings.Defaults.IngressClass,
+			IngressClassName: &s.snapshot.Settings.Defaults.IngressClass,
 			TLS:              []networkingv1.IngressTLS{{Hosts: []string{s.name}}},
 			DefaultBackend: &networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{
 				Name: s.name, Port: networkingv1.ServiceBackendPort{Number: 80},

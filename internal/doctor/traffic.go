@@ -154,7 +154,8 @@ func (d *Doctor) askPeers(ctx context.Context, r replica) (peers wire.Peers, err
 	body, err := d.cluster.Pods.Pods(r.Pod.Namespace).ProxyGet("http", r.Pod.Name, healthPort(r.Pod), wire.PeersPath(r.Pod.UID, r.name), nil).DoRaw(ctx)
 	switch {
 	case err == nil:
-		return peers, json.Unmarshal(body, &peers)
+		err = json.Unmarshal(body, &peers)
+		return peers, err
 	case apierrors.IsNotFound(err):
 		return peers, fmt.Errorf("the proxy in Pod %s does not tell, as it is older than this program or has just been replaced", r.Pod.Name)
 	case apierrors.IsForbidden(err):

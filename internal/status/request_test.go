@@ -9,7 +9,7 @@ import (
 
 func TestExposureWithoutItsObjectHasARow(t *testing.T) {
 	const serving = exposure + "status: {serving: 1, replicas: 1}"
-	hidden := snapshotOf(t, installed, serving)
+	hidden := snapshotOf(t, deployed, serving)
 	hidden.Hidden[towlinev1.SourceService] = true
 	for name, s := range map[string]*Snapshot{"with no operator": snapshotOf(t, serving), "with Services hidden": hidden} {
 		if rows := s.Rows(); len(rows) != 1 || rows[0].State != Serving {
@@ -24,5 +24,16 @@ func TestTailscalesOperatorIsNoted(t *testing.T) {
 	theirs, ours := snapshotOf(t, deployment).Notes(), snapshotOf(t, strings.Replace(deployment, "[]", "[operator]", 1)).Notes()
 	if len(theirs) != 1 || !strings.Contains(theirs[0], "is Tailscale's") || len(ours) > 0 {
 		t.Errorf("the notes are %q for Tailscale's operator, and %q for ours", theirs, ours)
+	}
+}
+
+func TestASettingFromAConfigMapClaimsALoadBalancer(t *testing.T) {
+	s := snapshotOf(t,
+		`apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{name: operator, envFrom: [{configMapRef: {name: settings}}]}]}}}`,
+		`apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}, spec: {type: LoadBalancer, clusterIP: 10.0.0.9, ports: [{port: 80}]},
+ status: {loadBalancer: {ingress: [{ip: 100.64.0.1}]}}`)
+	s.Hidden[KindExposure] = true
+	if rows := s.Rows(); len(rows) != 1 || strings.Join(rows[0].Addresses, " ") != "100.64.0.1" {
+		t.Errorf("the rows are %+v, want one with the Service's address", rows)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
-	"github.com/towline-k8s/towline/internal/operator"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -83,21 +82,20 @@ func (r Row) Source() towlinev1.Source {
 // Rows has a Row for each Exposure, and for each object that asks for one in
 // vain, by namespace, kind and name.
 func (s *Snapshot) Rows() []Row {
-	settings, _ := s.Settings() // A fault leaves the other settings as the operator reads them.
 	sources := slices.AppendSeq(slices.Collect(maps.Keys(s.objects)), maps.Keys(s.exposures))
 	slices.SortFunc(sources, func(a, b towlinev1.Source) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
 	rows := []Row{}
 	for _, source := range slices.Compact(sources) {
-		rows = append(rows, s.rowsOf(source, settings)...)
+		rows = append(rows, s.rowsOf(source)...)
 	}
 	return rows
 }
 
-func (s *Snapshot) rowsOf(source towlinev1.Source, settings operator.Settings) (rows []Row) {
+func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 	base := Row{Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, Object: s.objects[source]}
-	asked := s.request(base.Object, settings.Defaults)
+	asked := s.request(base.Object, s.Settings.Defaults)
 	base.Role = roleOf(source.Kind, asked.egress)
 	exposures := slices.SortedFunc(slices.Values(s.exposures[source]), func(a, b *towlinev1.Exposure) int { return cmp.Compare(a.Name, b.Name) })
 	if !asked.exposed && len(exposures) == 0 {
@@ -110,7 +108,7 @@ func (s *Snapshot) rowsOf(source towlinev1.Source, settings operator.Settings) (
 
 	said := s.told(base.Object)
 	switch {
-	case !settings.Fleets.Watches(source.Namespace):
+	case !s.Settings.Fleets.Watches(source.Namespace):
 		asked.refusal = &towlinev1.Problem{Reason: "NamespaceNotWatched", Message: fmt.Sprintf(
 			"the operator does not watch namespace %s: add it to the Helm value watchNamespaces", source.Namespace)}
 	case asked.exposed && asked.refusal == nil && !s.Hidden[KindExposure] && !slices.ContainsFunc(exposures, asked.metBy):

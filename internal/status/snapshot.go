@@ -22,8 +22,8 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/installed"
 	"github.com/towline-k8s/towline/internal/names"
-	"github.com/towline-k8s/towline/internal/operator"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
 
@@ -80,6 +80,8 @@ type Snapshot struct {
 	Scope
 	// Operator is nil if its Deployment is missing or hidden.
 	Operator *appsv1.Deployment
+	// Settings are that operator's, or the defaults.
+	Settings installed.Settings
 	// Hidden has the kinds that the user may not list, and Unserved those that the cluster lacks.
 	Hidden, Unserved map[Kind]bool
 
@@ -99,7 +101,7 @@ func newSnapshot(scope Scope) *Snapshot {
 }
 
 // Read takes a Snapshot. A kind that the user may not list is noted, and is no error.
-func Read(ctx context.Context, c client.Reader, scope Scope) (*Snapshot, error) {
+func Read(ctx context.Context, c client.Client, scope Scope) (*Snapshot, error) {
 	feeds := scope.feeds()
 	failures := make([]error, len(feeds))
 	var listing sync.WaitGroup
@@ -126,6 +128,7 @@ func Read(ctx context.Context, c client.Reader, scope Scope) (*Snapshot, error) 
 			return nil, fmt.Errorf("listing %s objects: %w", f.kind, err)
 		}
 	}
+	s.readSettings(ctx, c)
 	return s, nil
 }
 
@@ -175,15 +178,13 @@ func (s *Snapshot) Events(obj client.Object) []*corev1.Event {
 	})
 }
 
-// Settings reads the operator's settings from its Deployment. Variables that
-// come from elsewhere count as unset, and without a Deployment all are defaults.
-// The error says what the operator would refuse.
-func (s *Snapshot) Settings() (operator.Settings, error) {
-	env := map[string]string{"OPERATOR_NAMESPACE": s.OperatorNamespace}
-	for _, variable := range s.OperatorContainer().Env {
-		env[variable.Name] = cmp.Or(variable.Value, env[variable.Name])
+// readSettings follows the Deployment's variables to the Secrets and ConfigMaps that they name.
+func (s *Snapshot) readSettings(ctx context.Context, c client.Client) {
+	operator := installed.Operator{Client: c, Namespace: s.OperatorNamespace}
+	if s.Operator != nil {
+		operator.Pod = s.Operator.Spec.Template.Spec
 	}
-	return operator.ReadSettings(func(name string) string { return env[name] })
+	s.Settings = operator.Settings(ctx)
 }
 
 // OperatorContainer gives the operator's container, which is empty without a Deployment.

@@ -7,10 +7,13 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -18,13 +21,13 @@ import (
 )
 
 const (
-	installed = `apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{name: operator, env: [{name: OPERATOR_WATCH_NAMESPACES, value: shop}]}]}}}`
-	service   = `apiVersion: v1, kind: Service, spec: {clusterIP: 10.0.0.9, ports: [{port: 80}]}, metadata: {namespace: shop, name: db, annotations: {tailscale.com/expose: "true"}}`
-	exposure  = `apiVersion: towline.dev/v1alpha1, kind: Exposure, spec: {source: {kind: Service, namespace: shop, name: db}, device: {hostnames: [shop-db]}}, `
-	site      = `apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: shop, name: web, uid: u}, spec: {ingressClassName: tailscale}, status: {loadBalancer: {ingress: [{hostname: web}]}}`
-	warning   = `apiVersion: v1, kind: Event, involvedObject: {uid: u}, type: Warning, reason: NoReadyBackend, lastTimestamp: "2026-01-01T00:00:01Z"`
-	class     = `apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: towline.dev/gateway}`
-	gateway   = `apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {namespace: shop, name: g}, spec: {gatewayClassName: ours}, status: {conditions: [{type: Accepted, status: "False", reason: ListenersNotValid}]}`
+	deployed = `apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{name: operator, env: [{name: OPERATOR_WATCH_NAMESPACES, value: shop}]}]}}}`
+	service  = `apiVersion: v1, kind: Service, spec: {clusterIP: 10.0.0.9, ports: [{port: 80}]}, metadata: {namespace: shop, name: db, annotations: {tailscale.com/expose: "true"}}`
+	exposure = `apiVersion: towline.dev/v1alpha1, kind: Exposure, spec: {source: {kind: Service, namespace: shop, name: db}, device: {hostnames: [shop-db]}}, `
+	site     = `apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: shop, name: web, uid: u}, spec: {ingressClassName: tailscale}, status: {loadBalancer: {ingress: [{hostname: web}]}}`
+	warning  = `apiVersion: v1, kind: Event, involvedObject: {uid: u}, type: Warning, reason: NoReadyBackend, lastTimestamp: "2026-01-01T00:00:01Z"`
+	class    = `apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: towline.dev/gateway}`
+	gateway  = `apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {namespace: shop, name: g}, spec: {gatewayClassName: ours}, status: {conditions: [{type: Accepted, status: "False", reason: ListenersNotValid}]}`
 )
 
 func snapshotOf(t *testing.T, objects ...string) *Snapshot {
@@ -41,6 +44,9 @@ func snapshotOf(t *testing.T, objects ...string) *Snapshot {
 		}
 		s.add(Kind(kind.Kind), obj.(client.Object))
 	}
+	s.readSettings(t.Context(), fake.NewClientBuilder().WithObjects(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "tailscale", Name: "settings"}, Data: map[string]string{"OPERATOR_DEFAULT_LOAD_BALANCER": "true"},
+	}).Build())
 	return s
 }
 
@@ -51,19 +57,19 @@ func TestStates(t *testing.T) {
 		hidden  Kind
 		want    string
 	}{
-		"serving":               {[]string{installed, service, serving}, "", "Serving"},
-		"not acted on":          {[]string{installed, service}, "", "Waiting Pending"},
-		"a replica is missing":  {[]string{installed, service, exposure + "status: {serving: 1, replicas: 2}"}, "", "Degraded ReplicasMissing"},
-		"broken":                {[]string{installed, service, exposure + "status: {serving: 1, problem: {reason: Gone}}"}, "", "Failing Gone"},
-		"a bad edit":            {[]string{installed, strings.Replace(service, `"true"`, `"true", tailscale.com/tags: bad`, 1), serving}, "", "Degraded INVALIDSERVICE"},
-		"a rename that waits":   {[]string{installed, strings.Replace(service, `"true"`, `"true", tailscale.com/hostname: new`, 1), serving}, "", "Degraded Pending"},
-		"a stuck deletion":      {[]string{installed, exposure + `metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, status: {problem: {reason: Denied}}`}, "", "Deleting Denied"},
-		"an unwatched place":    {[]string{installed, strings.Replace(service, "shop", "far", 1)}, "", "Failing NamespaceNotWatched"},
+		"serving":               {[]string{deployed, service, serving}, "", "Serving"},
+		"not acted on":          {[]string{deployed, service}, "", "Waiting Pending"},
+		"a replica is missing":  {[]string{deployed, service, exposure + "status: {serving: 1, replicas: 2}"}, "", "Degraded ReplicasMissing"},
+		"broken":                {[]string{deployed, service, exposure + "status: {serving: 1, problem: {reason: Gone}}"}, "", "Failing Gone"},
+		"a bad edit":            {[]string{deployed, strings.Replace(service, `"true"`, `"true", tailscale.com/tags: bad`, 1), serving}, "", "Degraded INVALIDSERVICE"},
+		"a rename that waits":   {[]string{deployed, strings.Replace(service, `"true"`, `"true", tailscale.com/hostname: new`, 1), serving}, "", "Degraded Pending"},
+		"a stuck deletion":      {[]string{deployed, exposure + `metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, status: {problem: {reason: Denied}}`}, "", "Deleting Denied"},
+		"an unwatched place":    {[]string{deployed, strings.Replace(service, "shop", "far", 1)}, "", "Failing NamespaceNotWatched"},
 		"a standing warning":    {[]string{site, warning}, KindExposure, "Degraded NoReadyBackend"},
 		"a withdrawn warning":   {[]string{site, warning, `apiVersion: v1, kind: Event, involvedObject: {uid: u}, reason: Serving, lastTimestamp: "2026-01-01T00:00:02Z"`}, KindExposure, "Serving"},
-		"a refused Gateway":     {[]string{installed, class, gateway}, "", "Failing ListenersNotValid"},
-		"another's Gateway":     {[]string{installed, gateway}, "", ""},
-		"nothing asks anything": {[]string{installed, strings.Replace(service, `tailscale.com/expose: "true"`, "", 1)}, "", ""},
+		"a refused Gateway":     {[]string{deployed, class, gateway}, "", "Failing ListenersNotValid"},
+		"another's Gateway":     {[]string{deployed, gateway}, "", ""},
+		"nothing asks anything": {[]string{deployed, strings.Replace(service, `tailscale.com/expose: "true"`, "", 1)}, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := snapshotOf(t, c.objects...)

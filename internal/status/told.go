@@ -13,7 +13,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
-	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/translate"
 )
 
 // told is what the operator has written on a user's object. It is all that
@@ -38,7 +38,7 @@ func (s *Snapshot) told(obj client.Object) (t told) {
 	case *corev1.Service:
 		conditions = slices.DeleteFunc(slices.Clone(obj.Status.Conditions), func(c metav1.Condition) bool { return !strings.HasPrefix(c.Type, "Tailscale") })
 		for _, entry := range obj.Status.LoadBalancer.Ingress {
-			if class := obj.Spec.LoadBalancerClass; class != nil && *class == names.LoadBalancerClass {
+			if translate.IsOurLoadBalancer(obj, s.Settings.Defaults) {
 				t.addAddress(entry.Hostname, entry.IP)
 			}
 		}

@@ -51,7 +51,7 @@ func Watch(ctx context.Context, c client.WithWatch, first *Snapshot, show func(*
 		go informer.RunWithContext(ctx)
 	}
 	cache.WaitForCacheSync(ctx.Done(), synced...)
-	for wait.Sleep(ctx, gatherTime) == nil {
+	for last := first; wait.Sleep(ctx, gatherTime) == nil; {
 		s := newSnapshot(first.Scope)
 		s.Hidden, s.Unserved = first.Hidden, first.Unserved
 		for kind, informer := range informers {
@@ -59,9 +59,14 @@ func Watch(ctx context.Context, c client.WithWatch, first *Snapshot, show func(*
 				s.add(kind, obj.(client.Object))
 			}
 		}
+		// The informer hands out the same Deployment until it changes.
+		if s.Settings = last.Settings; s.Operator != last.Operator {
+			s.readSettings(ctx, c)
+		}
 		if err := show(s); err != nil {
 			return err
 		}
+		last = s
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -100,7 +100,7 @@ func (c *Cluster) renderChart(ctx context.Context, release string, values Values
 }
 
 // readSettings counts a variable that it cannot read as unset.
-func (r *rendering) readSettings(ctx context.Context, c client.Client) (err error) {
+func (r *rendering) readSettings(ctx context.Context, c client.Client) error {
 	i := slices.IndexFunc(r.objects, isOperator)
 	if i < 0 {
 		return errors.New("the chart has no Deployment")
@@ -109,14 +109,9 @@ func (r *rendering) readSettings(ctx context.Context, c client.Client) (err erro
 		return fmt.Errorf("the values give no valid Deployment: %w", err)
 	}
 	planned := installed.Operator{Client: c, Namespace: r.deployment.Namespace, Pod: r.deployment.Spec.Template.Spec}
-	r.settings, err = operator.ReadSettings(func(name string) string {
-		value, err := planned.Variable(ctx, name)
-		if err != nil && (name == "CLIENT_ID" || name == "OPERATOR_NAMESPACE") {
-			return planned.Namespace // These must have some value, which only the Pod knows.
-		}
-		return value
-	})
-	return err
+	read := planned.Settings(ctx)
+	r.settings = read.Settings
+	return read.Fault
 }
 
 func (r *rendering) image() string { return r.deployment.Spec.Template.Spec.Containers[0].Image }

@@ -115,6 +115,12 @@ func (c *collector) set(dotted string, value any) {
 	}
 }
 
+// replace is set, but keeps nothing of what the release had there.
+func (c *collector) replace(dotted string, value any) {
+	unset(c.values, dotted)
+	c.set(dotted, value)
+}
+
 // chartVariables are those that upstream's chart sets, with the value behind
 // each and its default. One without a value is set by our chart, or means nothing to it.
 var chartVariables = map[string]struct{ value, standard string }{
@@ -150,8 +156,7 @@ func (c *collector) variables(env []corev1.EnvVar) {
 			unset(c.values, known.value) // The release may still have another value.
 		}
 	}
-	unset(c.values, "operatorConfig.extraEnv")
-	c.set("operatorConfig.extraEnv", extra)
+	c.replace("operatorConfig.extraEnv", extra)
 }
 
 func (c *collector) pod(template corev1.PodTemplateSpec) {
@@ -159,13 +164,13 @@ func (c *collector) pod(template corev1.PodTemplateSpec) {
 	labels, annotations := maps.Clone(template.Labels), maps.Clone(template.Annotations)
 	delete(labels, "app")
 	delete(annotations, "kubectl.kubernetes.io/restartedAt")
-	c.set("imagePullSecrets", pod.ImagePullSecrets)
+	c.replace("imagePullSecrets", pod.ImagePullSecrets)
 	for key, value := range map[string]any{
 		"podLabels": labels, "podAnnotations": annotations,
 		"nodeSelector": pod.NodeSelector, "affinity": pod.Affinity, "tolerations": pod.Tolerations, "priorityClassName": pod.PriorityClassName,
 		"podSecurityContext": pod.SecurityContext, "securityContext": container.SecurityContext, "resources": container.Resources,
 	} {
-		c.set("operatorConfig."+key, value)
+		c.replace("operatorConfig."+key, value)
 	}
 }
 

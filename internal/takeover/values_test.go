@@ -48,6 +48,9 @@ operatorConfig:
 			r.release.Config = parse(t, `{installCRDs: false, operatorConfig: {image: {repo: mirror/op, tag: v1, pullPolicy: Never}}, proxyConfig: {image: {digest: d}}}`)
 		}, `{installCRDs: false, operatorConfig: {image: {pullPolicy: Never}}}`},
 		"a variable that was put back to its default": {func(r *running) { r.release.Config = parse(t, `operatorConfig: {hostname: old}`) }, ""},
+		"Pod settings that were removed by hand": {func(r *running) {
+			r.release.Config = parse(t, `{imagePullSecrets: [{name: old}], operatorConfig: {podLabels: {old: x}, nodeSelector: {pool: old}}}`)
+		}, ""},
 		"a rotated credential wins": {func(r *running) {
 			r.release.Config = parse(t, `oauth: {clientId: old, clientSecret: old}`)
 			r.oauth.Data = map[string][]byte{"client_id": []byte("id"), "client_secret": []byte("new")}
