@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
@@ -46,7 +47,9 @@ func (r *reconciler) balancers(ctx context.Context, relay *tsv1.PeerRelay) (bala
 		switch {
 		case len(addresses) > 0 || found.pending != "":
 		case err != nil:
-			found.pending = fmt.Sprintf("the load balancer of Service %s has a name that does not resolve yet: %v", key, err)
+			// The error's text names a source port, which would change the message on every try.
+			log.FromContext(ctx).Info("cannot resolve a load balancer's name", "service", key.String(), "error", err.Error())
+			found.pending = fmt.Sprintf("the load balancer of Service %s has a name that does not resolve yet; if this lasts, check the cluster's DNS", key)
 		default:
 			found.pending = fmt.Sprintf("waiting for Service %s to get an address; if this lasts, check that the cluster provides UDP load balancers", key)
 		}

@@ -30,7 +30,7 @@ func (b balancerStatus) Get(_ context.Context, _ client.ObjectKey, obj client.Ob
 
 func lookUpOneName(_ context.Context, network, host string) ([]netip.Addr, error) {
 	if network != "ip4" || host != "lb.example" {
-		return nil, errors.New("no such host")
+		return nil, errors.New("read udp 10.0.0.5:41234: i/o timeout")
 	}
 	return []netip.Addr{netip.MustParseAddr("::ffff:192.0.2.9"), netip.MustParseAddr("192.0.2.8")}, nil
 }
@@ -51,11 +51,11 @@ func TestEndpoints(t *testing.T) {
 			"[{0 192.0.2.1 41641} {0 2001:db8::1 41641} {1 192.0.2.1 41641} {1 2001:db8::1 41641}]", "",
 		},
 		"a name":                         {entries{{Hostname: "lb.example"}}, "[{0 192.0.2.8 41641} {0 192.0.2.9 41641} {1 192.0.2.8 41641} {1 192.0.2.9 41641}]", ""},
-		"a failed lookup keeps the last": {entries{{Hostname: "gone.example"}}, "[{0 192.0.2.50 41641}]", "no such host"},
+		"a failed lookup keeps the last": {entries{{Hostname: "gone.example"}}, "[{0 192.0.2.50 41641}]", "does not resolve yet; if this lasts, check the cluster's DNS"},
 	} {
 		r := &reconciler{client: balancerStatus{ingress: c.ingress}, fleets: &fleet.Manager{}, lookUp: lookUpOneName}
 		got, err := r.balancers(t.Context(), relay)
-		if err != nil || fmt.Sprint(got.list()) != c.want || !strings.Contains(got.pending, c.pending) || (got.pending == "") != (c.pending == "") {
+		if err != nil || fmt.Sprint(got.list()) != c.want || !strings.Contains(got.pending, c.pending) || strings.Contains(got.pending, "41234") || (got.pending == "") != (c.pending == "") {
 			t.Errorf("%s: %v, pending %q, %v; want %s, pending %q", name, got.list(), got.pending, err, c.want, c.pending)
 		}
 	}
