@@ -98,8 +98,12 @@ func (e *Events) Forget(key types.NamespacedName) {
 // Add is Set for events that hold besides the ones that held before.
 func (e *Events) Add(obj client.Object, events ...Event) {
 	e.mu.Lock()
-	all := slices.Clone(e.current[client.ObjectKeyFromObject(obj)].events)
+	before := e.current[client.ObjectKeyFromObject(obj)]
 	e.mu.Unlock()
+	var all []Event
+	if before.uid == obj.GetUID() {
+		all = slices.Clone(before.events)
+	}
 	for _, event := range events {
 		if !slices.Contains(all, event) {
 			all = append(all, event)
