@@ -89,8 +89,12 @@ func overlayContainer(c *corev1.Container, over *tsv1.Container) {
 }
 
 // moveHealthPort points the probe and the metrics port at the address that the proxy was told to use.
+// Nothing outside the Pod reaches a loopback address, and the usual port is open too.
 func moveHealthPort(c *corev1.Container, address string) {
-	_, text, _ := net.SplitHostPort(address)
+	host, text, _ := net.SplitHostPort(address)
+	if host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return
+	}
 	if port, err := strconv.ParseUint(text, 10, 16); err == nil && port != 0 {
 		c.ReadinessProbe.HTTPGet.Port = intstr.FromInt32(int32(port))
 		c.Ports[0].ContainerPort = int32(port)
