@@ -33,7 +33,7 @@ func nameserverCommand() *cobra.Command {
 
 func runNameserver(ctx context.Context, namespace, address string) error {
 	if namespace == "" {
-		return errors.New("no namespace: pass --namespace or set " + wire.EnvPodNamespace)
+		return usageError{errors.New("no namespace: pass --namespace or set " + wire.EnvPodNamespace)}
 	}
 	rest, err := config.GetConfig()
 	if err != nil {

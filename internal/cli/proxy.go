@@ -22,7 +22,7 @@ func proxyCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.Fleet == "" {
-				return errors.New("--fleet is missing: give the name of the Pod's StatefulSet")
+				return usageError{errors.New("--fleet is missing: give the name of the Pod's StatefulSet")}
 			}
 			if opts.Kernel = datapath == wire.DatapathKernel; !opts.Kernel && datapath != wire.DatapathUserspace {
 				return usageError{fmt.Errorf("--datapath is %q: give %s or %s", datapath, wire.DatapathKernel, wire.DatapathUserspace)}

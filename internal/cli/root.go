@@ -57,9 +57,10 @@ var errReported = errors.New("the output says what failed")
 
 // execute gives 0 for success, 1 for failure and 2 for a wrong call.
 func execute(ctx context.Context, root *cobra.Command) int {
-	// Cobra's errors have no types, but those about the call come before this hook.
+	// Cobra's errors have no types, but those about the call come before this hook,
+	// apart from those about flags that exclude each other.
 	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { started = cmd.ValidateFlagGroups() == nil }
 	switch cmd, err := root.ExecuteContextC(ctx); {
 	case err == nil:
 		return 0

@@ -181,7 +181,8 @@ func (s *scene) fetchUnverified(ctx context.Context, addr netip.Addr, name strin
 		return reply, err
 	}
 	defer resp.Body.Close()
-	return reply, json.NewDecoder(resp.Body).Decode(&reply)
+	err = json.NewDecoder(resp.Body).Decode(&reply)
+	return reply, err
 }
 
 // grantOf lets a kind in the Gateways' namespace refer to every object of another in grantingNamespace.
