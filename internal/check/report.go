@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/towline-k8s/towline/internal/terminal"
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
@@ -40,7 +41,9 @@ var levelNames = map[translate.Level]string{translate.Info: "note", translate.Wa
 // editors and CI systems link to their lines.
 func (r Report) String() string {
 	var out strings.Builder
-	line := func(format string, args ...any) { out.WriteString(Printable(fmt.Sprintf(format, args...)) + "\n") }
+	line := func(format string, args ...any) {
+		out.WriteString(terminal.Printable(fmt.Sprintf(format, args...)) + "\n")
+	}
 	for _, s := range r.Served {
 		line("%s (%s)", s.Object, s.Position)
 		for _, d := range s.Details {
@@ -68,17 +71,4 @@ func counted(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
-}
-
-// Printable escapes whatever could steer a terminal or begin a line.
-func Printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/terminal"
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
@@ -36,7 +37,7 @@ The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wr
 			signal.Reset(os.Interrupt, syscall.SIGTERM)
 			report, err := f.run(paths, cmd.InOrStdin())
 			if err != nil {
-				return usageError{errors.New(check.Printable(err.Error()))}
+				return usageError{errors.New(terminal.Printable(err.Error()))}
 			}
 			if _, err := fmt.Fprint(cmd.OutOrStdout(), report); err != nil {
 				return fmt.Errorf("writing the report: %w", err)

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -16,7 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/terminal"
 )
 
 // logLevel is the level of the process's one logger.
@@ -67,19 +66,10 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	case errors.Is(err, errReported):
 		return 1
 	case !started || errors.As(err, &usageError{}):
-		fmt.Fprintf(root.ErrOrStderr(), "towline: %v\nRun `%s --help` for usage.\n", printableLines(err), cmd.CommandPath())
+		fmt.Fprintf(root.ErrOrStderr(), "towline: %v\nRun `%s --help` for usage.\n", terminal.PrintableLines(err.Error()), cmd.CommandPath())
 		return 2
 	default:
-		fmt.Fprintln(root.ErrOrStderr(), "towline:", printableLines(err))
+		fmt.Fprintln(root.ErrOrStderr(), "towline:", terminal.PrintableLines(err.Error()))
 		return 1
 	}
-}
-
-// printableLines keeps what an error quotes, from a user or a server, from steering the terminal.
-func printableLines(err error) string {
-	lines := strings.Split(strings.ReplaceAll(err.Error(), "\t", "  "), "\n")
-	for i, line := range lines {
-		lines[i] = check.Printable(line)
-	}
-	return strings.Join(lines, "\n")
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
-	"github.com/towline-k8s/towline/internal/check"
 	"github.com/towline-k8s/towline/internal/status"
+	"github.com/towline-k8s/towline/internal/terminal"
 )
 
 // troubleInterval is how often a watch repeats that it cannot reach the cluster.
@@ -98,7 +98,7 @@ type statusPrinter struct {
 	notes   []string
 }
 
-func (p *statusPrinter) note(text string) { fmt.Fprintln(p.asides, "note:", check.Printable(text)) }
+func (p *statusPrinter) note(text string) { fmt.Fprintln(p.asides, "note:", terminal.Printable(text)) }
 
 func (p *statusPrinter) show(s *status.Snapshot) error {
 	rows, notes := p.changes.Next(s.Rows()), s.Notes()
@@ -109,7 +109,7 @@ func (p *statusPrinter) show(s *status.Snapshot) error {
 		if s.Namespace == "" {
 			fmt.Fprintln(p.asides, "Nothing is exposed.")
 		} else {
-			fmt.Fprintf(p.asides, "Nothing is exposed in namespace %s. -A looks in all namespaces.\n", check.Printable(s.Namespace))
+			fmt.Fprintf(p.asides, "Nothing is exposed in namespace %s. -A looks in all namespaces.\n", terminal.Printable(s.Namespace))
 		}
 	}
 	for _, note := range notes {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/terminal"
 )
 
 // Link is one step on the way from an object to the traffic that it asks for.
@@ -111,7 +111,7 @@ type Report struct {
 }
 
 func (r *Report) line(format string, args ...any) {
-	fmt.Fprintln(r.Out, check.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(r.Out, terminal.Printable(fmt.Sprintf(format, args...)))
 }
 
 // add prints a section. A brief one that has no fault takes one line.

@@ -35,11 +35,11 @@ func (g Gauge) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// Count counts the objects of list's kind that an index holds under value.
-func Count(c client.Reader, list client.ObjectList, field, value string) func(context.Context) (int, error) {
+// Count counts the objects of list's kind that match the options.
+func Count(c client.Reader, list client.ObjectList, options ...client.ListOption) func(context.Context) (int, error) {
 	return func(ctx context.Context) (int, error) {
 		found := list.DeepCopyObject().(client.ObjectList)
-		err := c.List(ctx, found, client.MatchingFields{field: value}, client.UnsafeDisableDeepCopy)
+		err := c.List(ctx, found, append([]client.ListOption{client.UnsafeDisableDeepCopy}, options...)...)
 		return meta.LenList(found), err
 	}
 }

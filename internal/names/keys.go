@@ -72,14 +72,15 @@ const (
 
 // Values of LabelParentType.
 const (
-	ParentService    = "svc"
-	ParentIngress    = "ingress"
-	ParentConnector  = "connector"
-	ParentNameserver = "nameserver"
-	ParentProxyGroup = "proxygroup"
-	ParentPeerRelay  = "peerrelay"
-	ParentRecorder   = "recorder"
-	ParentOperator   = "operator"
+	ParentService     = "svc"
+	ParentIngress     = "ingress"
+	ParentConnector   = "connector"
+	ParentNameserver  = "nameserver"
+	ParentProxyGroup  = "proxygroup"
+	ParentPeerRelay   = "peerrelay"
+	ParentRecorder    = "recorder"
+	ParentOperator    = "operator"
+	ParentGroupPolicy = "proxygrouppolicy"
 )
 
 // Finalizers.

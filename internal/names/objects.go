@@ -74,5 +74,11 @@ func Ledger(fleet string) string { return fleet + "-devices" }
 // IDSecret holds the ID of the install, and is as old as the install is.
 const IDSecret = "towline-id"
 
+// Chart is the name of Towline's Helm chart.
+const Chart = "towline"
+
+// OAuthSecret holds the OAuth client of either operator, unless a value names another volume.
+const OAuthSecret = "operator-oauth"
+
 // Lease is held by the operator's replica that leads.
 const Lease = "towline"

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,16 +16,11 @@ import (
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
-const (
-	idSecret = names.IDSecret
-	idKey    = "id"
-)
-
 // loadID returns the ID under which this install owns shared addresses. It is
 // made once: from the setting, else from the device of Tailscale's operator,
 // else at random. The Secret has no owner, so it survives an uninstall.
 func loadID(ctx context.Context, c client.Client, s Settings) (string, error) {
-	key := client.ObjectKey{Namespace: s.Fleets.Namespace, Name: idSecret}
+	key := client.ObjectKey{Namespace: s.Fleets.Namespace, Name: names.IDSecret}
 	stored := &corev1.Secret{}
 	err := c.Get(ctx, key, stored)
 	if apierrors.IsNotFound(err) {
@@ -36,7 +30,7 @@ func loadID(ctx context.Context, c client.Client, s Settings) (string, error) {
 		}
 		stored = &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
-			Data:       map[string][]byte{idKey: []byte(cmp.Or(s.Fleets.OperatorID, wire.NodeID(upstream), "towline-"+rand.Text()))},
+			Data:       map[string][]byte{wire.KeyInstallID: []byte(cmp.Or(s.Fleets.OperatorID, wire.NodeID(upstream), "towline-"+rand.Text()))},
 		}
 		if err = c.Create(ctx, stored); apierrors.IsAlreadyExists(err) {
 			err = c.Get(ctx, key, stored) // Another replica was first.
@@ -45,9 +39,9 @@ func loadID(ctx context.Context, c client.Client, s Settings) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("loading the operator's ID from Secret %s: %w", key, err)
 	}
-	id := strings.TrimSpace(string(stored.Data[idKey]))
+	id := wire.InstallID(stored)
 	if id == "" {
-		return "", fmt.Errorf("the key %q of Secret %s is empty: restore it, or delete the Secret to get a new ID", idKey, key)
+		return "", fmt.Errorf("the key %q of Secret %s is empty: restore it, or delete the Secret to get a new ID", wire.KeyInstallID, key)
 	}
 	if want := s.Fleets.OperatorID; want != "" && want != id {
 		log.FromContext(ctx).Info("ignoring operatorID: the install already has an ID, under which it owns shared addresses", "id", id, "secret", key.String())

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/terminal"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
 
@@ -98,7 +98,7 @@ func (t *Table) Print(rows []Row, now time.Time) error {
 	}
 	for _, cells := range lines {
 		for i := range cells {
-			cells[i] = cmp.Or(check.Printable(cells[i]), "-")
+			cells[i] = cmp.Or(terminal.Printable(cells[i]), "-")
 			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cells[i]))
 		}
 	}

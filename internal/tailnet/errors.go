@@ -59,3 +59,11 @@ func Is(err error, kind Kind) bool {
 
 // Denied reports whether err says that the credential is wrong or lacks a scope.
 func Denied(err error) bool { return Is(err, Unauthorized) || Is(err, Forbidden) }
+
+// IgnoreNotFound gives nil for an error of kind NotFound, and any other as it is.
+func IgnoreNotFound(err error) error {
+	if Is(err, NotFound) {
+		return nil
+	}
+	return err
+}

@@ -140,3 +140,9 @@ func FirstLabel(fqdn string) string {
 	label, _, _ := strings.Cut(fqdn, ".")
 	return label
 }
+
+// DomainOf gives what follows the first label, without a final dot.
+func DomainOf(fqdn string) string {
+	_, domain, _ := strings.Cut(strings.TrimSuffix(fqdn, "."), ".")
+	return domain
+}

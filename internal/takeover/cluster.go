@@ -22,9 +22,9 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/towline-k8s/towline/internal/check"
 	"github.com/towline-k8s/towline/internal/controller/adopt"
 	"github.com/towline-k8s/towline/internal/installed"
+	"github.com/towline-k8s/towline/internal/terminal"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -81,7 +81,7 @@ func isUpstream(d *appsv1.Deployment) bool { return upstream.RunsOperator(d.Spec
 
 // say prints a line, in which objects' text cannot steer the terminal.
 func (c *Cluster) say(format string, args ...any) {
-	fmt.Fprintln(c.Out, check.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(c.Out, terminal.Printable(fmt.Sprintf(format, args...)))
 }
 
 // step is one repeatable part of a switch.

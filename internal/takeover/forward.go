@@ -12,6 +12,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 // DefaultRelease is the name of Towline's Helm release, unless another is given.
@@ -105,7 +107,7 @@ func (f *forward) resume(opts Options) error {
 // ourRelease gives the named release, or nil unless it is of Towline's chart.
 func (c *Cluster) ourRelease(name string) (*release.Release, error) {
 	current, err := c.current(name)
-	if current == nil || current.Chart.Name() != DefaultRelease {
+	if current == nil || current.Chart.Name() != names.Chart {
 		return nil, err
 	}
 	return current, nil
@@ -150,7 +152,7 @@ func (f *forward) saveUpstream(ctx context.Context, old string) (foreign []strin
 		if err != nil {
 			return nil, err
 		}
-		if live == nil || slices.ContainsFunc(f.record.Objects, sameAs(obj)) || live.GetLabels()["app.kubernetes.io/name"] == DefaultRelease {
+		if live == nil || slices.ContainsFunc(f.record.Objects, sameAs(obj)) || live.GetLabels()["app.kubernetes.io/name"] == names.Chart {
 			continue
 		}
 		if owner := live.GetAnnotations()[annotationRelease]; owner != "" && owner != old {
@@ -193,7 +195,7 @@ func (f *forward) releaseObjects(context.Context) error {
 		return nil
 	}
 	emptied, err := without(*old, func(obj *unstructured.Unstructured) bool {
-		return isUpstreamCRD(obj) || describe(obj) == "Secret "+oauthSecret ||
+		return isUpstreamCRD(obj) || describe(obj) == "Secret "+names.OAuthSecret ||
 			slices.ContainsFunc(f.record.Objects, func(saved *unstructured.Unstructured) bool { return describe(saved) == describe(obj) })
 	})
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/terminal"
 )
 
 // Plan is what a switch will do.
@@ -36,13 +36,13 @@ func (p *Plan) add(heading string, lines []string) {
 // String lays the plan out for a terminal.
 func (p *Plan) String() string {
 	var out strings.Builder
-	out.WriteString(check.Printable(p.Title) + "\n")
+	out.WriteString(terminal.Printable(p.Title) + "\n")
 	for _, section := range append(p.Sections[:len(p.Sections):len(p.Sections)], Section{"Obstacles", p.Obstacles}) {
 		if len(section.Lines) > 0 {
 			out.WriteString("\n" + section.Heading + ":\n")
 		}
 		for _, line := range section.Lines {
-			out.WriteString("  " + check.Printable(line) + "\n")
+			out.WriteString("  " + terminal.Printable(line) + "\n")
 		}
 	}
 	return out.String()

@@ -65,7 +65,7 @@ func (c *Cluster) PlanRollback(ctx context.Context) (*Plan, error) {
 	if stored != nil && !stored.Done {
 		b.broken = stored.Broken // A Pod that is being replaced right now is not broken.
 	}
-	plan := b.plan(state, string(id.Data["id"]), wire.NodeID(device))
+	plan := b.plan(state, wire.InstallID(id), wire.NodeID(device))
 	plan.execute = b.execute
 	return plan, nil
 }
@@ -203,7 +203,7 @@ func (b *backward) uninstall(ctx context.Context) error {
 	}
 	for _, obj := range objects {
 		// Upstream may need a credential that was first given to our release.
-		kept := obj.GetKind() == kindCRD || describe(obj) == "Secret "+oauthSecret
+		kept := obj.GetKind() == kindCRD || describe(obj) == "Secret "+names.OAuthSecret
 		if !kept && !slices.ContainsFunc(b.record.Objects, sameAs(obj)) {
 			if err := b.remove(ctx, obj); err != nil {
 				return err

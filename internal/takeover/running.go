@@ -49,7 +49,7 @@ func (c *Cluster) readRunning(ctx context.Context, d *appsv1.Deployment) (r runn
 		return found
 	}
 	exists(c.key(upstream.Operator), &r.account)
-	exists(c.key(oauthSecret), &r.oauth)
+	exists(c.key(names.OAuthSecret), &r.oauth)
 	r.hasClass = exists(client.ObjectKey{Name: r.ingressClass()}, &networkingv1.IngressClass{})
 	r.impersonates = exists(c.key(names.ImpersonatingAccount), &corev1.ServiceAccount{})
 	return r, err
@@ -174,12 +174,10 @@ func (c *collector) pod(template corev1.PodTemplateSpec) {
 	}
 }
 
-const oauthSecret = "operator-oauth"
-
 func (c *collector) credentials(pod corev1.PodSpec, live corev1.Secret) {
 	for _, volume := range pod.Volumes {
 		switch {
-		case volume.Name == "oauth" && (volume.Secret == nil || volume.Secret.SecretName != oauthSecret):
+		case volume.Name == "oauth" && (volume.Secret == nil || volume.Secret.SecretName != names.OAuthSecret):
 			c.set("oauthSecretVolume", volume.VolumeSource)
 		case volume.Name == "oidc-jwt" && volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {

@@ -15,6 +15,7 @@ import (
 	"github.com/towline-k8s/towline/internal/check"
 	"github.com/towline-k8s/towline/internal/controller/adopt"
 	"github.com/towline-k8s/towline/internal/installed"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -88,7 +89,7 @@ func (f *forward) surveyInstall(ctx context.Context, s *situation) error {
 	if err != nil {
 		return err
 	}
-	s.releaseInUse = namesake != nil && namesake.Chart.Name() != DefaultRelease && (s.release != old || namesake.Chart.Name() != upstreamChart)
+	s.releaseInUse = namesake != nil && namesake.Chart.Name() != names.Chart && (s.release != old || namesake.Chart.Name() != upstreamChart)
 	device := &corev1.Secret{}
 	_, err = f.read(ctx, f.key(f.rendered.settings.UpstreamSecret), device)
 	s.operatorID = wire.NodeID(device)

@@ -13,6 +13,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 // ReasonInvalidAccess is the reason of a finding about an access annotation.
@@ -85,7 +86,7 @@ func meansAccess(key string) bool {
 		return false
 	}
 	near := editDistance(name, "allow") <= 2 || editDistance(name, "allow-paths") <= 2
-	if editDistance(firstLabel(prefix), "towline") <= 2 {
+	if editDistance(tailnet.FirstLabel(prefix), "towline") <= 2 {
 		return near || accessWords.MatchString(name)
 	}
 	// Tailscale's prefix has keys that are not ours to judge.

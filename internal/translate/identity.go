@@ -83,8 +83,3 @@ func isLabel(s string) bool { return len(validation.IsDNS1123Label(s)) == 0 }
 
 // canonicalName lower-cases a DNS name and drops its final dot.
 func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
-
-func firstLabel(name string) string {
-	label, _, _ := strings.Cut(name, ".")
-	return label
-}

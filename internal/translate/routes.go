@@ -11,6 +11,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 // match is the set of request paths that a route takes.
@@ -102,7 +103,7 @@ func closedHosts(ing *networkingv1.Ingress, s site) []towlinev1.Route {
 	}
 	var routes []towlinev1.Route
 	for _, rule := range ing.Spec.Rules {
-		if host := canonicalName(rule.Host); secured[host] && !s.answersTo(host) && isLabel(firstLabel(host)) {
+		if host := canonicalName(rule.Host); secured[host] && !s.answersTo(host) && isLabel(tailnet.FirstLabel(host)) {
 			delete(secured, host)
 			routes = append(routes, towlinev1.Route{Host: host, Path: "/"})
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 // site is an Ingress's name on the tailnet, and its further hosts.
@@ -37,23 +39,23 @@ func (r *report) nameSite(ing *networkingv1.Ingress) site {
 	name := ing.Namespace + "-" + ing.Name + "-ingress"
 	if tls := ing.Spec.TLS; len(tls) > 0 && len(tls[0].Hosts) > 0 {
 		host := canonicalName(tls[0].Hosts[0])
-		switch wildcard := firstLabel(host) == "*"; {
+		switch wildcard := tailnet.FirstLabel(host) == "*"; {
 		case wildcard && slices.Contains(IngressDomains(ing), host):
 			return r.defaultSite(name)
 		case wildcard:
 			r.invalidf(tlsHostField, "%s is %q: a wildcard needs a domain of your own, and its certificate in secretName", tlsHostField, clip(host))
-		case !isLabel(firstLabel(host)):
+		case !isLabel(tailnet.FirstLabel(host)):
 			r.invalidf(tlsHostField, "%s is %q: begin it with the name to use on the tailnet, %s",
 				tlsHostField, clip(tls[0].Hosts[0]), labelRule)
 		}
-		return site{hostname: firstLabel(host), written: host}
+		return site{hostname: tailnet.FirstLabel(host), written: host}
 	}
 	if i := namingRule(ing, name); i >= 0 {
 		host := canonicalName(ing.Spec.Rules[i].Host)
 		r.addf(Info, ReasonHostnameChosen, fmt.Sprintf("spec.rules[%d].host", i),
 			"the hostname %q comes from a rule's host: put it in %s, or adding a default backend or a rule without a host will change it",
-			firstLabel(host), tlsHostField)
-		return site{hostname: firstLabel(host), written: host}
+			tailnet.FirstLabel(host), tlsHostField)
+		return site{hostname: tailnet.FirstLabel(host), written: host}
 	}
 	return r.defaultSite(name)
 }
@@ -81,6 +83,6 @@ func namingRule(ing *networkingv1.Ingress, defaultName string) int {
 		return -1
 	}
 	return slices.IndexFunc(ing.Spec.Rules, func(rule networkingv1.IngressRule) bool {
-		return len(pathsOf(rule)) > 0 && isLabel(firstLabel(canonicalName(rule.Host)))
+		return len(pathsOf(rule)) > 0 && isLabel(tailnet.FirstLabel(canonicalName(rule.Host)))
 	})
 }

@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 func resemblesOurPrefix(prefix string) bool {
 	if strings.Count(prefix, ".") > 1 {
 		return false
 	}
-	owner := firstLabel(prefix)
+	owner := tailnet.FirstLabel(prefix)
 	return owner == "towline" || editDistance(owner, "tailscale") <= 2
 }
 

@@ -13,6 +13,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 // anything, as a namespace, stands for those without a list of their own, and
@@ -160,7 +161,7 @@ func matchesAddress(entry, address string) bool {
 func matchesName(entry, name string) bool {
 	const via = "-via-"
 	entry = canonicalName(entry)
-	if strings.Contains(firstLabel(name), via) && !strings.Contains(firstLabel(entry), via) {
+	if strings.Contains(tailnet.FirstLabel(name), via) && !strings.Contains(tailnet.FirstLabel(entry), via) {
 		return false
 	}
 	asPath := strings.NewReplacer(".", "/").Replace

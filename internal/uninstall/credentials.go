@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/towline-k8s/towline/internal/installed"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
@@ -75,7 +76,7 @@ func (in *inventory) headscaleAccess(ctx context.Context, key []byte) (corev1.Se
 // other control plane's, which would then be sent to this one.
 func (in *inventory) leftCredential(ctx context.Context) (corev1.Secret, error) {
 	plane, err := in.settings.Variable(ctx, "OPERATOR_CONTROL_PLANE")
-	switch oauth, key := in.secret("operator-oauth"), in.secret("operator-headscale"); {
+	switch oauth, key := in.secret(names.OAuthSecret), in.secret("operator-headscale"); {
 	case err != nil:
 		return corev1.Secret{}, err
 	case plane == "headscale" && key != nil:

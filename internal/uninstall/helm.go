@@ -9,20 +9,19 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/towline-k8s/towline/internal/names"
 )
 
-const (
-	chartName = "towline"
-	// maxRelease bounds an unpacked release record.
-	maxRelease = 64 << 20
-)
+// maxRelease bounds an unpacked release record.
+const maxRelease = 64 << 20
 
 // releasesOfChart names the Helm releases of our own chart. One that has it
 // as a subchart is left alone, as its records also cover other objects.
 func releasesOfChart(secrets []corev1.Secret) sets.Set[string] {
 	releases := sets.New[string]()
 	for _, secret := range secrets {
-		if secret.Type == "helm.sh/release.v1" && chartOf(secret.Data["release"]) == chartName {
+		if secret.Type == "helm.sh/release.v1" && chartOf(secret.Data["release"]) == names.Chart {
 			releases.Insert(secret.Labels["name"])
 		}
 	}

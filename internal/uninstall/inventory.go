@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -125,7 +124,7 @@ func (in *inventory) readInstall(ctx context.Context) error {
 		return fmt.Errorf("the Deployment %s/%s is another operator, Tailscale's or Towline's, which uses the same CRDs and objects: remove it first, or use helm uninstall, which keeps them",
 			other.Namespace, other.Name)
 	case id != nil:
-		in.id = strings.TrimSpace(string(id.Data["id"]))
+		in.id = wire.InstallID(id)
 	}
 	return nil
 }
@@ -218,7 +217,7 @@ func (in *inventory) readMade(ctx context.Context) error {
 	var errs [3]error
 	in.workloads, errs[0] = in.list(ctx, workloadKinds, made, client.InNamespace(in.namespace))
 	in.parts, errs[1] = in.list(ctx, partKinds, made, client.InNamespace(in.namespace))
-	in.policies, errs[2] = in.list(ctx, policyKinds, nil, client.MatchingLabels{names.LabelParentType: "proxygrouppolicy"})
+	in.policies, errs[2] = in.list(ctx, policyKinds, nil, client.MatchingLabels{names.LabelParentType: names.ParentGroupPolicy})
 	return errors.Join(errs[:]...)
 }
 
@@ -248,7 +247,7 @@ func (in *inventory) readKinds(ctx context.Context) error {
 
 // readChart finds the chart's objects, but for the Deployment, and Helm's records of its releases.
 func (in *inventory) readChart(ctx context.Context) error {
-	labels, ours := client.MatchingLabels{"app.kubernetes.io/name": chartName, "app.kubernetes.io/managed-by": "Helm"}, client.InNamespace(in.namespace)
+	labels, ours := client.MatchingLabels{"app.kubernetes.io/name": names.Chart, "app.kubernetes.io/managed-by": "Helm"}, client.InNamespace(in.namespace)
 	releases := releasesOfChart(in.secrets)
 	clusterWide, err1 := in.list(ctx, chartClusterKinds, nil, labels)
 	local, err2 := in.list(ctx, chartKinds, nil, labels, ours)

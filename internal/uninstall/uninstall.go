@@ -16,7 +16,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/towline-k8s/towline/internal/check"
+	"github.com/towline-k8s/towline/internal/terminal"
 )
 
 // Options say which install to remove, and how.
@@ -101,7 +101,5 @@ func (p *Plan) Run(ctx context.Context) error {
 // say prints a line. Names and messages in it come from the cluster and the
 // tailnet, so characters that would steer a terminal are escaped.
 func (p *Plan) say(format string, args ...any) {
-	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
-		fmt.Fprintln(p.Out, check.Printable(line))
-	}
+	fmt.Fprintln(p.Out, terminal.PrintableLines(fmt.Sprintf(format, args...)))
 }

@@ -104,7 +104,7 @@ func (j *job) deviceMissing(ctx context.Context, ordinal int, state *corev1.Secr
 	}
 	known := j.ledger.Ledger
 	if known.Domain == "" { // The Secret was restored without its ledger.
-		_, known.Domain, _ = strings.Cut(strings.TrimSuffix(string(state.Data[wire.KeyDeviceFQDN]), "."), ".")
+		known.Domain = tailnet.DomainOf(string(state.Data[wire.KeyDeviceFQDN]))
 	}
 	if err := j.Pacer.Do("missing/"+j.net.LoginServer+"/"+id, func() error { return known.confirmTailnet(ctx, j.net) }); err != nil {
 		return kube.Soften(kube.Explain(err)), nil

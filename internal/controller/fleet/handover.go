@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,6 +18,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -54,7 +54,7 @@ func (m *Manager) readPredecessor(ctx context.Context, pod *corev1.Pod) (*predec
 			return state.Data[p.Device.FQDN+".crt"]
 		}
 		shared := &corev1.Secret{}
-		_, domain, _ := strings.Cut(p.Device.FQDN, ".")
+		domain := tailnet.DomainOf(p.Device.FQDN)
 		_ = m.client.Get(ctx, m.key(e.Spec.Shared.Hostname+"."+domain), shared) // Without it, no expiry is shown.
 		return shared.Data[corev1.TLSCertKey]
 	}

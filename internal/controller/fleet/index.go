@@ -51,7 +51,7 @@ func PartLists() []client.ObjectList {
 
 // Of names the fleet that obj is a part of, or gives "".
 func (m *Manager) Of(obj client.Object) string {
-	if obj.GetNamespace() != m.Namespace || isCertificate(obj) {
+	if obj.GetNamespace() != m.Namespace || IsCertificate(obj) {
 		return ""
 	}
 	// Upstream's Pods never get the label: their StatefulSet would make more without it.
@@ -61,12 +61,13 @@ func (m *Manager) Of(obj client.Object) string {
 	return obj.GetLabels()[names.LabelFleet]
 }
 
-func isCertificate(obj client.Object) bool {
+// IsCertificate reports whether an object is labelled as the Secret of a certificate.
+func IsCertificate(obj client.Object) bool {
 	return obj.GetLabels()[names.LabelSecretType] == names.SecretTypeCerts
 }
 
 func certificateFleet(obj client.Object) string {
-	if !isCertificate(obj) {
+	if !IsCertificate(obj) {
 		return ""
 	}
 	return obj.GetLabels()[names.LabelFleet]

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +12,7 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -109,10 +109,7 @@ func (r Replica) Running() bool {
 }
 
 // Domain is the MagicDNS suffix of the replica's device.
-func (r Replica) Domain() string {
-	_, domain, _ := strings.Cut(r.Report.Device.FQDN, ".")
-	return domain
-}
+func (r Replica) Domain() string { return tailnet.DomainOf(r.Report.Device.FQDN) }
 
 // Entry gives what the replica reports about the current generation of e.
 func (r Replica) Entry(e *towlinev1.Exposure) (wire.Entry, bool) {

@@ -250,7 +250,7 @@ func (m *Manager) turnLimit(ctx context.Context, t turns) (int, error) {
 }
 
 func (m *Manager) countStage(stage string) func(context.Context) (int, error) {
-	return kube.Count(m.client, &appsv1.StatefulSetList{}, indexUpgrade, stage)
+	return kube.Count(m.client, &appsv1.StatefulSetList{}, client.MatchingFields{indexUpgrade: stage})
 }
 
 // RegisterUpgradeMetrics adds the gauges that show where an upgrade stands.

@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +22,8 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/controller/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wait"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -34,8 +35,7 @@ import (
 const (
 	retryPeriod = 5 * time.Second
 	// workers is how many Pods are checked at once. A group starts one at a time.
-	workers         = 64
-	defaultReplicas = 2
+	workers = 64
 )
 
 // Reconciler opens gates.
@@ -120,7 +120,7 @@ func (r *Reconciler) reached(ctx context.Context, pod *corev1.Pod, group *tsv1.P
 	}
 	passed := r.passedBy(pod)
 	pending := slices.DeleteFunc(addresses, func(address string) bool { return passed[address] })
-	check := checker{transport: r.Transport, pod: ip, tries: 3 * max(1, int(ptr.Deref(group.Spec.Replicas, defaultReplicas)))}
+	check := checker{transport: r.Transport, pod: ip, tries: 3 * max(1, fleet.GroupSize(group))}
 	now := check.all(ctx, pending)
 	for _, address := range now {
 		passed[address] = true
@@ -206,9 +206,7 @@ func hasGate(pod *corev1.Pod) bool {
 }
 
 func isOpen(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == names.EgressGate && c.Status == corev1.ConditionTrue
-	})
+	return kube.PodCondition(pod, names.EgressGate).Status == corev1.ConditionTrue
 }
 
 // healthChecksOff honours the variable by which a ProxyClass opts out.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,9 +26,6 @@ import (
 // +kubebuilder:rbac:groups=tailscale.com,resources=proxygrouppolicies,verbs=get;list;watch
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=validatingadmissionpolicies;validatingadmissionpolicybindings,verbs=get;list;watch;create;update;delete
 
-// parentType labels the admission policies and their bindings.
-const parentType = "proxygrouppolicy"
-
 var errNoAdmission = errors.New("this cluster has no ValidatingAdmissionPolicies: upgrade to Kubernetes 1.30 or later, and restart the operator")
 
 // reconciler takes a namespace as the name of its request.
@@ -47,7 +43,7 @@ func Setup(mgr ctrl.Manager, config Config) error {
 		return fmt.Errorf("looking for admission policies: %w", err)
 	}
 	r := &reconciler{Config: config, client: mgr.GetClient(), recorder: mgr.GetEventRecorderFor(names.EventSource), supported: err == nil}
-	b := ctrl.NewControllerManagedBy(mgr).Named(parentType).Watches(&tsv1.ProxyGroupPolicy{}, kube.EnqueueNamed("", client.Object.GetNamespace))
+	b := ctrl.NewControllerManagedBy(mgr).Named(names.ParentGroupPolicy).Watches(&tsv1.ProxyGroupPolicy{}, kube.EnqueueNamed("", client.Object.GetNamespace))
 	if r.supported {
 		b.Watches(&admissionv1.ValidatingAdmissionPolicy{}, kube.EnqueueNamed("", governedNamespace))
 		b.Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, kube.EnqueueNamed("", governedNamespace))
@@ -57,7 +53,7 @@ func Setup(mgr ctrl.Manager, config Config) error {
 
 // governedNamespace gives "" for an object that is not ours.
 func governedNamespace(obj client.Object) string {
-	if obj.GetLabels()[names.LabelParentType] != parentType {
+	if obj.GetLabels()[names.LabelParentType] != names.ParentGroupPolicy {
 		return ""
 	}
 	return obj.GetLabels()[names.LabelParentNamespace]
@@ -103,10 +99,7 @@ func (r *reconciler) sync(ctx context.Context, namespace string, policies []tsv1
 // Tailscale's operator made under the same name.
 func (r *reconciler) store(ctx context.Context, namespace string, obj client.Object, setSpec func()) error {
 	_, err := controllerutil.CreateOrUpdate(ctx, r.client, obj, func() error {
-		set := labels.Set{}
-		maps.Copy(set, obj.GetLabels())
-		set[names.LabelManaged], set[names.LabelParentType], set[names.LabelParentNamespace] = "true", parentType, namespace
-		obj.SetLabels(set)
+		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{names.LabelManaged: "true", names.LabelParentType: names.ParentGroupPolicy, names.LabelParentNamespace: namespace}))
 		setSpec()
 		return nil
 	})

@@ -27,17 +27,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 	if err != nil {
 		return err
 	}
-	if err := metrics.Registry.Register(kube.NewGauge("k8s_peerrelay_resources", "PeerRelays.", r.count)); err != nil {
+	if err := metrics.Registry.Register(kube.NewGauge("k8s_peerrelay_resources", "PeerRelays.", kube.Count(r.client, &tsv1.PeerRelayList{}))); err != nil {
 		return err
 	}
 	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.PeerRelay{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.PeerRelayList{}, indexClass, client.Object.GetName))
 	return fleets.WatchParts(b, names.ParentPeerRelay).Complete(r)
-}
-
-func (r *reconciler) count(ctx context.Context) (int, error) {
-	var relays tsv1.PeerRelayList
-	err := r.client.List(ctx, &relays, client.UnsafeDisableDeepCopy)
-	return len(relays.Items), err
 }

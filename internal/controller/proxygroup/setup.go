@@ -36,7 +36,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 	}
 	for _, groupType := range []tsv1.ProxyGroupType{tsv1.ProxyGroupTypeIngress, tsv1.ProxyGroupTypeEgress, tsv1.ProxyGroupTypeKubeAPIServer} {
 		name := "k8s_proxygroup_" + strings.ReplaceAll(string(groupType), "-", "_") + "_resources"
-		count := kube.Count(r.client, &tsv1.ProxyGroupList{}, indexType, string(groupType))
+		count := kube.Count(r.client, &tsv1.ProxyGroupList{}, client.MatchingFields{indexType: string(groupType)})
 		if err := metrics.Registry.Register(kube.NewGauge(name, "ProxyGroups of type "+string(groupType)+".", count)); err != nil {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,11 +43,7 @@ type reconciler struct {
 // Setup adds the Recorder controller and its gauge to mgr.
 func Setup(mgr ctrl.Manager, fleets *fleet.Manager) error {
 	r := &reconciler{client: mgr.GetClient(), fleets: fleets, events: kube.NewEvents(mgr.GetEventRecorderFor(names.EventSource))}
-	err := metrics.Registry.Register(kube.NewGauge("k8s_recorder_resources", "Recorders.", func(ctx context.Context) (int, error) {
-		list := &tsv1.RecorderList{}
-		err := r.client.List(ctx, list, client.UnsafeDisableDeepCopy)
-		return meta.LenList(list), err
-	}))
+	err := metrics.Registry.Register(kube.NewGauge("k8s_recorder_resources", "Recorders.", kube.Count(r.client, &tsv1.RecorderList{})))
 	if err != nil {
 		return err
 	}

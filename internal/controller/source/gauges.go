@@ -4,6 +4,7 @@ import (
 	"context"
 
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -35,7 +36,7 @@ var gauges = []struct {
 
 func addGauges(ctx context.Context, mgr ctrl.Manager) error {
 	for _, g := range gauges {
-		count := kube.Count(mgr.GetClient(), &towlinev1.ExposureList{}, indexGauge, g.name)
+		count := kube.Count(mgr.GetClient(), &towlinev1.ExposureList{}, client.MatchingFields{indexGauge: g.name})
 		if err := metrics.Registry.Register(kube.NewGauge(g.name, g.help, count)); err != nil {
 			return err
 		}

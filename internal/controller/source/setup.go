@@ -92,7 +92,7 @@ func start[T client.Object](mgr ctrl.Manager, s *shared, sourceKind towlinev1.So
 // isBulk picks the objects that have no Exposure, and so serve nothing yet.
 func (r *reconciler[T]) isBulk(req reconcile.Request) bool {
 	source := towlinev1.Source{Kind: r.sourceKind, Namespace: req.Namespace, Name: req.Name}
-	n, err := kube.Count(r.client, &towlinev1.ExposureList{}, indexSource, source.String())(context.Background())
+	n, err := kube.Count(r.client, &towlinev1.ExposureList{}, client.MatchingFields{indexSource: source.String()})(context.Background())
 	return err == nil && n == 0
 }
 

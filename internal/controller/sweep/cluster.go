@@ -109,7 +109,7 @@ func (c *cluster) addSecret(secret *corev1.Secret) {
 	if id := wire.NodeID(secret); id != "" {
 		c.devices.Insert(id)
 	}
-	if isCertificate(secret) {
+	if fleet.IsCertificate(secret) {
 		c.certificates = append(c.certificates, secret)
 		return
 	}
@@ -125,7 +125,7 @@ func (c *cluster) addPart(obj client.Object) error {
 	labels := obj.GetLabels()
 	name := labels[names.LabelFleet]
 	// Grants follow their certificates, and name no parent.
-	if name == "" || isCertificate(obj) || labels[names.LabelPart] == render.PartGrant {
+	if name == "" || fleet.IsCertificate(obj) || labels[names.LabelPart] == render.PartGrant {
 		return nil
 	}
 	// Nor do the Services for metrics and NodePorts, which go before the ledger.
@@ -154,8 +154,4 @@ func (c *cluster) addPart(obj client.Object) error {
 // parentIn reads a parent from labels, in which a long name is shortened.
 func parentIn(labels map[string]string) render.Parent {
 	return render.Parent{Type: labels[names.LabelParentType], Namespace: labels[names.LabelParentNamespace], Name: labels[names.LabelParent]}
-}
-
-func isCertificate(obj client.Object) bool {
-	return obj.GetLabels()[names.LabelSecretType] == names.SecretTypeCerts
 }

@@ -33,7 +33,7 @@ func (r *Registry) Setup(ctx context.Context, mgr ctrl.Manager) error {
 		return nil
 	})
 	return errors.Join(
-		metrics.Registry.Register(kube.NewGauge("k8s_tailnet_resources", "Number of Tailnets, usable or not.", r.count)),
+		metrics.Registry.Register(kube.NewGauge("k8s_tailnet_resources", "Number of Tailnets, usable or not.", kube.Count(r.client, &tsv1.TailnetList{}))),
 		ctrl.NewControllerManagedBy(mgr).For(&tsv1.Tailnet{}).
 			Watches(&corev1.Secret{}, kube.EnqueueIndexed(r.client, &tsv1.TailnetList{}, indexSecret, client.Object.GetName)).
 			WatchesRawSource(endedChecks).
@@ -42,10 +42,4 @@ func (r *Registry) Setup(ctx context.Context, mgr ctrl.Manager) error {
 			Watches(&tsv1.Tailnet{}, kube.EnqueueNamed(r.namespace, secretOf)).
 			Complete(secretKeeper{r, mgr.GetAPIReader()}),
 	)
-}
-
-func (r *Registry) count(ctx context.Context) (int, error) {
-	var list tsv1.TailnetList
-	err := r.client.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	return len(list.Items), err
 }

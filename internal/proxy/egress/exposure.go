@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/utils/ptr"
+
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/proxy/kernel"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
@@ -98,7 +100,7 @@ func (e *exposure) follow(tailnet Tailnet) (moved, changed bool) {
 	if moved = !slices.Equal(addrs, *e.targets.Swap(&addrs)); moved {
 		e.relay.EndUDP(func(_ l4.Flow, backend netip.AddrPort) bool { return !slices.Contains(addrs, backend.Addr()) })
 	}
-	changed = !sameProblem(problem, e.targetProblem)
+	changed = !ptr.Equal(problem, e.targetProblem)
 	e.targetProblem = problem
 	return moved, changed
 }
@@ -137,5 +139,3 @@ func (e *exposure) close() {
 	}
 	e.relay.Close()
 }
-
-func sameProblem(a, b *towlinev1.Problem) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 )
@@ -57,7 +59,7 @@ func (s *Server) listen(e *exposure) {
 	if e.portProblem.Blocks() {
 		s.after(&e.retry, listenRetry, func() {
 			before := e.portProblem
-			if s.listen(e); !sameProblem(before, e.portProblem) {
+			if s.listen(e); !ptr.Equal(before, e.portProblem) {
 				s.options.Changed()
 			}
 		})

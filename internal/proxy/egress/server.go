@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"k8s.io/utils/ptr"
+
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/proxy/kernel"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
@@ -145,16 +147,6 @@ func (s *Server) Remove(name string) {
 	})
 }
 
-// State gives an Exposure's state, which is the zero State if it is not Set.
-func (s *Server) State(name string) State {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e := s.exposures[name]; e != nil {
-		return e.state()
-	}
-	return State{}
-}
-
 // Refresh finds every target again. Call it when peers, names or routes change.
 func (s *Server) Refresh() {
 	s.mu.Lock()
@@ -165,7 +157,7 @@ func (s *Server) Refresh() {
 		if moved {
 			before := e.rulesProblem
 			s.offload(e)
-			differs = differs || !sameProblem(before, e.rulesProblem)
+			differs = differs || !ptr.Equal(before, e.rulesProblem)
 		}
 		changed = changed || differs
 	}

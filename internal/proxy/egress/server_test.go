@@ -127,3 +127,13 @@ func TestTenThousandPorts(t *testing.T) {
 		expect(t, dial(t, "udp", first+i+1), fmt.Sprint("udp 100.64.0.1:", i+2))
 	}
 }
+
+// State gives an Exposure's state, which is the zero State if it is not Set.
+func (s *Server) State(name string) State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.exposures[name]; e != nil {
+		return e.state()
+	}
+	return State{}
+}

@@ -151,11 +151,7 @@ func (s *Server) current() State {
 // can tell whose failure it sees.
 func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	for _, ip := range s.opts.PodIPs {
-		if ip.Is4() {
-			w.Header().Set("Pod-IPv4", ip.String())
-		} else {
-			w.Header().Set("Pod-IPv6", ip.String())
-		}
+		w.Header().Set(wire.PodHeader(ip), ip.String())
 	}
 	switch state := s.current(); {
 	case !state.HasAddress:

@@ -1,4 +1,4 @@
-// Package l4 relays TCP connections and UDP flows. A process has one Engine,
+// Package l4 relays TCP connections and UDP flows. A device has one Engine,
 // which holds its limits, and one Relay for each Exposure. Either side of a
 // flow may be a kernel socket or a connection of the user-space network stack.
 package l4
@@ -129,14 +129,6 @@ func NewEngine(o Options) *Engine {
 // Open counts the TCP connections and UDP flows that are open now.
 func (e *Engine) Open() (tcp, udp int) {
 	return int(e.tcp.used.Load() + e.bypassedTCP.Load()), int(e.udp.used.Load() + e.bypassedUDP.Load())
-}
-
-// Router returns a Relay that sends each flow to its own Destination, if
-// Options.Permit allows it.
-func (e *Engine) Router(exposure string) *Relay {
-	return e.Relay(exposure, func(ctx context.Context, f Flow) (net.Conn, error) {
-		return e.Dial(ctx, f.Network, f.Destination)
-	})
 }
 
 type quota struct {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -89,7 +91,7 @@ func (f *Forwarder) lookUp(ctx context.Context, names []string) bool {
 	f.publish(&next)
 	f.mu.Unlock()
 
-	if (before == nil) != (problem == nil) || before != nil && *before != *problem {
+	if !ptr.Equal(before, problem) {
 		f.changed()
 	}
 	return problem == nil

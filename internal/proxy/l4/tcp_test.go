@@ -146,3 +146,11 @@ func BenchmarkTCP(b *testing.B) {
 		must(client.Write(chunk))
 	}
 }
+
+// Router returns a Relay that sends each flow to its own Destination, if
+// Options.Permit allows it.
+func (e *Engine) Router(exposure string) *Relay {
+	return e.Relay(exposure, func(ctx context.Context, f Flow) (net.Conn, error) {
+		return e.Dial(ctx, f.Network, f.Destination)
+	})
+}

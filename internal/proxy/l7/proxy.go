@@ -1,5 +1,5 @@
 // Package l7 is the HTTP reverse proxy. One Proxy serves every Site of a
-// process with one server and one set of backend pools. It listens on nothing:
+// device with one server and one set of backend pools. It listens on nothing:
 // the caller accepts connections and hands each to its Site.
 package l7
 

@@ -172,10 +172,3 @@ func (c *Client) senseless(action string) error {
 func failure(kind tailnet.Kind, action, format string, args ...any) error {
 	return &tailnet.Error{Kind: kind, Message: "cannot " + action + ": " + fmt.Sprintf(format, args...)}
 }
-
-func ignoreNotFound(err error) error {
-	if tailnet.Is(err, tailnet.NotFound) {
-		return nil
-	}
-	return err
-}

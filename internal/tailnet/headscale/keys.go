@@ -81,7 +81,7 @@ func (c *Client) Keys(ctx context.Context) ([]tailnet.Key, error) {
 
 // DeleteKey implements tailnet.ControlPlane.
 func (c *Client) DeleteKey(ctx context.Context, id string) error {
-	err := ignoreNotFound(c.do(ctx, call{operation: "delete_key", action: "delete an auth key", method: http.MethodDelete, path: "/preauthkey?id=" + url.QueryEscape(id)}))
+	err := tailnet.IgnoreNotFound(c.do(ctx, call{operation: "delete_key", action: "delete an auth key", method: http.MethodDelete, path: "/preauthkey?id=" + url.QueryEscape(id)}))
 	if err == nil {
 		c.descriptions.Delete(id)
 	}

@@ -122,7 +122,7 @@ func (c *Client) DeleteDevice(ctx context.Context, id string) error {
 	if _, err := strconv.ParseUint(id, 10, 64); err != nil {
 		return nil //nolint:nilerr // Another control plane's ID names nothing here.
 	}
-	return ignoreNotFound(c.onNode(ctx, id, call{operation: "delete_device", action: "delete", method: http.MethodDelete}))
+	return tailnet.IgnoreNotFound(c.onNode(ctx, id, call{operation: "delete_device", action: "delete", method: http.MethodDelete}))
 }
 
 // EditRoutes implements tailnet.RouteApprover.

@@ -184,13 +184,6 @@ func (c *Client) doOn(ctx context.Context, prefix, id string, call call) error {
 	return c.do(ctx, call)
 }
 
-func ignoreNotFound(err error) error {
-	if tailnet.Is(err, tailnet.NotFound) {
-		return nil
-	}
-	return err
-}
-
 // timestamp is a time that the API may give as an empty string.
 type timestamp struct{ time.Time }
 

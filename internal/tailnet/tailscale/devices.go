@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
@@ -36,7 +35,7 @@ func (d apiDevice) convert() tailnet.Device {
 	return tailnet.Device{
 		ID:               d.NodeID,
 		Name:             tailnet.FirstLabel(d.Name),
-		Domain:           domainOf(d.Name),
+		Domain:           tailnet.DomainOf(d.Name),
 		MachineKey:       d.MachineKey,
 		Addresses:        ipv4First(d.Addresses),
 		Tags:             d.Tags,
@@ -112,7 +111,7 @@ func (c *Client) RetagDevice(ctx context.Context, id string, tags []string) erro
 
 // DeleteDevice removes a device from the tailnet, if it exists.
 func (c *Client) DeleteDevice(ctx context.Context, id string) error {
-	return ignoreNotFound(c.onDevice(ctx, id, call{
+	return tailnet.IgnoreNotFound(c.onDevice(ctx, id, call{
 		operation: "delete_device", action: fmt.Sprintf("delete device %q", id), method: http.MethodDelete,
 	}))
 }
@@ -120,9 +119,4 @@ func (c *Client) DeleteDevice(ctx context.Context, id string) error {
 func (c *Client) onDevice(ctx context.Context, id string, call call) error {
 	call.scope, call.mayBeMissing = devicesScope, true
 	return c.doOn(ctx, "/device", id, call)
-}
-
-func domainOf(fqdn string) string {
-	_, domain, _ := strings.Cut(strings.TrimSuffix(fqdn, "."), ".")
-	return domain
 }

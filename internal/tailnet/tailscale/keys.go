@@ -99,7 +99,7 @@ func (c *Client) Keys(ctx context.Context) ([]tailnet.Key, error) {
 
 // DeleteKey revokes an auth key, if it exists.
 func (c *Client) DeleteKey(ctx context.Context, id string) error {
-	return ignoreNotFound(c.doOn(ctx, keysPath, id, call{
+	return tailnet.IgnoreNotFound(c.doOn(ctx, keysPath, id, call{
 		operation: "delete_key", action: fmt.Sprintf("delete auth key %q", id), scope: keysScope,
 		method: http.MethodDelete, mayBeMissing: true,
 	}))

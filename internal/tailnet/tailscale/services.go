@@ -162,7 +162,7 @@ func (c *Client) getService(ctx context.Context, name string) (*service, error) 
 		operation: "get_service", action: action, scope: servicesScope, method: http.MethodGet, out: &svc, mayBeMissing: true,
 	})
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return nil, tailnet.IgnoreNotFound(err)
 	}
 	if svc.Name != servicePrefix+name {
 		return nil, nonsense(action)
@@ -179,7 +179,7 @@ func (c *Client) putService(ctx context.Context, svc *service) error {
 
 // deleteService is not retried: by then another cluster may have joined.
 func (c *Client) deleteService(ctx context.Context, name string) error {
-	return ignoreNotFound(c.doOn(ctx, servicesPath, servicePrefix+name, call{
+	return tailnet.IgnoreNotFound(c.doOn(ctx, servicesPath, servicePrefix+name, call{
 		operation: "delete_service", action: fmt.Sprintf("delete Tailscale Service %q", servicePrefix+name),
 		scope: servicesScope, method: http.MethodDelete, mayBeMissing: true, once: true,
 	}))

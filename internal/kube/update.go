@@ -7,37 +7,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-const maxConditionMessage = 4096
-
-// Condition builds a True or False condition.
-func Condition(conditionType string, ok bool, reason, message string) metav1.Condition {
-	status := metav1.ConditionFalse
-	if ok {
-		status = metav1.ConditionTrue
-	}
-	return metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message}
-}
-
-// SetCondition stores c for a generation. The transition time moves only with
-// the status, and an empty message repeats the reason.
-func SetCondition(conditions *[]metav1.Condition, generation int64, c metav1.Condition) {
-	if c.Message == "" {
-		c.Message = c.Reason
-	}
-	c.Message = clip(c.Message, maxConditionMessage)
-	c.ObservedGeneration = generation
-	c.LastTransitionTime = metav1.NewTime(time.Now().Truncate(time.Second))
-	meta.SetStatusCondition(conditions, c)
-}
 
 // UpdateStatus calls edit, which changes obj's status, and stores the result
 // if it differs. A concurrent change to obj gives a conflict.
@@ -97,12 +71,4 @@ func diff(obj client.Object, edit func()) (patch client.Patch, before client.Obj
 	}
 	patch = client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
 	return lockedPatch{patch, version{before.GetUID(), before.GetResourceVersion()}}, before
-}
-
-// clip cuts s to at most limit characters.
-func clip(s string, limit int) string {
-	if runes := []rune(s); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return s
 }
