@@ -149,7 +149,7 @@ operatorConfig:
   affinity: {}
   tolerations: []
   priorityClassName: ""
-  # If empty, the operator requests 10m of CPU and 64 MiB, with no limits.
+  # If empty, the operator requests 10m of CPU and 128 MiB, with no limits.
   resources: {}
   podLabels: {}
   podAnnotations: {}

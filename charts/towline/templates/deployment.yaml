@@ -64,7 +64,7 @@ spec:
             {{- include "towline.securityContext" $operator | nindent 12 }}
           {{- /* Not in values.yaml, where Helm would merge them with a user's lower limits. */}}
           resources:
-            {{- $operator.resources | default (dict "requests" (dict "cpu" "10m" "memory" "64Mi")) | toYaml | nindent 12 }}
+            {{- $operator.resources | default (dict "requests" (dict "cpu" "10m" "memory" "128Mi")) | toYaml | nindent 12 }}
           volumeMounts:
             {{- if eq $credentials "identity" }}
             - name: identity-token

@@ -141,7 +141,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 128Mi
           volumeMounts:
             - name: oauth
               mountPath: /oauth

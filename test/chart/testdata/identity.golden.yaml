@@ -143,7 +143,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 128Mi
           volumeMounts:
             - name: identity-token
               mountPath: /var/run/secrets/tailscale/serviceaccount
