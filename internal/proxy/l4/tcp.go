@@ -129,7 +129,12 @@ func closeWrite(conn net.Conn) error {
 }
 
 // Reset closes a TCP connection so that its peer sees an error, not an end.
+// It looks under wrappers such as TLS, whose own Close would announce a clean end.
 func Reset(conn net.Conn) {
+	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		Reset(wrapper.NetConn())
+		return
+	}
 	if kernel, ok := conn.(*net.TCPConn); ok {
 		_ = kernel.SetLinger(0)
 	} else if endpoint, _, ok := stackEndpoint(conn); ok {

@@ -53,3 +53,6 @@ func (c *replayed) Read(p []byte) (int, error) {
 	c.first = c.first[n:]
 	return n, nil
 }
+
+// NetConn gives the connection underneath, which is the one that can be reset.
+func (c *replayed) NetConn() net.Conn { return c.Conn }

@@ -2,12 +2,14 @@ package streams
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -191,5 +193,20 @@ func TestABadAddressSpoilsOnlyItsShare(t *testing.T) {
 	})
 	if bad, good := ask(t, s, 1, ""), ask(t, s, 2, ""); err == nil || !strings.HasPrefix(err.Error(), "bad: ") || bad != "refused" || good != "good!" {
 		t.Errorf("got %v, %q and %q", err, bad, good)
+	}
+}
+
+func TestABackendsResetPassesThroughTLS(t *testing.T) {
+	crashing := to(accept(t, func(conn net.Conn) {
+		_, _ = conn.Read(make([]byte, 1))
+		l4.Reset(conn)
+	}))
+	s := start(t, towlinev1.Listener{Protocol: towlinev1.ListenTLS, Port: 443, Rules: []towlinev1.Rule{{Targets: crashing}}})
+	conn := must(tls.Dial("tcp", accept(t, s.TCP(caller, netip.AddrPortFrom(caller.Addr(), 443))), &tls.Config{ServerName: "db.example.com", InsecureSkipVerify: true}))
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	must(io.WriteString(conn, "!"))
+	if _, err := io.ReadAll(conn); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the stream ended with %v, want a reset", err)
 	}
 }
