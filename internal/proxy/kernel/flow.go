@@ -114,10 +114,12 @@ func (f *flow) repeats(syn *packet.Parsed, from Side) bool {
 // patience is how long the flow may be silent.
 func (f *flow) patience() time.Duration {
 	tcp := f.dialled.Protocol == ipproto.TCP
+	// A group's egress is dialled on a port of the Pod's, and not on the target's.
+	dns := f.dialled.To.Port() == dnsPort || f.dialled.From == Cluster && f.key.remote.Port() == dnsPort
 	switch {
 	case f.ended:
 		return lingerTime
-	case tcp && !f.opened, !tcp && f.dialled.To.Port() == dnsPort, isICMP(f.dialled.Protocol):
+	case tcp && !f.opened, !tcp && dns, isICMP(f.dialled.Protocol):
 		return shortIdle
 	case tcp && !f.halves[Tailnet].finished && !f.halves[Cluster].finished:
 		return tcpIdle

@@ -48,7 +48,8 @@ func OnAddress(from Side, addr netip.Addr) Match {
 
 // Route is where flows go.
 type Route struct {
-	// Backends share the flows at random. Under OnAddress their ports are zero,
+	// Backends share flows from the tailnet at random, and the first takes all from the cluster.
+	// Under OnAddress their ports are zero,
 	// and a flow keeps its own. Those of another family than the client's are
 	// out of the kernel's reach. With none left, user space takes the flows.
 	Backends []netip.AddrPort

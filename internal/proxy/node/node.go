@@ -1,6 +1,6 @@
 // Package node runs one tailnet device in user space. It logs in, keeps the
 // device's preferences and advertisements as they were asked for, and hands
-// every inbound flow to a Handler. A process may run several.
+// every inbound flow to a Handler or a Kernel. A process may run several.
 package node
 
 import (

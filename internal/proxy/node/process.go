@@ -46,7 +46,7 @@ func attach(_ logger.Logf, host ipnext.SafeBackend) (ipnext.Extension, error) {
 
 func startServer(server *tsnet.Server, uploadLogs bool) error {
 	prepareOnce.Do(func() {
-		// Marking sockets needs a capability, and is only of use beside a TUN device.
+		// Marking sockets needs a capability, and none of the Pod's has a route into a TUN device.
 		netns.SetEnabled(false)
 		envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
 		// A network map from disk would pass for an answer from the control plane.

@@ -61,7 +61,7 @@ func exitOf(impl *netstack.Impl) (*stack.QueueingDiscipline, error) {
 }
 
 // takeEverything gives the stack every packet that reaches it. Given a TUN
-// device, tsnet would send that all that has no listener.
+// device, tsnet would send the device all that has no listener.
 func takeEverything(impl *netstack.Impl) {
 	impl.ProcessLocalIPs, impl.ProcessSubnets, impl.CheckLocalTransportEndpoints = true, true, false
 }
