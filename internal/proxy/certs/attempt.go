@@ -87,14 +87,17 @@ func readRateLimit(resp *http.Response) *rateLimit {
 	return &rateLimit{status: status, detail: problem.Detail, until: until}
 }
 
+// maxRetryAfter bounds a wait. It is stored, so a wrong header would outlast restarts.
+const maxRetryAfter = 7 * 24 * time.Hour
+
 // retryAfter reads a Retry-After header. It gives zero unless that names a
 // future time, so that "0" cannot cause a tight loop.
 func retryAfter(header string, now time.Time) time.Time {
 	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil && seconds > 0 {
-		return now.Add(time.Duration(seconds) * time.Second)
+		return now.Add(min(time.Duration(seconds)*time.Second, maxRetryAfter))
 	}
 	if date, err := http.ParseTime(header); err == nil && date.After(now) {
-		return date
+		return now.Add(min(date.Sub(now), maxRetryAfter))
 	}
 	return time.Time{}
 }

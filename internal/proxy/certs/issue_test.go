@@ -308,6 +308,8 @@ func TestRetryAfter(t *testing.T) {
 		"90":                            now.Add(90 * time.Second),
 		"Wed, 02 Jan 2030 04:00:00 GMT": now.Add(time.Hour),
 		"Wed, 02 Jan 2030 02:00:00 GMT": {},
+		"Thu, 02 Jan 2098 04:00:00 GMT": now.Add(maxRetryAfter),
+		"2000000000":                    now.Add(maxRetryAfter),
 		"0":                             {},
 		"-5":                            {},
 		"soon":                          {},
