@@ -20,8 +20,6 @@ import (
 // placeholderIP stands for the cluster IP that a Service will get. It is never printed.
 const placeholderIP = "192.0.2.1"
 
-const maxGroupName = 52
-
 // defaultService fills in what the API server would.
 func defaultService(svc *corev1.Service) {
 	spec := &svc.Spec
@@ -80,8 +78,8 @@ func (c *Checker) validate(o *object, form translate.Form) {
 		if err := translate.CheckTags(v.Spec.Tags); err != nil {
 			c.refusef(o, "spec.tags", "spec.tags: %v", err)
 		}
-		if len(v.Name) > maxGroupName || strings.Contains(v.Name, ".") {
-			c.addf(o, translate.Error, reasonDiffers, "metadata.name", "a ProxyGroup's name has at most %d characters and no dot: rename it", maxGroupName)
+		if len(v.Name) > names.MaxFleet || strings.Contains(v.Name, ".") {
+			c.addf(o, translate.Error, reasonDiffers, "metadata.name", "a ProxyGroup's name has at most %d characters and no dot: rename it", names.MaxFleet)
 		}
 	}
 }

@@ -21,16 +21,24 @@ func describeMatch(rule towlinev1.Rule, protocol towlinev1.ListenerProtocol) str
 		conditions = append(conditions, match.Method)
 	}
 	for _, header := range match.Headers {
-		conditions = append(conditions, header.Name+": "+header.Value)
+		conditions = append(conditions, header.Name+describeValue(": ", header))
 	}
 	for _, parameter := range match.Query {
-		conditions = append(conditions, "?"+parameter.Name+"="+parameter.Value)
+		conditions = append(conditions, "?"+parameter.Name+describeValue("=", parameter))
 	}
 	text := hosts + cmp.Or(match.Path, "/")
 	if len(conditions) > 0 {
 		text += " (" + strings.Join(conditions, ", ") + ")"
 	}
 	return text
+}
+
+// describeValue gives what follows a header's or a parameter's name.
+func describeValue(equals string, match towlinev1.ValueMatch) string {
+	if match.Regexp {
+		return " ~ " + match.Value
+	}
+	return equals + match.Value
 }
 
 func describeAction(rule towlinev1.Rule) string {
@@ -40,12 +48,15 @@ func describeAction(rule towlinev1.Rule) string {
 	var targets []string
 	for _, target := range rule.Targets {
 		text := fmt.Sprintf("%s/%s:%d", target.Backend.Namespace, target.Backend.Service, target.Backend.Port)
-		if target.Invalid {
+		switch {
+		case target.Invalid:
 			text = "an error"
-		} else if target.Backend.TLS != nil {
+		case target.Filters.Redirect != nil:
+			text = fmt.Sprintf("redirect %d", target.Filters.Redirect.Status)
+		case target.Backend.TLS != nil:
 			text += " over TLS"
 		}
-		if len(rule.Targets) > 1 {
+		if len(rule.Targets) > 1 || target.Weight == 0 {
 			text += fmt.Sprintf(" (weight %d)", target.Weight)
 		}
 		targets = append(targets, text)

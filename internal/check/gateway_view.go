@@ -3,11 +3,11 @@ package check
 import (
 	"crypto/x509"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
@@ -84,21 +84,13 @@ func (v *gatewayView) Policies(service types.NamespacedName) (policies []*gatewa
 	return policies
 }
 
-// NamespaceLabels takes a namespace to have the labels that the listeners ask for.
-func (v *gatewayView) NamespaceLabels(name string) map[string]string {
-	labels := map[string]string{}
-	for _, l := range v.gateway.Spec.Listeners {
-		selector := deref(deref(deref(l.AllowedRoutes).Namespaces).Selector)
-		maps.Copy(labels, selector.MatchLabels)
-		for _, term := range selector.MatchExpressions {
-			if term.Operator == metav1.LabelSelectorOpExists || term.Operator == metav1.LabelSelectorOpIn {
-				labels[term.Key] = append(slices.Clip(term.Values), "")[0]
-			}
-		}
-	}
-	labels[corev1.LabelMetadataName] = name
-	v.assume("spec.listeners", "namespaces are not read, so %q is taken to have the labels that the listeners select", name)
-	return labels
+// Selects takes a namespace to have the labels that a listener asks for. Only its name is known.
+func (v *gatewayView) Selects(selector labels.Selector, namespace string) bool {
+	v.assume("spec.listeners", "namespaces are not read, so %q is taken to have the labels that the listeners select", namespace)
+	terms, selectable := selector.Requirements()
+	return selectable && !slices.ContainsFunc(terms, func(term labels.Requirement) bool {
+		return term.Key() == corev1.LabelMetadataName && !term.Matches(labels.Set{corev1.LabelMetadataName: namespace})
+	})
 }
 
 // Service gives an absent backend the ports that the routes ask of it.

@@ -68,3 +68,23 @@ metadata:
 spec:
   gatewayClassName: envoy
   listeners: [{name: http, protocol: HTTP, port: 80}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: stages}
+spec:
+  gatewayClassName: tailscale
+  listeners:
+    - {name: prod, protocol: HTTP, port: 80, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {env: prod}}}}}
+    - {name: dev, protocol: HTTP, port: 81, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {env: dev}}}}}
+    - {name: lab, protocol: HTTP, port: 82, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {kubernetes.io/metadata.name: lab}}}}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: staged}
+spec:
+  parentRefs: [{name: stages, sectionName: prod}, {name: stages, sectionName: lab}]
+  rules:
+    - matches: [{headers: [{type: RegularExpression, name: version, value: "v[12]"}], queryParams: [{name: beta, value: "1"}]}]
+      backendRefs: [{name: web, port: 80, weight: 0}]
+    - backendRefs: [{name: web, port: 80, filters: [{type: RequestRedirect, requestRedirect: {statusCode: 301, hostname: new.example.com}}]}]

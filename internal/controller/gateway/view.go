@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -90,10 +91,10 @@ func (v *view) Policies(service types.NamespacedName) []*gatewayv1.BackendTLSPol
 	return policies
 }
 
-func (v *view) NamespaceLabels(name string) map[string]string {
+func (v *view) Selects(selector labels.Selector, name string) bool {
 	namespace := metadataOf("v1", api.KindNamespace)
 	v.get(v.session.client, types.NamespacedName{Name: name}, namespace)
-	return namespace.Labels
+	return selector.Matches(labels.Set(namespace.Labels))
 }
 
 func (v *view) HoldsCopy(secret types.NamespacedName) bool {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -141,5 +140,5 @@ func (t *translator) admits(l *listener, namespace string) bool {
 	if l.namespaces == nil {
 		return namespace == t.gateway.Namespace
 	}
-	return l.namespaces.Empty() || l.namespaces.Matches(labels.Set(t.cluster.NamespaceLabels(namespace)))
+	return l.namespaces.Empty() || t.cluster.Selects(l.namespaces, namespace)
 }

@@ -13,6 +13,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
@@ -117,8 +118,8 @@ func (c *cluster) Policies(key types.NamespacedName) []*gatewayv1.BackendTLSPoli
 	return all[*gatewayv1.BackendTLSPolicy](c, &gateway.Ref{Kind: gateway.KindService, Namespace: key.Namespace, Name: key.Name})
 }
 
-func (*cluster) NamespaceLabels(name string) map[string]string {
-	return map[string]string{"team": name}
+func (*cluster) Selects(selector labels.Selector, namespace string) bool {
+	return selector.Matches(labels.Set{"team": namespace})
 }
 
 func (*cluster) Certificate(secret types.NamespacedName) (*x509.Certificate, error) {

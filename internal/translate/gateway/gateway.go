@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
@@ -31,7 +32,8 @@ type Cluster interface {
 	ReferenceGrants(namespace string) []gatewayv1beta1.ReferenceGrant
 	// Policies lists the BackendTLSPolicies that target a Service.
 	Policies(service types.NamespacedName) []*gatewayv1.BackendTLSPolicy
-	NamespaceLabels(name string) map[string]string
+	// Selects reports whether a namespace's labels match.
+	Selects(selector labels.Selector, namespace string) bool
 	// Certificate gives the leaf in a TLS Secret, or nil if that is sound but
 	// unknown. The error completes a sentence that begins with the Secret.
 	Certificate(secret types.NamespacedName) (*x509.Certificate, error)
