@@ -77,7 +77,7 @@ func followForward(spec *towlinev1.ExposureSpec, svc *corev1.Service, c Cluster)
 	}
 	// A new external name is an edit, which may be the very one that was refused.
 	// An earlier name stays, and an earlier address may be someone else's by now.
-	if svc.Spec.Type == corev1.ServiceTypeExternalName && !slices.Equal(now.Hosts, forward.Hosts) {
+	if svc.Spec.Type == corev1.ServiceTypeExternalName && (len(forward.Ports) > 0 || !slices.Equal(now.Hosts, forward.Hosts)) {
 		now.Hosts = slices.DeleteFunc(slices.Clone(forward.Hosts), func(host string) bool {
 			_, err := netip.ParseAddr(host)
 			return err == nil

@@ -60,16 +60,19 @@ type oneService struct {
 func (c oneService) Service(_, _ string) *corev1.Service { return c.svc }
 
 func TestFollowLeadsToNoNewExternalName(t *testing.T) {
+	web := []towlinev1.ForwardPort{{Protocol: corev1.ProtocolTCP, Port: 80}}
 	for name, c := range map[string]struct {
 		before, asked string
+		ports         []towlinev1.ForwardPort
 		want          []string
 	}{
-		"a cluster IP that became a name": {"10.96.9.9", "db.other.svc", nil},
-		"a name that was changed":         {"db.example.com", "db.other.svc", []string{"db.example.com"}},
-		"a name that stayed":              {"db.example.com", "db.example.com", []string{"db.example.com"}},
-		"an address given as the name":    {"192.0.2.1", "192.0.2.1", []string{"192.0.2.1"}},
+		"a cluster IP that became a name":     {"10.96.9.9", "db.other.svc", web, nil},
+		"a cluster IP given as the name":      {"10.96.9.9", "10.96.9.9", web, nil},
+		"a name that was changed":             {"db.example.com", "db.other.svc", nil, []string{"db.example.com"}},
+		"a name that stayed":                  {"db.example.com", "db.example.com", nil, []string{"db.example.com"}},
+		"an address that was always the name": {"192.0.2.1", "192.0.2.1", nil, []string{"192.0.2.1"}},
 	} {
-		spec := &towlinev1.ExposureSpec{Device: &towlinev1.Device{}, Forward: &towlinev1.Forward{Hosts: []string{c.before}}}
+		spec := &towlinev1.ExposureSpec{Device: &towlinev1.Device{}, Forward: &towlinev1.Forward{Hosts: []string{c.before}, Ports: c.ports}}
 		cluster := oneService{svc: &corev1.Service{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: c.asked}}}
 		for pass := range 2 {
 			if translate.Follow(spec, cluster); !slices.Equal(spec.Forward.Hosts, c.want) || spec.Forward.Down != (c.want == nil) {
