@@ -92,7 +92,7 @@ func (r running) values() Values {
 		found.set("imagePullSecrets", r.account.ImagePullSecrets)
 	}
 	found.credentials(pod.Spec, r.oauth)
-	found.set("operatorConfig.serviceAccountAnnotations", withoutMarks(r.account.Annotations))
+	found.replace("operatorConfig.serviceAccountAnnotations", withoutMarks(r.account.Annotations))
 	if !r.hasClass {
 		found.set("ingressClass.enabled", false)
 	}
@@ -175,6 +175,7 @@ func (c *collector) pod(template corev1.PodTemplateSpec) {
 }
 
 func (c *collector) credentials(pod corev1.PodSpec, live corev1.Secret) {
+	unset(c.values, "oauthSecretVolume")
 	for _, volume := range pod.Volumes {
 		switch {
 		case volume.Name == "oauth" && (volume.Secret == nil || volume.Secret.SecretName != names.OAuthSecret):

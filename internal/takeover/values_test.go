@@ -49,7 +49,8 @@ operatorConfig:
 		}, `{installCRDs: false, operatorConfig: {image: {pullPolicy: Never}}}`},
 		"a variable that was put back to its default": {func(r *running) { r.release.Config = parse(t, `operatorConfig: {hostname: old}`) }, ""},
 		"Pod settings that were removed by hand": {func(r *running) {
-			r.release.Config = parse(t, `{imagePullSecrets: [{name: old}], operatorConfig: {podLabels: {old: x}, nodeSelector: {pool: old}}}`)
+			r.release.Config = parse(t, `{imagePullSecrets: [{name: old}], oauthSecretVolume: {csi: {driver: old}},
+  operatorConfig: {podLabels: {old: x}, nodeSelector: {pool: old}, serviceAccountAnnotations: {role: old}}}`)
 		}, ""},
 		"a rotated credential wins": {func(r *running) {
 			r.release.Config = parse(t, `oauth: {clientId: old, clientSecret: old}`)
