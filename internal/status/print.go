@@ -37,6 +37,9 @@ func (s *Snapshot) Notes() []string {
 	case s.Operator.Status.ReadyReplicas == 0:
 		notes = append(notes, "the operator is not running, so this may be out of date: see towline doctor")
 	}
+	if s.Settings.Partial {
+		notes = append(notes, "some of the operator's settings are in a Secret or a ConfigMap that cannot be read, so their defaults are assumed")
+	}
 	if s.Hidden[KindExposure] {
 		notes = append(notes, fmt.Sprintf("you may not list Exposures in namespace %s, so this is what the objects themselves say, without replicas and certificates", s.OperatorNamespace))
 	}

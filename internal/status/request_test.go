@@ -37,3 +37,11 @@ func TestASettingFromAConfigMapClaimsALoadBalancer(t *testing.T) {
 		t.Errorf("the rows are %+v, want one with the Service's address", rows)
 	}
 }
+
+func TestUnreadableSettingsAreNoted(t *testing.T) {
+	notes := snapshotOf(t, `apiVersion: apps/v1, kind: Deployment, status: {readyReplicas: 1},
+ spec: {template: {spec: {containers: [{name: operator, envFrom: [{secretRef: {name: absent}}]}]}}}`).Notes()
+	if len(notes) != 1 || !strings.Contains(notes[0], "defaults are assumed") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
