@@ -4,10 +4,13 @@
 package authority
 
 import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"log"
-	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -18,6 +21,10 @@ import (
 	"github.com/letsencrypt/pebble/v2/db"
 	"github.com/letsencrypt/pebble/v2/va"
 	"github.com/letsencrypt/pebble/v2/wfe"
+	"tailscale.com/types/logger"
+
+	"github.com/towline-k8s/towline/lab/internal/listen"
+	"github.com/towline-k8s/towline/lab/internal/selfsigned"
 )
 
 // DefaultLifetime is the lifetime of a certificate unless a test sets another.
@@ -27,13 +34,6 @@ const DefaultLifetime = 90 * 24 * time.Hour
 type Options struct {
 	// Addrs are the addresses to serve ACME on.
 	Addrs []netip.Addr
-	// Port is the port on each of them. Zero picks one.
-	Port uint16
-	// Hostnames are further names for the listener's certificate.
-	Hostnames []string
-	// InNamespace, if set, must call open in the network namespace that has
-	// Addrs. The process's own namespace must have a working loopback.
-	InNamespace func(open func() error) error
 	// Logf receives diagnostics. They are dropped by default.
 	Logf func(format string, args ...any)
 }
@@ -60,7 +60,7 @@ type Server struct {
 // Start starts an authority.
 func Start(opts Options) (*Server, error) {
 	opts = opts.withDefaults()
-	logger := log.New(logWriter(opts.Logf), "authority: ", 0)
+	logs := log.New(logger.FuncWriter(opts.Logf), "authority: ", 0)
 	s := &Server{
 		store:        db.NewMemoryStore(),
 		lifetimes:    map[string]time.Duration{},
@@ -70,33 +70,44 @@ func Start(opts Options) (*Server, error) {
 	if err := configurePebble(); err != nil {
 		return nil, fmt.Errorf("configuring Pebble: %w", err)
 	}
-	tlsConfig, listenerPEM, err := listenerCertificate(opts.Addrs, opts.Hostnames)
+	cert, err := listenerCertificate(opts.Addrs)
 	if err != nil {
 		return nil, fmt.Errorf("making the authority's listener certificate: %w", err)
 	}
 	if s.zone, err = startZone(); err != nil {
 		return nil, fmt.Errorf("starting the authority's DNS server: %w", err)
 	}
-	listeners, err := listen(opts)
+	listeners, err := listen.OnEach(opts.Addrs)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the authority: %w", err), s.zone.close())
 	}
 
 	profiles := map[string]ca.Profile{"default": {ValidityPeriod: uint64(DefaultLifetime.Seconds())}}
-	issuer := ca.New(logger, s.store, "", "ecdsa", 0, 1, profiles)
-	validator := va.New(logger, 0, 0, false, s.zone.addr, s.store)
-	pebble := wfe.New(logger, s.store, validator, issuer, []string{"pebble.letsencrypt.org"}, false, false, 0, 0)
-	s.listenerPEM, s.rootPEM = listenerPEM, issuer.GetRootCert(0).PEM()
-	s.http = &http.Server{Handler: s.front(pebble.Handler()), TLSConfig: tlsConfig, ErrorLog: logger, ReadHeaderTimeout: time.Minute}
+	issuer := ca.New(logs, s.store, "", "ecdsa", 0, 1, profiles)
+	validator := va.New(logs, 0, 0, false, s.zone.addr, s.store)
+	pebble := wfe.New(logs, s.store, validator, issuer, []string{"pebble.letsencrypt.org"}, false, false, 0, 0)
+	s.listenerPEM, s.rootPEM = selfsigned.PEM(cert), issuer.GetRootCert(0).PEM()
+	tlsConfig := &tls.Config{Certificates: []tls.Certificate{cert}}
+	s.http = &http.Server{Handler: s.front(pebble.Handler()), TLSConfig: tlsConfig, ErrorLog: logs, ReadHeaderTimeout: time.Minute}
 	for _, ln := range listeners {
 		s.urls = append(s.urls, "https://"+ln.Addr().String()+wfe.DirectoryPath)
 		s.serving.Go(func() {
 			if err := s.http.ServeTLS(ln, "", ""); !errors.Is(err, http.ErrServerClosed) {
-				logger.Printf("serving on %s: %v", ln.Addr(), err)
+				logs.Printf("serving on %s: %v", ln.Addr(), err)
 			}
 		})
 	}
 	return s, nil
+}
+
+// listenerCertificate is that of the ACME endpoint.
+func listenerCertificate(addrs []netip.Addr) (tls.Certificate, error) {
+	return selfsigned.New(x509.Certificate{
+		Subject:               pkix.Name{CommonName: "lab authority " + rand.Text()[:8]},
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+	}, addrs...)
 }
 
 // configurePebble turns Pebble's deliberate flakiness off. Only the environment can.
@@ -112,33 +123,10 @@ func (o Options) withDefaults() Options {
 	if len(o.Addrs) == 0 {
 		o.Addrs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
 	}
-	if o.InNamespace == nil {
-		o.InNamespace = func(open func() error) error { return open() }
-	}
 	if o.Logf == nil {
-		o.Logf = func(string, ...any) {}
+		o.Logf = logger.Discard
 	}
 	return o
-}
-
-func listen(opts Options) (listeners []net.Listener, err error) {
-	err = opts.InNamespace(func() error {
-		for _, addr := range opts.Addrs {
-			ln, err := net.Listen("tcp", netip.AddrPortFrom(addr, opts.Port).String())
-			if err != nil {
-				return err
-			}
-			listeners = append(listeners, ln)
-		}
-		return nil
-	})
-	if err != nil {
-		for _, ln := range listeners {
-			_ = ln.Close()
-		}
-		return nil, err
-	}
-	return listeners, nil
 }
 
 // DirectoryURL returns the ACME directory at the first address.
@@ -162,11 +150,4 @@ func (s *Server) Close() error {
 	err := s.http.Close()
 	s.serving.Wait()
 	return errors.Join(err, s.zone.close())
-}
-
-type logWriter func(format string, args ...any)
-
-func (w logWriter) Write(p []byte) (int, error) {
-	w("%s", p)
-	return len(p), nil
 }

@@ -1,4 +1,4 @@
-// Command cmd is the program of the image lab-app. Package app describes what it serves.
+// Command lab-app is the program of the image of that name. Package app describes what it serves.
 package main
 
 import (

@@ -2,9 +2,6 @@
 package relay
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -22,6 +19,9 @@ import (
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/key"
 	"tailscale.com/types/logger"
+
+	"github.com/towline-k8s/towline/lab/internal/listen"
+	"github.com/towline-k8s/towline/lab/internal/selfsigned"
 )
 
 // portAttempts bounds the search for a port that is free on every address.
@@ -36,10 +36,9 @@ type Server struct {
 	serving sync.WaitGroup
 }
 
-// Start serves on at most one address of each family. It opens its sockets on
-// the calling goroutine, and so in that thread's network namespace.
+// Start serves on at most one address of each family.
 func Start(addrs []netip.Addr, logf logger.Logf) (*Server, error) {
-	cert, err := certificate(addrs)
+	cert, err := selfsigned.New(x509.Certificate{}, addrs...)
 	if err != nil {
 		return nil, fmt.Errorf("making the DERP certificate: %w", err)
 	}
@@ -107,19 +106,6 @@ func describe(addrs []netip.Addr, port uint16, cert tls.Certificate) tailcfg.DER
 	return node
 }
 
-func certificate(addrs []netip.Addr) (tls.Certificate, error) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0)}
-	for _, addr := range addrs {
-		template.IPAddresses = append(template.IPAddresses, addr.AsSlice())
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
-}
-
 // sockets all have one port, because a DERP node has one for both families.
 type sockets struct {
 	port uint16
@@ -147,9 +133,7 @@ func open(addrs []netip.Addr) (sockets, error) {
 }
 
 func (s sockets) close() {
-	for _, ln := range s.tcp {
-		_ = ln.Close()
-	}
+	listen.CloseAll(s.tcp)
 	for _, conn := range s.udp {
 		_ = conn.Close()
 	}

@@ -2,29 +2,8 @@ package control
 
 import (
 	"net"
-	"net/netip"
 	"sync"
 )
-
-// listen opens a TCP listener on each address.
-func listen(addrs []netip.Addr, port uint16) ([]net.Listener, error) {
-	var listeners []net.Listener
-	for _, addr := range addrs {
-		ln, err := net.Listen("tcp", netip.AddrPortFrom(addr, port).String())
-		if err != nil {
-			closeAll(listeners)
-			return nil, err
-		}
-		listeners = append(listeners, ln)
-	}
-	return listeners, nil
-}
-
-func closeAll(listeners []net.Listener) {
-	for _, ln := range listeners {
-		_ = ln.Close()
-	}
-}
 
 // gate can drop all the connections of some listeners. It tracks them itself
 // because net/http forgets those that were upgraded.
