@@ -1,4 +1,4 @@
-// Conformance runs the Gateway API's official conformance suite against Towline in the lab.
+// Command conformance runs the Gateway API's official conformance suite against Towline in the lab.
 //
 // It is a program and no test, so that `go test ./...` can never count it as passed without having
 // run it. It starts a cluster for each control plane, and then itself again on a stock Tailscale

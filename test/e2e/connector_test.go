@@ -21,10 +21,6 @@ func routedHost(addr netip.Addr) string {
 	return appPods("host", 1) + fmt.Sprintf("\n---\n{apiVersion: v1, kind: Service, metadata: {name: host}, spec: {externalIPs: [%s], %s}}", addr, toApp("host"))
 }
 
-func connectorWith(name, spec string) string {
-	return fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: %s}, spec: {%s}}", name, spec)
-}
-
 func (s *scene) awaitConnectorStatus(name string, ready bool, texts ...string) tsv1.ConnectorStatus {
 	s.t.Helper()
 	cn := &tsv1.Connector{}

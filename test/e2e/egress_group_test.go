@@ -2,11 +2,9 @@ package e2e_test
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net"
 	"net/netip"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,16 +18,9 @@ import (
 	"github.com/towline-k8s/towline/lab"
 )
 
-func (s *scene) readFile(path string) string {
-	s.t.Helper()
-	content, err := os.ReadFile(path)
-	check(s.t, err)
-	return strings.ReplaceAll(string(content), lab.Domain, s.tailnet.Domain())
-}
-
 func TestEgressGroupCarriesTCPAndUDPAndSurvivesEdits(t *testing.T) {
 	s := newScene(t, "outbound")
-	s.apply(s.readFile("testdata/16-egress-group-tcp-and-udp.yaml"))
+	s.apply(s.readFile("testdata/egress/group-tcp-and-udp.yaml"))
 	s.egressPeer(lab.ClientOptions{Hostname: "edge"}, 443, 53)
 	pod := s.clientPod("client")
 	edge := s.behind(s.awaitEgress("edge", 2))
@@ -206,11 +197,4 @@ func TestEgressNetworkPolicyLimitsOneServiceOfAGroup(t *testing.T) {
 	s.restartFleet("billing")
 	allowed.reaches("ledger:5432", "ledger", "tcp")
 	other.misses("ledger:5432", "ledger")
-}
-
-// restartFleet replaces every Pod of a fleet in a rollout, and waits for the end of that.
-func (s *scene) restartFleet(name string) {
-	s.t.Helper()
-	s.kubectl("-n", s.cluster.Namespace, "rollout", "restart", "statefulset/"+name)
-	s.kubectl("-n", s.cluster.Namespace, "rollout", "status", "statefulset/"+name, fmt.Sprint("--timeout=", 3**patience))
 }

@@ -172,18 +172,8 @@ func (p clientPod) hold(address, want string) (stillOpen func()) {
 // Each may take as long as four WireGuard handshakes, as a new replica's first can come
 // before a busy peer knows of it.
 func (p clientPod) stream(service, peer string) *traffic {
-	ctx, stop := context.WithCancel(p.s.t.Context())
-	load := &traffic{stop: stop, last: time.Now()}
-	p.s.t.Cleanup(func() { load.end() })
 	address := service + "." + p.s.ns + ".svc.cluster.local.:7000"
-	load.running.Go(func() {
-		pace := time.NewTicker(50 * time.Millisecond)
-		defer pace.Stop()
-		for ; ctx.Err() == nil; <-pace.C {
-			load.running.Go(func() { load.count(true, p.try(context.Background(), 20*time.Second, "tcp", address, peer)) })
-		}
-	})
-	return load
+	return p.s.startProbes(50*time.Millisecond, func(ctx context.Context) error { return p.try(ctx, 20*time.Second, "tcp", address, peer) })
 }
 
 // endUnbroken ends a stream and fails the test if any connection failed.

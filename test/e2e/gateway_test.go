@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -176,13 +175,7 @@ func (s *scene) fetchUnverified(ctx context.Context, addr netip.Addr, name strin
 		return reply, err
 	}
 	req.Host = name
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return reply, err
-	}
-	defer resp.Body.Close()
-	err = json.NewDecoder(resp.Body).Decode(&reply)
-	return reply, err
+	return askApp(transport, req)
 }
 
 // grantOf lets a kind in the Gateways' namespace refer to every object of another in grantingNamespace.

@@ -160,8 +160,7 @@ func (s *scene) rollUnderLoad(fleet, url string, clients int) {
 	s.t.Helper()
 	before, load := s.pods(fleet), s.startTraffic(url, clients)
 	s.awaitMore(load, 20)
-	s.kubectl("-n", s.cluster.Namespace, "rollout", "restart", "statefulset/"+fleet)
-	s.kubectl("-n", s.cluster.Namespace, "rollout", "status", "statefulset/"+fleet, "--timeout", (2 * *patience).String())
+	s.restartFleet(fleet)
 	s.awaitMore(load, 20)
 	result := load.end()
 

@@ -159,7 +159,7 @@ func (h headscaleScene) checkStandalone() {
 }
 
 func headscaleConnector(name, spec string) string {
-	return fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: %[1]s}, spec: {hostname: %[1]s, %[2]s}}", name, spec)
+	return connectorWith(name, "hostname: "+name+", "+spec)
 }
 
 func (h headscaleScene) checkConnector() {

@@ -73,3 +73,26 @@ func toService(name string) string {
 
 // on is the annotation that puts an object on a ProxyGroup.
 func on(group string) string { return "tailscale.com/proxy-group: " + group }
+
+// tailnetService is a Service with further fields in its spec, exposed under its own name.
+func tailnetService(name, spec string, annotations ...string) string {
+	annotations = append(annotations, `tailscale.com/expose: "true"`, "tailscale.com/hostname: "+name)
+	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {%s}}, spec: {%s}}", name, strings.Join(annotations, ", "), spec)
+}
+
+// toApp is the spec of a Service for appPods: HTTP on 80, TCP and UDP echo on 7, and the PROXY header's reader on 8.
+func toApp(name string) string {
+	return fmt.Sprintf(`selector: {app: %s}, ports: [{name: http, port: 80, targetPort: 8080}, {name: proxy, port: 8, targetPort: 7001},
+  {name: tcp, port: 7, targetPort: 7000}, {name: udp, port: 7, targetPort: 7000, protocol: UDP}]`, name)
+}
+
+const ourLoadBalancer = "type: LoadBalancer, loadBalancerClass: tailscale, "
+
+// serviceFor is a further Service for an app's Pods.
+func serviceFor(name, app string, annotations ...string) string {
+	return strings.Replace(appService(name, annotations...), "app: "+name, "app: "+app, 1)
+}
+
+func connectorWith(name, spec string) string {
+	return fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: %s}, spec: {%s}}", name, spec)
+}

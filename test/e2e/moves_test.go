@@ -83,11 +83,6 @@ func (m *mover) create() {
 	}
 }
 
-// serviceFor is a further Service for an app's Pods.
-func serviceFor(name, app string, annotations ...string) string {
-	return strings.Replace(appService(name, annotations...), "app: "+name, "app: "+app, 1)
-}
-
 // move edits the object, and waits for nothing.
 func (m *mover) move(to whereabouts) {
 	m.t.Helper()

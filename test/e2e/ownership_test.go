@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -16,7 +15,6 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/lab"
-	"github.com/towline-k8s/towline/lab/app"
 	"github.com/towline-k8s/towline/lab/control"
 )
 
@@ -138,13 +136,4 @@ func TestDeletedServiceComesBack(t *testing.T) {
 	if orders := theLab.Authority.Orders(s.fqdn("undelete")); len(orders) != 1 {
 		t.Errorf("got %d certificate orders, want 1", len(orders))
 	}
-}
-
-func (s *scene) awaitAnyApp(url string) (reply app.Reply) {
-	s.t.Helper()
-	s.eventually(func(ctx context.Context) (err error) {
-		reply, err = s.fetch(ctx, url)
-		return err
-	})
-	return reply
 }

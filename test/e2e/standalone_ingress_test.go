@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -32,13 +31,7 @@ func (s *scene) visit(ctx context.Context, hostname string, way wayIn) (reply ap
 	}
 	req.Header.Set("Tailscale-User-Login", "root@example.com")
 	req.Header.Set("Tailscale-Funnel-Request", "forged")
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return reply, err
-	}
-	defer resp.Body.Close()
-	err = json.NewDecoder(resp.Body).Decode(&reply)
-	return reply, err
+	return askApp(transport, req)
 }
 
 // checkVisitor waits until a way in works, and checks what the backend is told about the caller.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,7 +18,6 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/apiproxy"
 	"github.com/towline-k8s/towline/internal/wire"
 	"github.com/towline-k8s/towline/lab/authority"
-	"github.com/towline-k8s/towline/lab/programs"
 )
 
 // takeoverArgs is the command line, with a values file that points Towline at the lab's authority.
@@ -40,12 +38,10 @@ func (s *scene) takeoverArgs(flags ...string) []string {
 // which may be nil. The program is killed if that returns false.
 func (s *scene) takeover(watch func(line string) bool, flags ...string) (output string, exitCode int) {
 	s.t.Helper()
-	program, err := programs.Towline.Path(s.t.Context())
-	check(s.t, err)
-	cmd := exec.CommandContext(s.t.Context(), program, s.takeoverArgs(flags...)...)
+	cmd := s.typed(s.t.Context(), s.takeoverArgs(flags...)...)
 	pipe, err := cmd.StdoutPipe()
 	check(s.t, err)
-	cmd.Env, cmd.Stderr = s.cluster.Environ(), cmd.Stdout
+	cmd.Stderr = cmd.Stdout
 	check(s.t, cmd.Start())
 	var plain, timed strings.Builder
 	for start, lines := time.Now(), bufio.NewScanner(pipe); lines.Scan(); {
@@ -178,18 +174,7 @@ func (s *scene) measureGaps(paths []servedPath, during string, run func()) {
 	s.t.Helper()
 	loads := map[string]*traffic{}
 	for _, path := range paths {
-		ctx, stop := context.WithCancel(s.t.Context())
-		load := &traffic{stop: stop, last: time.Now()}
-		loads[path.name] = load
-		s.t.Cleanup(func() { load.end() })
-		load.running.Go(func() {
-			pace := time.NewTicker(250 * time.Millisecond)
-			defer pace.Stop()
-			for ; ctx.Err() == nil; <-pace.C {
-				// One that hangs holds up no other, so a gap is not rounded up to a time-out.
-				load.running.Go(func() { load.count(true, path.probe(context.Background())) })
-			}
-		})
+		loads[path.name] = s.startProbes(250*time.Millisecond, path.probe)
 	}
 	run()
 	for _, name := range slices.Sorted(maps.Keys(loads)) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -266,10 +265,7 @@ func (s *scene) uninstallFails(answer string, texts []string, flags ...string) {
 // interruptUninstall presses Ctrl-C when a line appears.
 func (s *scene) interruptUninstall(line string) {
 	s.t.Helper()
-	program, err := programs.Towline.Path(s.t.Context())
-	check(s.t, err)
-	cmd := exec.CommandContext(s.t.Context(), program, "uninstall", "--yes")
-	cmd.Env = s.cluster.Environ()
+	cmd := s.typed(s.t.Context(), "uninstall", "--yes")
 	out, err := cmd.StdoutPipe()
 	check(s.t, err)
 	check(s.t, cmd.Start())

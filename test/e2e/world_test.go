@@ -47,6 +47,18 @@ var sharedWorld = sync.OnceValues(func() (*world, error) {
 	return w, err
 })
 
+// routedWorld has a dual-stack cluster and a laptop that accepts routes. Its
+// tailnet is its own, so manifests can keep their everyday names and ranges.
+var routedWorld = sync.OnceValues(func() (*world, error) {
+	return startWorld(context.Background(), worldOptions{
+		Cluster: lab.ClusterOptions{Family: lab.DualStack},
+		Prepare: func(w *world) error {
+			_, err := w.laptop.Tailscale(context.Background(), "set", "--accept-routes")
+			return err
+		},
+	})
+})
+
 var tailnets atomic.Int32
 
 // newWorld starts a world that ends with the test.
