@@ -63,8 +63,9 @@ func (o Operator) LoginServer(ctx context.Context) (string, error) {
 // Credential gathers what the operator's Pod has mounted, under the keys of a Tailnet's Secret.
 func (o Operator) Credential(ctx context.Context) (corev1.Secret, error) {
 	var failures []error
+	variables := o.variables()
 	variable := func(name string) string {
-		value, err := o.Variable(ctx, name)
+		value, err := variables.get(ctx, name)
 		failures = append(failures, err)
 		return value
 	}

@@ -5,9 +5,7 @@ package installed
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,66 +38,4 @@ type Operator struct {
 
 func (o Operator) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: o.Namespace, Name: name}
-}
-
-// Variable gives the value that the operator sees, which may come from a Secret
-// or a ConfigMap. One that cannot be read is an error, never a default: it may
-// say where a credential is sent.
-func (o Operator) Variable(ctx context.Context, name string) (string, error) {
-	value, err := o.resolve(ctx, name)
-	if err != nil {
-		return "", fmt.Errorf("reading the operator's variable %s: %w", name, err)
-	}
-	return strings.TrimSpace(value), nil
-}
-
-// resolve follows Kubernetes: the last entry wins, and env beats envFrom.
-func (o Operator) resolve(ctx context.Context, name string) (string, error) {
-	container := upstream.MainContainer(o.Pod)
-	for _, v := range slices.Backward(container.Env) {
-		switch from := v.ValueFrom; {
-		case v.Name != name:
-		case from == nil:
-			return v.Value, nil
-		case from.SecretKeyRef != nil:
-			value, _, err := o.stored(ctx, &corev1.Secret{}, from.SecretKeyRef.Name, from.SecretKeyRef.Key, from.SecretKeyRef.Optional)
-			return value, err
-		case from.ConfigMapKeyRef != nil:
-			value, _, err := o.stored(ctx, &corev1.ConfigMap{}, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional)
-			return value, err
-		default:
-			return "", errOnlyInPod
-		}
-	}
-	for _, from := range slices.Backward(container.EnvFrom) {
-		var value string
-		var found bool
-		var err error
-		switch key, fits := strings.CutPrefix(name, from.Prefix); {
-		case !fits:
-		case from.SecretRef != nil:
-			value, found, err = o.stored(ctx, &corev1.Secret{}, from.SecretRef.Name, key, from.SecretRef.Optional)
-		case from.ConfigMapRef != nil:
-			value, found, err = o.stored(ctx, &corev1.ConfigMap{}, from.ConfigMapRef.Name, key, from.ConfigMapRef.Optional)
-		}
-		if found || err != nil {
-			return value, err
-		}
-	}
-	return "", nil
-}
-
-// stored reads one key of a Secret or a ConfigMap.
-func (o Operator) stored(ctx context.Context, obj client.Object, name, key string, optional *bool) (value string, found bool, err error) {
-	if err = o.Client.Get(ctx, o.key(name), obj); optional != nil && *optional {
-		err = client.IgnoreNotFound(err)
-	}
-	switch obj := obj.(type) {
-	case *corev1.Secret:
-		content, found := obj.Data[key]
-		return string(content), found, err
-	case *corev1.ConfigMap:
-		value, found = obj.Data[key]
-	}
-	return value, found, err
 }

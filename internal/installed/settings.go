@@ -18,9 +18,9 @@ type Settings struct {
 
 // Settings reads them with the operator's own parser. Without a Pod, all are defaults.
 func (o Operator) Settings(ctx context.Context) Settings {
-	partial := false
+	variables, partial := o.variables(), false
 	settings, fault := operator.ReadSettings(func(name string) string {
-		value, err := o.Variable(ctx, name)
+		value, err := variables.get(ctx, name)
 		if name == "OPERATOR_NAMESPACE" && value == "" || name == "CLIENT_ID" && err != nil {
 			return o.Namespace // These must have some value, which only the Pod knows.
 		}
