@@ -40,17 +40,17 @@ func (p *Plan) connect(ctx context.Context, name string) (*tailnet.Tailnet, erro
 	if err != nil {
 		return nil, err
 	}
-	return p.found.settings.Connect(access)
+	return p.found.installed.Connect(access)
 }
 
 // access is the install's own, with what the user has given in its place.
 func (in *inventory) access(ctx context.Context, name string, given Access) (access installed.Access, err error) {
 	if name != "" {
-		return in.settings.Access(ctx, name)
+		return in.installed.Access(ctx, name)
 	}
 	server := &access.Tailnet.Spec.LoginURL
 	if *server = given.LoginServer; *server == "" {
-		if *server, err = in.settings.LoginServer(ctx); err != nil {
+		if *server, err = in.installed.LoginServer(ctx); err != nil {
 			return access, err
 		}
 	}
@@ -60,7 +60,7 @@ func (in *inventory) access(ctx context.Context, name string, given Access) (acc
 	case given.ClientID != "":
 		access.Secret.Data = map[string][]byte{"client_id": []byte(given.ClientID), "client_secret": []byte(given.ClientSecret)}
 	case in.operator != nil:
-		access.Secret, err = in.settings.Credential(ctx)
+		access.Secret, err = in.installed.Credential(ctx)
 	default:
 		access.Secret, err = in.leftCredential(ctx)
 	}
@@ -68,14 +68,14 @@ func (in *inventory) access(ctx context.Context, name string, given Access) (acc
 }
 
 func (in *inventory) headscaleAccess(ctx context.Context, key []byte) (corev1.Secret, error) {
-	authority, err := in.settings.Variable(ctx, "HEADSCALE_CA")
+	authority, err := in.installed.Variable(ctx, "HEADSCALE_CA")
 	return corev1.Secret{Data: map[string][]byte{"api_key": key, "ca.crt": []byte(authority)}}, err
 }
 
 // leftCredential is the Secret that the chart would mount. It never takes the
 // other control plane's, which would then be sent to this one.
 func (in *inventory) leftCredential(ctx context.Context) (corev1.Secret, error) {
-	plane, err := in.settings.Variable(ctx, "OPERATOR_CONTROL_PLANE")
+	plane, err := in.installed.Variable(ctx, "OPERATOR_CONTROL_PLANE")
 	switch oauth, key := in.secret(names.OAuthSecret), in.secret("operator-headscale"); {
 	case err != nil:
 		return corev1.Secret{}, err
@@ -90,14 +90,16 @@ func (in *inventory) leftCredential(ctx context.Context) (corev1.Secret, error) 
 // readSettings reads the operator's variables, or else those of them that the
 // chart leaves behind. Proxies can write neither, as they can their own configs.
 func (in *inventory) readSettings(ctx context.Context) (err error) {
-	in.settings = installed.Operator{Client: in.client, Namespace: in.namespace}
+	in.installed = installed.Operator{Client: in.client, Namespace: in.namespace}
 	if in.operator != nil {
-		in.settings.Pod = in.operator.Spec.Template.Spec
-	} else if in.settings.Pod.Containers, err = in.readNotice(ctx); err != nil {
+		in.installed.Pod = in.operator.Spec.Template.Spec
+	} else if in.installed.Pod.Containers, err = in.readNotice(ctx); err != nil {
 		return err
 	}
-	in.ownerTag, _ = in.settings.Variable(ctx, "OPERATOR_OWNER_TAG")  // Without it, only recorded devices are removed.
-	in.deviceSecret, _ = in.settings.Variable(ctx, "OPERATOR_SECRET") // Without it, the default name is tried.
+	// No fault may stop a removal. Without the tag only recorded devices are
+	// removed, and without the Secret's name the default one is tried.
+	read := in.installed.Settings(ctx)
+	in.ownerTag, in.deviceSecret = read.Fleets.OwnerTag, read.UpstreamSecret
 	return nil
 }
 

@@ -71,12 +71,12 @@ type inventory struct {
 
 	id string
 	// operator is nil after `helm uninstall`.
-	operator *appsv1.Deployment
-	settings installed.Operator
-	ownerTag string
-	secrets  []corev1.Secret
-	ledgers  map[string]fleet.Ledger
-	tailnets []tsv1.Tailnet
+	operator  *appsv1.Deployment
+	installed installed.Operator
+	ownerTag  string
+	secrets   []corev1.Secret
+	ledgers   map[string]fleet.Ledger
+	tailnets  []tsv1.Tailnet
 	// exposures are by their source, without its UID.
 	exposures map[towlinev1.Source][]towlinev1.Exposure
 

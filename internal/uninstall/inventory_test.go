@@ -46,3 +46,17 @@ func TestOnlyTheOperatorsOwnAuthorityIsRemoved(t *testing.T) {
 		}
 	}
 }
+
+func TestFaultySettingsDoNotStopARemoval(t *testing.T) {
+	for variable, want := range map[string]string{
+		`{name: OPERATOR_OWNER_TAG, value: "tag:ours"}, {name: OPERATOR_LOGGING, value: loud}`: "tag:ours",
+		`{name: OPERATOR_OWNER_TAG, value: "tag:ours,tag:theirs"}`:                             "",
+		`{name: OPERATOR_OWNER_TAG, value: "tag:ours,theirs"}`:                                 "",
+		`{name: OPERATOR_OWNER_TAG, valueFrom: {secretKeyRef: {name: absent, key: tag}}}`:      "",
+	} {
+		in := &inventory{client: fake.NewClientBuilder().Build(), namespace: "ts", operator: operatorIn(t, "ts", "env: ["+variable+"]")}
+		if err := in.readSettings(t.Context()); err != nil || in.ownerTag != want {
+			t.Errorf("%s: got the tag %q and %v, want %q", variable, in.ownerTag, err, want)
+		}
+	}
+}

@@ -18,7 +18,7 @@ func TestTheKeptSettingsOpen(t *testing.T) {
 	if err != nil || access.Tailnet.Spec.LoginURL != "https://control.example" || string(access.Secret.Data["ca.crt"]) != "PEM" {
 		t.Errorf("got %+v, %v", access, err)
 	}
-	if plane, err := in.settings.Variable(t.Context(), "OPERATOR_CONTROL_PLANE"); plane != "headscale" {
+	if plane, err := in.installed.Variable(t.Context(), "OPERATOR_CONTROL_PLANE"); plane != "headscale" {
 		t.Errorf("the control plane is %q, %v", plane, err)
 	}
 }
