@@ -200,7 +200,8 @@ func (o *outcome) stalled() bool { return o.current != nil && (o.Spec == nil || 
 // maintain looks after the Exposures that still serve an earlier form of the object.
 func (s *shared) maintain(ctx context.Context, obj client.Object, o outcome, existing []*towlinev1.Exposure, cluster *cachedCluster) error {
 	for _, e := range existing {
-		if placed := !o.stalled() && o.current != nil && e.Name == o.current.Name; placed {
+		placed := !o.stalled() && o.current != nil && e.Name == o.current.Name
+		if placed || e.Spec.HTTP == nil { // Only a site has anything to restrict or shut.
 			continue
 		}
 		err := kube.Update(ctx, s.client, e, func() {
