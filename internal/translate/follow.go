@@ -65,7 +65,13 @@ func followBackend(backend *towlinev1.Backend, namespace string, protocol corev1
 
 // followForward opens no port that was not open before.
 func followForward(spec *towlinev1.ExposureSpec, svc *corev1.Service, c Cluster) {
-	now, forward := (&report{form: FormService}).forward(svc, c), spec.Forward
+	forward := spec.Forward
+	var now *towlinev1.Forward
+	if svc.Spec.Type == corev1.ServiceTypeExternalName {
+		now = withoutNewName(forward, svc.Spec.ExternalName)
+	} else {
+		now = (&report{form: FormService}).forward(svc, c)
+	}
 	for i := range forward.Ports {
 		port := &forward.Ports[i]
 		port.Addresses = nil
@@ -75,19 +81,26 @@ func followForward(spec *towlinev1.ExposureSpec, svc *corev1.Service, c Cluster)
 			}
 		}
 	}
-	// A new external name is an edit, which may be the very one that was refused.
-	// An earlier name stays, and an earlier address may be someone else's by now.
-	if svc.Spec.Type == corev1.ServiceTypeExternalName && (len(forward.Ports) > 0 || !slices.Equal(now.Hosts, forward.Hosts)) {
-		now.Hosts = slices.DeleteFunc(slices.Clone(forward.Hosts), func(host string) bool {
-			_, err := netip.ParseAddr(host)
-			return err == nil
-		})
-		now.Down = len(now.Hosts) == 0
-	}
 	if spec.Device != nil && (len(forward.Hosts) > 0 || len(forward.Ports) == 0) {
 		forward.Hosts = now.Hosts
 	}
 	forward.Down = now.Down
+}
+
+// withoutNewName gives what is left of an earlier forward whose Service has an
+// external name. A new name is an edit, which may be the very one that was
+// refused, so it is never followed. An earlier name stays, and an earlier
+// address goes, as it may be someone else's by now.
+func withoutNewName(earlier *towlinev1.Forward, externalName string) *towlinev1.Forward {
+	hosts := slices.Clone(earlier.Hosts)
+	// With ports, the host was a cluster IP, even if the name now spells it.
+	if unchanged := len(earlier.Ports) == 0 && slices.Equal(hosts, []string{externalName}); !unchanged {
+		hosts = slices.DeleteFunc(hosts, func(host string) bool {
+			_, err := netip.ParseAddr(host)
+			return err == nil
+		})
+	}
+	return &towlinev1.Forward{Hosts: hosts, Down: len(hosts) == 0}
 }
 
 // Shut closes the ways into an earlier translation, from the internet and from
