@@ -1,12 +1,16 @@
 package uninstall
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -27,6 +31,23 @@ func TestFormerOperatorsDeviceIsFoundInItsSecret(t *testing.T) {
 	}
 }
 
+func usersAuthority(t *testing.T) map[string][]byte {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	root, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "Example CA", Organization: []string{"Example"}}, key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rootPEM, err1 := cert.EncodeCertificates(root)
+	keyPEM, err2 := keyutil.MarshalPrivateKeyToPEM(key)
+	if err := errors.Join(err1, err2); err != nil {
+		t.Fatal(err)
+	}
+	return map[string][]byte{corev1.TLSCertKey: rootPEM, corev1.TLSPrivateKeyKey: keyPEM}
+}
+
 func TestOnlyTheOperatorsOwnAuthorityIsRemoved(t *testing.T) {
 	cluster, generated := fake.NewClientBuilder().Build(), corev1.Secret{}
 	_, err := authority.NewKeeper(cluster, cluster, "ts").Certify(t.Context(), "web.example.com", nil)
@@ -34,12 +55,13 @@ func TestOnlyTheOperatorsOwnAuthorityIsRemoved(t *testing.T) {
 		t.Fatal(err)
 	}
 	generated.Kind = "Secret"
-	chain, key, err := cert.GenerateSelfSignedCertKey("example.com", nil, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
 	brought := *generated.DeepCopy()
-	brought.Data = map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}
+	brought.Data = usersAuthority(t)
+	// A Secret that holds no usable authority is kept too, but for another reason.
+	theirs := fake.NewClientBuilder().WithObjects(brought.DeepCopy()).Build()
+	if _, err := authority.NewKeeper(theirs, theirs, "ts").Certify(t.Context(), "web.example.com", nil); err != nil {
+		t.Fatalf("the user's authority cannot sign: %v", err)
+	}
 	for want, secret := range map[bool]corev1.Secret{true: generated, false: brought} {
 		if got := (&inventory{secrets: []corev1.Secret{secret}}).made(&secret); got != want {
 			t.Errorf("removed is %t for the Secret that the operator made: %t", got, want)
