@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/json"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"tailscale.com/types/key"
@@ -23,14 +22,6 @@ const (
 	// refused, or empty when it is the stored login that stopped working.
 	KeyReissue = "reissue_authkey"
 )
-
-// KeyInstallID is the key of the Secret names.IDSecret.
-const KeyInstallID = "id"
-
-// InstallID gives the ID in that Secret, which a user may have written with a line break.
-func InstallID(secret *corev1.Secret) string {
-	return strings.TrimSpace(string(secret.Data[KeyInstallID]))
-}
 
 // NodeID gives the stable ID of the device whose state is in the Secret, or
 // "" if it has not logged in.

@@ -48,10 +48,10 @@ func OnAddress(from Side, addr netip.Addr) Match {
 
 // Route is where flows go.
 type Route struct {
-	// Backends share flows from the tailnet at random, and the first takes all from the cluster.
-	// Under OnAddress their ports are zero,
-	// and a flow keeps its own. Those of another family than the client's are
-	// out of the kernel's reach. With none left, user space takes the flows.
+	// Backends share flows from the tailnet at random, and the first takes all
+	// from the cluster. Under OnAddress their ports are zero, and a flow keeps
+	// its own. Those of another family than the client's are out of the kernel's
+	// reach. With none left, user space takes the flows.
 	Backends []netip.AddrPort
 	// Retry hands a TCP port to user space for a while when a backend refuses
 	// a connection or does not answer, since user space can try the others.

@@ -1,0 +1,15 @@
+package wire
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// KeyInstallID is the key of the Secret names.IDSecret.
+const KeyInstallID = "id"
+
+// InstallID gives the ID in that Secret, which a user may have written with a line break.
+func InstallID(secret *corev1.Secret) string {
+	return strings.TrimSpace(string(secret.Data[KeyInstallID]))
+}
