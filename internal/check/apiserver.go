@@ -78,7 +78,7 @@ func (c *Checker) validate(o *object, form translate.Form) {
 		if err := translate.CheckTags(v.Spec.Tags); err != nil {
 			c.refusef(o, "spec.tags", "spec.tags: %v", err)
 		}
-		if len(v.Name) > names.MaxFleet || strings.Contains(v.Name, ".") {
+		if !names.FitsFleet(v.Name) {
 			c.addf(o, translate.Error, reasonDiffers, "metadata.name", "a ProxyGroup's name has at most %d characters and no dot: rename it", names.MaxFleet)
 		}
 	}

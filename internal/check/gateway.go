@@ -11,6 +11,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/translate"
 	"github.com/towline-k8s/towline/internal/translate/gateway"
 )
@@ -83,9 +84,7 @@ func (c *Checker) checkLoneRoute(o *object) {
 }
 
 func hasOurAnnotations(obj metav1.Object) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(obj.GetAnnotations())), func(key string) bool {
-		return strings.HasPrefix(key, "tailscale.com/") || strings.HasPrefix(key, "towline.dev/")
-	})
+	return slices.ContainsFunc(slices.Collect(maps.Keys(obj.GetAnnotations())), names.IsOurKey)
 }
 
 // describeGateway shows each listener, and under it its rules in the order in which they are tried for one host.

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/operator"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -99,7 +100,7 @@ func (r *redactor) stripFields(node map[string]any) {
 	for _, field := range []string{"annotations", "volumeAttributes"} {
 		values, _ := node[field].(map[string]any)
 		for key := range values {
-			if !strings.HasPrefix(key, "tailscale.com/") && !strings.HasPrefix(key, "towline.dev/") {
+			if !names.IsOurKey(key) {
 				values[key] = redacted
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/status"
 )
 
@@ -43,7 +44,7 @@ func ParseTarget(args []string) (Target, error) {
 	case slices.Contains(parts, ""):
 		return Target{}, fmt.Errorf("%q names no object: write KIND/NAME, such as ingress/web", typed)
 	case len(parts) == 1:
-		return Target{Name: strings.TrimSuffix(strings.ToLower(typed), ".")}, nil
+		return Target{Name: names.CanonicalDNS(typed)}, nil
 	case len(parts) > 2:
 		return Target{}, errors.New("name one object, as KIND/NAME or KIND NAME, and give its namespace with -n")
 	}

@@ -2,6 +2,13 @@
 // that users, their tools and earlier releases rely on.
 package names
 
+import "strings"
+
+// IsOurKey reports whether an annotation, label or finalizer is under Tailscale's domain or Towline's.
+func IsOurKey(key string) bool {
+	return strings.HasPrefix(key, "tailscale.com/") || strings.HasPrefix(key, "towline.dev/")
+}
+
 // Annotations that users put on their objects. Their comments are the text of docs/reference/annotations.md.
 const (
 	// "true" exposes a Service of any type.

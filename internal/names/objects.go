@@ -3,6 +3,7 @@ package names
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"path"
 	"strconv"
 	"strings"
@@ -14,6 +15,14 @@ const (
 	// gains in its Pods' labels.
 	MaxFleet = 52
 )
+
+// FitsFleet reports whether a user's object can lend its name to a fleet.
+func FitsFleet(name string) bool { return len(name) <= MaxFleet && !strings.Contains(name, ".") }
+
+// FleetNameRule tells a user what FitsFleet asks of a kind whose fleets have a prefix, or none.
+func FleetNameRule(kind, prefix string) string {
+	return fmt.Sprintf("the name must have at most %d characters and no dot, as it names a StatefulSet: re-create the %s under such a name", MaxFleet-len(prefix), kind)
+}
 
 // Hash gives the first n hex digits of the SHA-256 of the parts.
 func Hash(n int, parts ...string) string {
@@ -82,3 +91,6 @@ const OAuthSecret = "operator-oauth"
 
 // Lease is held by the operator's replica that leads.
 const Lease = "towline"
+
+// CanonicalDNS lower-cases a DNS name and drops its final dot.
+func CanonicalDNS(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -2,7 +2,6 @@ package status
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -75,9 +74,7 @@ func heldByOperator(obj client.Object) bool {
 	if _, isGroup := obj.(*tsv1.ProxyGroup); isGroup {
 		return slices.Contains(obj.GetFinalizers(), names.FinalizerAPIServer)
 	}
-	return slices.ContainsFunc(obj.GetFinalizers(), func(finalizer string) bool {
-		return strings.HasPrefix(finalizer, "tailscale.com/") || strings.HasPrefix(finalizer, "towline.dev/")
-	})
+	return slices.ContainsFunc(obj.GetFinalizers(), names.IsOurKey)
 }
 
 // metBy reports whether an Exposure has the identity that is asked for.

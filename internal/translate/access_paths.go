@@ -74,7 +74,7 @@ func parsePathAccess(text string, s site, paths map[string][]declared) ([]pathAc
 func findPath(key string, s site, paths map[string][]declared) (pathAccess, error) {
 	host, rest, ok := strings.Cut(key, "/")
 	p := pathAccess{path: asPrefix("/" + rest)}
-	if host = canonicalName(host); host != "" {
+	if host = names.CanonicalDNS(host); host != "" {
 		if p.served = &host; s.answersTo(host) {
 			host = ""
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 // ReasonHostConflict is the reason of a finding about a host that another Ingress has.
@@ -48,7 +49,7 @@ func domainsOf(ing *networkingv1.Ingress, suffix string) []domain {
 	var all []domain
 	for i, entry := range ing.Spec.TLS {
 		for j, host := range entry.Hosts {
-			if host = canonicalName(host); !isDNSName(entry.SecretName) || !isOwnDomain(host, suffix) {
+			if host = names.CanonicalDNS(host); !isDNSName(entry.SecretName) || !isOwnDomain(host, suffix) {
 				continue
 			}
 			if at := indexOfHost(all, host); at < 0 {
@@ -59,7 +60,7 @@ func domainsOf(ing *networkingv1.Ingress, suffix string) []domain {
 		}
 	}
 	for i, rule := range ing.Spec.Rules {
-		host := canonicalName(rule.Host)
+		host := names.CanonicalDNS(rule.Host)
 		if at := indexOfHost(all, wildcardOver(host)); at >= 0 && indexOfHost(all, host) < 0 && isDNSName(host) {
 			all = append(all, domain{host: host, secrets: all[at].secrets, field: fmt.Sprintf("spec.rules[%d].host", i)})
 		}

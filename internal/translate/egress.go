@@ -69,7 +69,7 @@ func (r *report) targetIP(key, value string) string {
 	switch {
 	case prefixErr == nil:
 		fix = "give one address, not a range, and use one Service for each"
-	case err != nil && isFullName(canonicalName(value)):
+	case err != nil && isFullName(names.CanonicalDNS(value)):
 		fix = "give an address, or move the name to annotation " + names.AnnotationTailnetFQDN
 	case err != nil:
 		fix = "give one IPv4 or IPv6 address, without a port"
@@ -84,7 +84,7 @@ func (r *report) targetIP(key, value string) string {
 
 func (r *report) targetFQDN(value string) string {
 	const key = names.AnnotationTailnetFQDN
-	name := canonicalName(value)
+	name := names.CanonicalDNS(value)
 	if isFullName(name) {
 		return name
 	}

@@ -1,8 +1,6 @@
 package translate
 
 import (
-	"strings"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"tailscale.com/util/dnsname"
@@ -80,6 +78,3 @@ func (r *report) fitHostname(name, setting string) string {
 }
 
 func isLabel(s string) bool { return len(validation.IsDNS1123Label(s)) == 0 }
-
-// canonicalName lower-cases a DNS name and drops its final dot.
-func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -38,7 +38,7 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 	}
 	r.checkClass(class, c.IngressClass(class))
 	s := r.nameSite(ing)
-	s.suffix = canonicalName(c.DNSSuffix(spec.Tailnet))
+	s.suffix = names.CanonicalDNS(c.DNSSuffix(spec.Tailnet))
 
 	spec.HTTP = &towlinev1.HTTP{TLSSecrets: r.tlsSecrets(ing), Plain: r.plainMode(ing)}
 	if r.form == FormGroupIngress {
@@ -129,7 +129,7 @@ func (r *report) checkTLSHosts(ing *networkingv1.Ingress, s site) {
 	for i, entry := range ing.Spec.TLS {
 		for j, host := range entry.Hosts {
 			switch {
-			case i+j == 0, indexOfHost(s.domains, canonicalName(host)) >= 0:
+			case i+j == 0, indexOfHost(s.domains, names.CanonicalDNS(host)) >= 0:
 			case r.form == FormGroupIngress:
 				r.invalidf("spec.tls", "an Ingress on a ProxyGroup has one tailnet name, so it cannot serve TLS host %q: %s", clip(host), fix)
 			case !s.answersTo(host):

@@ -11,6 +11,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
@@ -98,12 +99,12 @@ func closedHosts(ing *networkingv1.Ingress, s site) []towlinev1.Route {
 	secured := map[string]bool{}
 	for _, entry := range ing.Spec.TLS {
 		for _, host := range entry.Hosts {
-			secured[canonicalName(host)] = true
+			secured[names.CanonicalDNS(host)] = true
 		}
 	}
 	var routes []towlinev1.Route
 	for _, rule := range ing.Spec.Rules {
-		if host := canonicalName(rule.Host); secured[host] && !s.answersTo(host) && isLabel(tailnet.FirstLabel(host)) {
+		if host := names.CanonicalDNS(rule.Host); secured[host] && !s.answersTo(host) && isLabel(tailnet.FirstLabel(host)) {
 			delete(secured, host)
 			routes = append(routes, towlinev1.Route{Host: host, Path: "/"})
 		}
@@ -124,7 +125,7 @@ func (r *report) declaredPaths(ing *networkingv1.Ingress, s site) map[string][]d
 		all[d.host] = nil
 	}
 	for i, rule := range ing.Spec.Rules {
-		field, host := fmt.Sprintf("spec.rules[%d]", i), canonicalName(rule.Host)
+		field, host := fmt.Sprintf("spec.rules[%d]", i), names.CanonicalDNS(rule.Host)
 		if _, apart := all[host]; !apart && !s.answersTo(host) {
 			r.warnf(ReasonInvalidBackend, field+".host",
 				"the rule for host %q is skipped, because the Ingress is served as %q: remove the host, put it in %s, list it in spec.tls with a secretName, or give it an Ingress of its own",

@@ -7,6 +7,7 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
@@ -23,7 +24,7 @@ type site struct {
 
 // answersTo reports whether a host in the Ingress is a way to write the site's name.
 func (s site) answersTo(host string) bool {
-	host = canonicalName(host)
+	host = names.CanonicalDNS(host)
 	if host == "" || host == s.written || host == s.hostname {
 		return true
 	}
@@ -38,7 +39,7 @@ func (s site) answersTo(host string) bool {
 func (r *report) nameSite(ing *networkingv1.Ingress) site {
 	name := ing.Namespace + "-" + ing.Name + "-ingress"
 	if tls := ing.Spec.TLS; len(tls) > 0 && len(tls[0].Hosts) > 0 {
-		host := canonicalName(tls[0].Hosts[0])
+		host := names.CanonicalDNS(tls[0].Hosts[0])
 		switch wildcard := tailnet.FirstLabel(host) == "*"; {
 		case wildcard && slices.Contains(IngressDomains(ing), host):
 			return r.defaultSite(name)
@@ -51,7 +52,7 @@ func (r *report) nameSite(ing *networkingv1.Ingress) site {
 		return site{hostname: tailnet.FirstLabel(host), written: host}
 	}
 	if i := namingRule(ing, name); i >= 0 {
-		host := canonicalName(ing.Spec.Rules[i].Host)
+		host := names.CanonicalDNS(ing.Spec.Rules[i].Host)
 		r.addf(Info, ReasonHostnameChosen, fmt.Sprintf("spec.rules[%d].host", i),
 			"the hostname %q comes from a rule's host: put it in %s, or adding a default backend or a rule without a host will change it",
 			tailnet.FirstLabel(host), tlsHostField)
@@ -83,6 +84,6 @@ func namingRule(ing *networkingv1.Ingress, defaultName string) int {
 		return -1
 	}
 	return slices.IndexFunc(ing.Spec.Rules, func(rule networkingv1.IngressRule) bool {
-		return len(pathsOf(rule)) > 0 && isLabel(tailnet.FirstLabel(canonicalName(rule.Host)))
+		return len(pathsOf(rule)) > 0 && isLabel(tailnet.FirstLabel(names.CanonicalDNS(rule.Host)))
 	})
 }

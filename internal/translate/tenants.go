@@ -53,7 +53,7 @@ func ParseTenants(text string) (Tenants, error) {
 			}
 		}
 		for _, target := range tenants[namespace].AllowedEgressTargets {
-			if _, ok := targetRange(target); !ok && target != anything && !isFullName(strings.ReplaceAll(canonicalName(target), anything, "x")) {
+			if _, ok := targetRange(target); !ok && target != anything && !isFullName(strings.ReplaceAll(names.CanonicalDNS(target), anything, "x")) {
 				faults = append(faults, fmt.Errorf(`%s.allowedEgressTargets has %q: write an address, a range such as "10.1.0.0/16" `+
 					`that starts at its first address, or a full name such as "db-*.example-net.ts.net"`, namespace, target))
 			}
@@ -160,7 +160,7 @@ func matchesAddress(entry, address string) bool {
 // address behind a subnet router, whatever domain follows it.
 func matchesName(entry, name string) bool {
 	const via = "-via-"
-	entry = canonicalName(entry)
+	entry = names.CanonicalDNS(entry)
 	if strings.Contains(tailnet.FirstLabel(name), via) && !strings.Contains(tailnet.FirstLabel(entry), via) {
 		return false
 	}

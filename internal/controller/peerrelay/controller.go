@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -97,8 +96,8 @@ func validate(relay *tsv1.PeerRelay) *towlinev1.Problem {
 	case aws != nil && len(aws.ElasticIPs) < size(relay):
 		problem.Reason = tsv1.ReasonAWSConfigInvalid
 		problem.Message = fmt.Sprintf("spec.aws.elasticIPs has %d entries for %d replicas: add entries or lower spec.replicas", len(aws.ElasticIPs), size(relay))
-	case len(fleetName(relay)) > names.MaxFleet || strings.Contains(relay.Name, "."):
-		problem.Message = fmt.Sprintf("the name must have at most %d characters and no dot, as it names a StatefulSet: re-create the PeerRelay under such a name", names.MaxFleet-len(fleetPrefix))
+	case !names.FitsFleet(fleetName(relay)):
+		problem.Message = names.FleetNameRule("PeerRelay", fleetPrefix)
 	case size(relay) > maxReplicas:
 		problem.Message = fmt.Sprintf("spec.replicas is %d: the limit is %d", size(relay), maxReplicas)
 	case len(last) > validation.DNS1123LabelMaxLength:

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -92,8 +91,8 @@ func validate(group *tsv1.ProxyGroup) error {
 	switch {
 	case group.Name == names.ImpersonatingAccount && !impersonates(group):
 		fault = "this name is kept for the ServiceAccount that may impersonate: re-create the group under another name"
-	case len(group.Name) > names.MaxFleet || strings.Contains(group.Name, "."):
-		fault = fmt.Sprintf("the name must have at most %d characters and no dot, as it names a StatefulSet: re-create the group under such a name", names.MaxFleet)
+	case !names.FitsFleet(group.Name):
+		fault = names.FleetNameRule("group", "")
 	case fleet.GroupSize(group) > maxReplicas:
 		fault = fmt.Sprintf("spec.replicas is %d: the limit is %d", fleet.GroupSize(group), maxReplicas)
 	case len(last) > validation.DNS1123LabelMaxLength:

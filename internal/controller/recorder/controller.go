@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -111,8 +110,8 @@ func fault(recorder *tsv1.Recorder) string {
 		return "replicas must share their recordings: set spec.storage.s3 or run one replica"
 	case size(recorder) > maxReplicas:
 		return fmt.Sprintf("spec.replicas is %d: the limit is %d", size(recorder), maxReplicas)
-	case len(recorder.Name) > names.MaxFleet || strings.Contains(recorder.Name, "."):
-		return fmt.Sprintf("the name must have at most %d characters and no dot, as it names a StatefulSet: re-create the Recorder under such a name", names.MaxFleet)
+	case !names.FitsFleet(recorder.Name):
+		return names.FleetNameRule("Recorder", "")
 	case cmp.Or(spec.StatefulSet.Pod.ServiceAccount.Name, recorder.Name) == names.ImpersonatingAccount:
 		return fmt.Sprintf("ServiceAccount %s is kept for API server proxies: set another spec.statefulSet.pod.serviceAccount.name", names.ImpersonatingAccount)
 	}

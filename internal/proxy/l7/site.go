@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/proxy/pick"
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 // Origin is the network that a connection came from.
@@ -74,7 +74,7 @@ func (p *Proxy) NewSite(name string, certificate func(*tls.ClientHelloInfo) (*tl
 
 func noteServerName(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if c, ok := hello.Conn.(*conn); ok {
-		c.serverName = pick.Name(hello.ServerName)
+		c.serverName = names.CanonicalDNS(hello.ServerName)
 	}
 	return nil, nil
 }

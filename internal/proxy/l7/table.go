@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/proxy/pick"
 )
 
@@ -176,4 +177,4 @@ func withoutPort(host string) string {
 }
 
 // routeHost spells a Host header as routes do.
-func routeHost(host string) string { return pick.Name(withoutPort(host)) }
+func routeHost(host string) string { return names.CanonicalDNS(withoutPort(host)) }

@@ -11,6 +11,8 @@ import (
 	"tailscale.com/ipn"
 	"tailscale.com/tailcfg"
 	"tailscale.com/wgengine/filter"
+
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 // Service is how the device hosts one Tailscale Service.
@@ -141,7 +143,7 @@ func (n *Node) applyOffer(s *session) (bool, error) {
 	n.mu.Lock()
 	want := applied{offer: n.offer, lastFilter: s.applied.lastFilter}
 	if want.funnel {
-		want.funnelTarget = ipn.HostPort(net.JoinHostPort(canonical(nm.SelfName()), "443"))
+		want.funnelTarget = ipn.HostPort(net.JoinHostPort(names.CanonicalDNS(nm.SelfName()), "443"))
 	}
 	unchanged := want.version == s.applied.version && want.funnelTarget == s.applied.funnelTarget
 	if !unchanged {

@@ -1,6 +1,9 @@
 package node
 
-import "github.com/towline-k8s/towline/internal/wire"
+import (
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/wire"
+)
 
 // maxNamedPeers bounds wire.Peers.Relayed.
 const maxNamedPeers = 3
@@ -27,7 +30,7 @@ func (n *Node) Peers() (peers wire.Peers) {
 			peers.PeerRelay++
 		case PathDERP:
 			if peers.DERP++; peers.DERP <= maxNamedPeers {
-				peers.Relayed = append(peers.Relayed, canonical(peer.Name()))
+				peers.Relayed = append(peers.Relayed, names.CanonicalDNS(peer.Name()))
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"tailscale.com/types/netmap"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -129,7 +130,7 @@ func (s *session) observe(status *Status) {
 	if s.self.source != nm {
 		s.self = s.readSelf(nm)
 	}
-	status.FQDN, status.Own, status.CertDomains = canonical(nm.SelfName()), s.self.addrs, s.self.certDomains
+	status.FQDN, status.Own, status.CertDomains = names.CanonicalDNS(nm.SelfName()), s.self.addrs, s.self.certDomains
 	for _, addr := range s.self.addrs {
 		status.Addresses = append(status.Addresses, addr.String())
 	}

@@ -8,12 +8,13 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 
 	"tailscale.com/client/tailscale/apitype"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/netmap"
+
+	"github.com/towline-k8s/towline/internal/names"
 )
 
 var (
@@ -107,7 +108,7 @@ func (n *Node) Resolve(name string) []netip.Addr {
 	}
 	index := s.names.Load()
 	index.once.Do(func() { index.addrs = indexNames(s.backend.NetMapWithPeers()) })
-	return slices.Clone(index.addrs[canonical(name)])
+	return slices.Clone(index.addrs[names.CanonicalDNS(name)])
 }
 
 type nameIndex struct {
@@ -122,7 +123,7 @@ func indexNames(nm *netmap.NetworkMap) map[string][]netip.Addr {
 	index := map[string][]netip.Addr{}
 	for _, record := range nm.DNS.ExtraRecords {
 		if addr, err := netip.ParseAddr(record.Value); err == nil {
-			index[canonical(record.Name)] = append(index[canonical(record.Name)], addr)
+			index[names.CanonicalDNS(record.Name)] = append(index[names.CanonicalDNS(record.Name)], addr)
 		}
 	}
 	for _, peer := range nm.Peers {
@@ -130,12 +131,10 @@ func indexNames(nm *netmap.NetworkMap) map[string][]netip.Addr {
 		for _, prefix := range peer.Addresses().All() {
 			addrs = append(addrs, prefix.Addr())
 		}
-		index[canonical(peer.Name())] = addrs
+		index[names.CanonicalDNS(peer.Name())] = addrs
 	}
 	for _, addrs := range index {
 		slices.SortFunc(addrs, netip.Addr.Compare)
 	}
 	return index
 }
-
-func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -74,9 +74,6 @@ func (h *Hosts[T]) Best(host string) (best T) {
 	return best
 }
 
-// Name spells a host or TLS server name as patterns do.
-func Name(host string) string { return strings.ToLower(strings.TrimSuffix(host, ".")) }
-
 // Patterns gives a rule's hosts, of which none means every host.
 func Patterns(hosts []string) iter.Seq[string] {
 	if len(hosts) == 0 {

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
-	"github.com/towline-k8s/towline/internal/proxy/pick"
 )
 
 // HandshakeTimeout bounds the wait for a TLS client's hello, and then its handshake.
@@ -91,7 +91,7 @@ func (s *Server) serveTLS(conn net.Conn, flow l4.Flow) {
 	defer shaken()
 	_ = conn.SetDeadline(time.Now().Add(HandshakeTimeout))
 	name, hello, err := readHello(conn)
-	name = pick.Name(name)
+	name = names.CanonicalDNS(name)
 	l := s.table.Load().listener(flow, name)
 	if err != nil || l == nil {
 		l4.Reset(conn)
