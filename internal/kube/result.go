@@ -11,6 +11,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/wire"
 )
 
 // cacheLag is how soon to look again after acting on an outdated cache.
@@ -59,18 +60,8 @@ func Result(ctx context.Context, poll time.Duration, err error) (reconcile.Resul
 	return reconcile.Result{RequeueAfter: poll}, nil
 }
 
-// Worst picks the problem to show: the first failure, else the first wait,
-// else the first notice. Nil entries are skipped.
-func Worst(problems ...*towlinev1.Problem) *towlinev1.Problem {
-	for _, severity := range []towlinev1.Severity{towlinev1.Failure, towlinev1.Waiting, towlinev1.Notice} {
-		for _, problem := range problems {
-			if problem != nil && problem.Severity == severity {
-				return problem
-			}
-		}
-	}
-	return nil
-}
+// Worst picks the problem to show, as a proxy does for its report.
+func Worst(problems ...*towlinev1.Problem) *towlinev1.Problem { return wire.Worst(problems...) }
 
 // Soften returns problem as a notice, for a failure that leaves what is
 // running untouched.

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"net"
 	"net/netip"
 	"time"
@@ -114,7 +113,7 @@ func (r *reconciler) serve(e *towlinev1.Exposure) (settled bool) {
 	entry := result.Entry
 	entry.Revision = wire.Revision(e)
 	entry.Serving = entry.Serving && reachable
-	entry.Problem = gravest(problem, entry.Problem)
+	entry.Problem = wire.Worst(problem, entry.Problem)
 	r.report.Set(e.Name, entry)
 	r.metrics.exposures.SetState(e.Name, entry)
 
@@ -196,17 +195,6 @@ func (r *reconciler) drop(name string) {
 		delete(r.served, name)
 		r.metrics.exposures.Remove(name)
 	}
-}
-
-// gravest gives the problem that matters more, and the first of two equals.
-func gravest(a, b *towlinev1.Problem) *towlinev1.Problem {
-	if a == nil || b == nil {
-		return cmp.Or(a, b)
-	}
-	if b.Severity != a.Severity && (b.Severity == towlinev1.Failure || a.Severity == towlinev1.Notice) {
-		return b
-	}
-	return a
 }
 
 func invalid(err error) *towlinev1.Problem {

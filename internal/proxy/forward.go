@@ -11,6 +11,7 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/egress"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/node"
+	"github.com/towline-k8s/towline/internal/wire"
 )
 
 // forwardJob relays TCP and UDP to a Service.
@@ -33,7 +34,7 @@ func (j *forwardJob) update(e *towlinev1.Exposure, device *node.Status) outcome 
 	} else {
 		j.spec, out.Problem = e.Spec.Forward, j.forwarder.Problem()
 	}
-	out.Problem = gravest(out.Problem, j.offload.place(e, device))
+	out.Problem = wire.Worst(out.Problem, j.offload.place(e, device))
 	if j.spec == nil {
 		return out
 	}
@@ -95,7 +96,7 @@ func (j *egressJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	out := outcome{attract: true}
 	// A device that is not running finds no target, through no fault of the target's.
 	if device.Running {
-		out.Serving, out.Problem = state.Serving, gravest(state.Problem, j.notice)
+		out.Serving, out.Problem = state.Serving, wire.Worst(state.Problem, j.notice)
 	}
 	return out
 }

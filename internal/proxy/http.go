@@ -18,6 +18,7 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/l7"
 	"github.com/towline-k8s/towline/internal/proxy/node"
 	"github.com/towline-k8s/towline/internal/proxy/streams"
+	"github.com/towline-k8s/towline/internal/wire"
 )
 
 const (
@@ -103,7 +104,7 @@ func (j *httpJob) update(e *towlinev1.Exposure, device *node.Status) outcome {
 	out.tcpPorts, out.udpPorts = spec.Ports(corev1.ProtocolTCP), spec.Ports(corev1.ProtocolUDP)
 	j.assess(e, spec, device, &out)
 	if j.fault != nil {
-		out.Problem = gravest(out.Problem, &towlinev1.Problem{Reason: "RouteNotApplied", Severity: towlinev1.Notice, Message: "part of the site is not served: " + j.fault.Error()})
+		out.Problem = wire.Worst(out.Problem, &towlinev1.Problem{Reason: "RouteNotApplied", Severity: towlinev1.Notice, Message: "part of the site is not served: " + j.fault.Error()})
 	}
 	if j.service == "" {
 		j.updateEntrances(spec, device, &out)
@@ -175,7 +176,7 @@ func (j *httpJob) updateEntrances(spec *towlinev1.HTTP, device *node.Status, out
 	j.node.SetFunnel(spec.Funnel)
 	out.Serving = out.Serving && device.FunnelOpen == spec.Funnel
 	if spec.Funnel && device.Running && !device.FunnelAllowed {
-		out.Problem = gravest(out.Problem, problemNoFunnel)
+		out.Problem = wire.Worst(out.Problem, problemNoFunnel)
 	}
 
 	var wanted []netip.AddrPort
@@ -188,7 +189,7 @@ func (j *httpJob) updateEntrances(spec *towlinev1.HTTP, device *node.Status, out
 	}
 	if err := j.listen(wanted); err != nil {
 		j.later(acceptRetry)
-		out.Problem = gravest(out.Problem, &towlinev1.Problem{Reason: "PortUnavailable", Severity: towlinev1.Notice, Message: err.Error()})
+		out.Problem = wire.Worst(out.Problem, &towlinev1.Problem{Reason: "PortUnavailable", Severity: towlinev1.Notice, Message: err.Error()})
 	}
 }
 

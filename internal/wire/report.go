@@ -127,3 +127,16 @@ func ReadReport(cm *corev1.ConfigMap) (Report, error) {
 	}
 	return report, nil
 }
+
+// Worst picks the problem to show: the first failure, else the first wait,
+// else the first notice. Nil entries are skipped.
+func Worst(problems ...*towlinev1.Problem) *towlinev1.Problem {
+	for _, severity := range []towlinev1.Severity{towlinev1.Failure, towlinev1.Waiting, towlinev1.Notice} {
+		for _, problem := range problems {
+			if problem != nil && problem.Severity == severity {
+				return problem
+			}
+		}
+	}
+	return nil
+}

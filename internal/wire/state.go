@@ -37,9 +37,20 @@ func NodeID(state *corev1.Secret) string {
 // MachineKey gives the public half of the machine key in the Secret, or "".
 // It finds a device that registered but was stopped before it stored its ID.
 func MachineKey(state *corev1.Secret) string {
-	var private key.MachinePrivate
-	if private.UnmarshalText(state.Data[KeyMachineKey]) != nil || private.IsZero() {
+	private, ok := parseMachineKey(state.Data[KeyMachineKey])
+	if !ok {
 		return ""
 	}
 	return private.Public().String()
+}
+
+// ValidMachineKey reports whether text, which is stored under KeyMachineKey, is a usable key.
+func ValidMachineKey(text []byte) bool {
+	_, ok := parseMachineKey(text)
+	return ok
+}
+
+func parseMachineKey(text []byte) (private key.MachinePrivate, ok bool) {
+	err := private.UnmarshalText(text)
+	return private, err == nil && !private.IsZero()
 }

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,9 +36,8 @@ func serviceName(source client.ObjectKey) string {
 
 // objectLabels leave out names.LabelFleet: the Service outlives a change of group.
 func objectLabels(e *towlinev1.Exposure) map[string]string {
-	labels := render.Parent{Type: names.ParentService, Namespace: e.Spec.Source.Namespace, Name: e.Spec.Source.Name}.Labels()
-	labels[names.LabelProxyGroup], labels[names.LabelServiceType] = e.Spec.Fleet, serviceTypeEgress
-	return labels
+	parent := render.Parent{Type: names.ParentService, Namespace: e.Spec.Source.Namespace, Name: e.Spec.Source.Name}
+	return labels.Merge(parent.Labels(), labels.Set{names.LabelProxyGroup: e.Spec.Fleet, names.LabelServiceType: serviceTypeEgress})
 }
 
 // servicePorts are the user's ports, and one through which the gate and the
@@ -150,12 +149,9 @@ func (m *Manager) removeService(ctx context.Context, name string) error {
 }
 
 // write edits obj and adds labels, and then creates it or stores any change.
-func (m *Manager) write(ctx context.Context, obj client.Object, labels map[string]string, edit func()) error {
+func (m *Manager) write(ctx context.Context, obj client.Object, added labels.Set, edit func()) error {
 	change := func() {
-		merged := map[string]string{}
-		maps.Copy(merged, obj.GetLabels())
-		maps.Copy(merged, labels)
-		obj.SetLabels(merged)
+		obj.SetLabels(labels.Merge(obj.GetLabels(), added))
 		edit()
 	}
 	if obj.GetResourceVersion() != "" {

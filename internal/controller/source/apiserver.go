@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,17 +11,8 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
-	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/translate"
 )
-
-// refusedAddress lists the reasons for which an address stays out of reach until a person acts.
-var refusedAddress = []string{
-	tsv1.ReasonKubeAPIServerProxyInvalid,
-	kube.Explain(&tailnet.Error{Kind: tailnet.Foreign}).Reason,
-	kube.Explain(&tailnet.Error{Kind: tailnet.NameTaken}).Reason,
-	kube.Explain(&tailnet.Error{Kind: tailnet.Invalid}).Reason,
-}
 
 // apiServerKind looks after a kube-apiserver group's address. Its replicas,
 // and its Ready condition, are the ProxyGroup controller's.
@@ -44,7 +34,7 @@ func (k apiServerKind) report(ctx context.Context, group *tsv1.ProxyGroup, o out
 		kube.SetCondition(group.Conditions(), group.Generation, o.apiServerConfigured(fleet.GroupSize(group)))
 		const valid = tsv1.ConditionKubeAPIServerProxyValid
 		switch problem := o.problem(); {
-		case problem.Blocks() && slices.Contains(refusedAddress, problem.Reason):
+		case refusesAddress(problem, tsv1.ReasonKubeAPIServerProxyInvalid):
 			kube.SetCondition(group.Conditions(), group.Generation, kube.Condition(valid, false, tsv1.ReasonKubeAPIServerProxyInvalid, problem.Message))
 		case o.blocked == nil && o.current != nil && len(o.current.Status.Addresses) > 0:
 			kube.SetCondition(group.Conditions(), group.Generation, kube.Condition(valid, true, tsv1.ReasonKubeAPIServerProxyValid, ""))

@@ -16,6 +16,7 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
@@ -211,4 +212,17 @@ func hostnames(spec towlinev1.ExposureSpec) []string {
 		return spec.Device.Hostnames
 	}
 	return nil
+}
+
+// refusedByControlPlane are the reasons for which a control plane keeps an address out of reach until a person acts.
+var refusedByControlPlane = []string{
+	kube.Explain(&tailnet.Error{Kind: tailnet.Foreign}).Reason,
+	kube.Explain(&tailnet.Error{Kind: tailnet.NameTaken}).Reason,
+	kube.Explain(&tailnet.Error{Kind: tailnet.Invalid}).Reason,
+}
+
+// refusesAddress reports whether a problem, which may be nil, says that an object
+// cannot have its shared address. invalid is the reason for an invalid object of its kind.
+func refusesAddress(problem *towlinev1.Problem, invalid string) bool {
+	return problem.Blocks() && (problem.Reason == invalid || slices.Contains(refusedByControlPlane, problem.Reason))
 }

@@ -117,7 +117,7 @@ func (o outcome) groupServiceConditions() []metav1.Condition {
 	problem := o.problem()
 	if o.Err() != nil {
 		valid = kube.Condition(tsv1.ConditionIngressSvcValid, false, tsv1.ReasonIngressSvcInvalid, o.Err().Message)
-	} else if problem.Blocks() && slices.Contains([]string{tsv1.ReasonIngressSvcInvalid, "InvalidTailscaleService", "ControlPlaneInvalid", "ControlPlaneNameTaken"}, problem.Reason) {
+	} else if refusesAddress(problem, tsv1.ReasonIngressSvcInvalid) {
 		valid = kube.Condition(tsv1.ConditionIngressSvcValid, false, tsv1.ReasonIngressSvcInvalid, problem.Message)
 	}
 

@@ -140,10 +140,7 @@ func (s *session) applyAddresses() error {
 	if kernel == nil || nm == nil {
 		return nil
 	}
-	var own []netip.Addr
-	for _, prefix := range nm.GetAddresses().All() {
-		own = append(own, prefix.Addr())
-	}
+	own := addrsOf(nm.GetAddresses())
 	if slices.Equal(own, s.sources) {
 		return nil
 	}

@@ -80,10 +80,7 @@ type selfView struct {
 }
 
 func (s *session) readSelf(nm *netmap.NetworkMap) selfView {
-	self := selfView{source: nm, certDomains: map[string]bool{}, granted: s.hosted.in(nm)}
-	for _, prefix := range nm.GetAddresses().All() {
-		self.addrs = append(self.addrs, prefix.Addr())
-	}
+	self := selfView{source: nm, addrs: addrsOf(nm.GetAddresses()), certDomains: map[string]bool{}, granted: s.hosted.in(nm)}
 	slices.SortFunc(self.addrs, netip.Addr.Compare)
 	for _, domain := range nm.DNS.CertDomains {
 		self.certDomains[domain] = true

@@ -13,6 +13,7 @@ import (
 	"tailscale.com/client/tailscale/apitype"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/netmap"
+	"tailscale.com/types/views"
 
 	"github.com/towline-k8s/towline/internal/names"
 )
@@ -127,14 +128,18 @@ func indexNames(nm *netmap.NetworkMap) map[string][]netip.Addr {
 		}
 	}
 	for _, peer := range nm.Peers {
-		var addrs []netip.Addr
-		for _, prefix := range peer.Addresses().All() {
-			addrs = append(addrs, prefix.Addr())
-		}
-		index[names.CanonicalDNS(peer.Name())] = addrs
+		index[names.CanonicalDNS(peer.Name())] = addrsOf(peer.Addresses())
 	}
 	for _, addrs := range index {
 		slices.SortFunc(addrs, netip.Addr.Compare)
 	}
 	return index
+}
+
+// addrsOf gives a node's addresses, which the network map lists as prefixes.
+func addrsOf(prefixes views.Slice[netip.Prefix]) (addrs []netip.Addr) {
+	for _, prefix := range prefixes.All() {
+		addrs = append(addrs, prefix.Addr())
+	}
+	return addrs
 }

@@ -84,7 +84,7 @@ func (s *Store) Identity() Identity {
 func (s *Store) EnsureMachineKey() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !validMachineKey(s.memory[wire.KeyMachineKey]) {
+	if !wire.ValidMachineKey(s.memory[wire.KeyMachineKey]) {
 		text, err := key.NewMachine().MarshalText()
 		if err != nil {
 			return fmt.Errorf("encoding a machine key: %w", err)
@@ -161,15 +161,10 @@ func (s *Store) identity() Identity {
 		return Identity{}
 	}
 	config, err := json.Marshal(prefs.Persist)
-	if err != nil || !json.Valid(s.memory[wire.KeyProfiles]) || !validMachineKey(s.memory[wire.KeyMachineKey]) {
+	if err != nil || !json.Valid(s.memory[wire.KeyProfiles]) || !wire.ValidMachineKey(s.memory[wire.KeyMachineKey]) {
 		return Identity{}
 	}
 	return Identity{NodeID: string(prefs.Persist.NodeID), ControlURL: prefs.ControlURL, profileKey: profileKey, config: string(config)}
-}
-
-func validMachineKey(text []byte) bool {
-	var private key.MachinePrivate
-	return private.UnmarshalText(text) == nil && !private.IsZero()
 }
 
 func secretKey(id ipn.StateKey) string { return notInSecretKey.ReplaceAllString(string(id), "_") }
