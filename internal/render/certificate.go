@@ -42,13 +42,15 @@ func IssuedCertificate(e *towlinev1.Exposure, fqdn string) *corev1.Secret {
 	})
 }
 
-// CopiedCertificate is the empty Secret into which a user's Secret is copied.
-func CopiedCertificate(e *towlinev1.Exposure, userSecret string) *corev1.Secret {
-	return CopiedCertificateOf(e, towlinev1.SecretRef{Namespace: e.Spec.Source.Namespace, Name: userSecret})
+// DefaultCertificate is the empty Secret for a name that no user's Secret covers,
+// where the control plane issues no certificates.
+func DefaultCertificate(e *towlinev1.Exposure) *corev1.Secret {
+	// No user's Secret can have this name.
+	return CopiedCertificate(e, towlinev1.SecretRef{Namespace: e.Spec.Source.Namespace, Name: "/default"})
 }
 
-// CopiedCertificateOf is CopiedCertificate for a Secret in any namespace.
-func CopiedCertificateOf(e *towlinev1.Exposure, ref towlinev1.SecretRef) *corev1.Secret {
+// CopiedCertificate is the empty Secret into which a user's Secret is copied.
+func CopiedCertificate(e *towlinev1.Exposure, ref towlinev1.SecretRef) *corev1.Secret {
 	return certificate(e, "tls-"+names.Hash(20, e.Name, ref.Namespace, ref.Name), map[string]string{
 		names.LabelSecretType: names.SecretTypeCerts,
 		names.LabelPart:       PartCopy,

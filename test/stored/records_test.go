@@ -135,7 +135,7 @@ func TestCertificatesAreFoundAgain(t *testing.T) {
 	e := Read[towlinev1.Exposure](t, "1/exposure-routes")
 	for name, wanted := range map[string]*corev1.Secret{
 		"1/certificate":      render.IssuedCertificate(e, e.Status.FQDN),
-		"1/certificate-copy": render.CopiedCertificate(e, "shop-tls"),
+		"1/certificate-copy": render.CopiedCertificate(e, towlinev1.SecretRef{Namespace: e.Spec.Source.Namespace, Name: "shop-tls"}),
 	} {
 		secret := Read[corev1.Secret](t, name)
 		same(t, name, wanted.Labels, secret.Labels)

@@ -82,7 +82,7 @@ func (p *pass) issuedCertificate(ctx context.Context) (towlinev1.Certificate, er
 // copyCertificate copies a user's TLS Secret in, and returns the copy. A Secret
 // that is missing or unusable is noted, and the last good copy stays.
 func (p *pass) copyCertificate(ctx context.Context, ref towlinev1.SecretRef) (*corev1.Secret, error) {
-	want := render.CopiedCertificateOf(p.exposure, ref)
+	want := render.CopiedCertificate(p.exposure, ref)
 	copied := &corev1.Secret{}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(want), copied); client.IgnoreNotFound(err) != nil {
 		return nil, err
@@ -198,7 +198,7 @@ func (p *pass) dropCopies(ctx context.Context) error {
 	for _, c := range p.status.Certificates {
 		if c.CopyOf == nil || slices.Contains(served, *c.CopyOf) {
 			kept = append(kept, c)
-		} else if err := p.client.Delete(ctx, render.CopiedCertificateOf(e, *c.CopyOf)); client.IgnoreNotFound(err) != nil {
+		} else if err := p.client.Delete(ctx, render.CopiedCertificate(e, *c.CopyOf)); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting the copy of TLS Secret %s: %w", c.CopyOf, err)
 		}
 	}

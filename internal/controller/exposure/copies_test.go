@@ -24,7 +24,7 @@ func TestCopiesGoWithoutTheControlPlane(t *testing.T) {
 	} {
 		e := &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Name: "web", DeletionTimestamp: c.deleted}}
 		e.Spec.HTTP = &towlinev1.HTTP{Routing: &towlinev1.Routing{Listeners: []towlinev1.Listener{{Certificates: c.served}}}}
-		cluster := fake.NewClientBuilder().WithObjects(render.CopiedCertificateOf(e, own), render.CopiedCertificateOf(e, granted)).Build()
+		cluster := fake.NewClientBuilder().WithObjects(render.CopiedCertificate(e, own), render.CopiedCertificate(e, granted)).Build()
 		p := &pass{reconciler: &reconciler{client: cluster}, exposure: e}
 		p.status.Certificates = []towlinev1.Certificate{{Secret: "issued"}, {CopyOf: &own}, {CopyOf: &granted}}
 		if err := p.dropCopies(t.Context()); err != nil {

@@ -19,8 +19,7 @@ import (
 // Where the control plane helps, a proxy orders the certificate. Elsewhere it is
 // a copy of the wildcard Secret, else one from the operator's own authority.
 func (p *pass) defaultCertificates(ctx context.Context) ([]towlinev1.Certificate, error) {
-	// No user's Secret can have this name.
-	want := render.CopiedCertificate(p.exposure, "/default")
+	want := render.DefaultCertificate(p.exposure)
 	net, err := p.fleets.Tailnets(ctx, p.exposure.Spec.Tailnet)
 	listed := slices.IndexFunc(p.status.Certificates, func(c towlinev1.Certificate) bool { return c.Secret == want.Name })
 	switch {
