@@ -10,6 +10,7 @@ import (
 
 	"github.com/towline-k8s/towline/internal/mend"
 	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 )
 
 func operatorCommand() *cobra.Command {
@@ -19,11 +20,11 @@ func operatorCommand() *cobra.Command {
 		Long:  "Run the controllers. The Helm chart starts this, and configures it through environment variables.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := operator.ReadSettings(os.Getenv)
+			s, err := settings.Read(os.Getenv)
 			if err != nil {
 				return err
 			}
-			logLevel.Set(settings.LogLevel)
+			logLevel.Set(s.LogLevel)
 			config, err := ctrl.GetConfig()
 			if err != nil {
 				return fmt.Errorf("finding the cluster; run in a Pod, or set KUBECONFIG: %w", err)
@@ -31,7 +32,7 @@ func operatorCommand() *cobra.Command {
 			mend.Reads(config)
 			// The API server warns of each certificate Secret, as they start empty.
 			config.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
-			return operator.Run(cmd.Context(), config, settings)
+			return operator.Run(cmd.Context(), config, s)
 		},
 	}
 }

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/towline-k8s/towline/internal/names"
-	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
@@ -51,7 +51,7 @@ func newRedactor() *redactor {
 	r := &redactor{settings: map[string]bool{}, secrets: map[string]bool{}}
 	for _, plane := range []string{"tailscale", "headscale"} {
 		// Only the names that it asks for matter.
-		_, _ = operator.ReadSettings(func(name string) string {
+		_, _ = settings.Read(func(name string) string {
 			r.settings[name] = name != "CLIENT_ID"
 			return map[string]string{"OPERATOR_CONTROL_PLANE": plane, "APISERVER_PROXY": "true", "OPERATOR_NAMESPACE": "any"}[name]
 		})

@@ -7,12 +7,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/towline-k8s/towline/internal/controller/adopt"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 )
 
 const probeAddress = ":8081"
 
 // newGuard makes no call. The Guard waits before the manager exists, which would take the probes' port.
-func newGuard(config *rest.Config, s Settings) (*adopt.Guard, error) {
+func newGuard(config *rest.Config, s settings.Settings) (*adopt.Guard, error) {
 	direct, err := client.New(config, client.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)

@@ -13,13 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/internal/wire"
 )
 
 // loadID returns the ID under which this install owns shared addresses. It is
 // made once: from the setting, else from the device of Tailscale's operator,
 // else at random. The Secret has no owner, so it survives an uninstall.
-func loadID(ctx context.Context, c client.Client, s Settings) (string, error) {
+func loadID(ctx context.Context, c client.Client, s settings.Settings) (string, error) {
 	key := client.ObjectKey{Namespace: s.Fleets.Namespace, Name: names.IDSecret}
 	stored := &corev1.Secret{}
 	err := c.Get(ctx, key, stored)

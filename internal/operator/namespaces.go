@@ -3,44 +3,21 @@ package operator
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/towline-k8s/towline/internal/translate"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
 // accessPoll is how often a namespace that could not be read is tried again.
 const accessPoll = 30 * time.Second
-
-// tenancy reads the settings for clusters with several tenants.
-func (env *environment) tenancy(s *Settings) {
-	var err error
-	if s.Defaults.Tenants, err = translate.ParseTenants(env.text("OPERATOR_TENANTS", "")); err != nil {
-		env.fail("OPERATOR_TENANTS (the Helm value tenants): %w", err)
-	}
-	listed := env.text("OPERATOR_WATCH_NAMESPACES", "")
-	if listed == "" {
-		return
-	}
-	s.Fleets.Watched = []string{s.Fleets.Namespace}
-	for namespace := range strings.SplitSeq(listed, ",") {
-		if namespace = strings.TrimSpace(namespace); len(validation.IsDNS1123Label(namespace)) > 0 {
-			env.fail("OPERATOR_WATCH_NAMESPACES has %q: list the names of namespaces, with commas between them", namespace)
-		} else if !slices.Contains(s.Fleets.Watched, namespace) {
-			s.Fleets.Watched = append(s.Fleets.Watched, namespace)
-		}
-	}
-}
 
 // cacheNamespaces confines a cache to the watched namespaces. Nil means all.
 func cacheNamespaces(watched []string) map[string]cache.Config {
@@ -64,7 +41,7 @@ type unreadable struct {
 }
 
 // setAsideUnreadable removes such namespaces from s.
-func setAsideUnreadable(ctx context.Context, config *rest.Config, s *Settings) (*unreadable, error) {
+func setAsideUnreadable(ctx context.Context, config *rest.Config, s *settings.Settings) (*unreadable, error) {
 	api, err := authorizationclient.NewForConfig(config)
 	if err != nil {
 		return nil, err

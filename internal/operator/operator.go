@@ -33,10 +33,11 @@ import (
 	"github.com/towline-k8s/towline/internal/controller/source"
 	"github.com/towline-k8s/towline/internal/controller/sweep"
 	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 )
 
 // Run runs the operator until ctx ends or it loses the lead.
-func Run(ctx context.Context, config *rest.Config, s Settings) error {
+func Run(ctx context.Context, config *rest.Config, s settings.Settings) error {
 	limitGarbage()
 	guard, err := newGuard(config, s)
 	if err != nil {
@@ -73,7 +74,7 @@ func Run(ctx context.Context, config *rest.Config, s Settings) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(ctx context.Context, config *rest.Config, s Settings) (ctrl.Manager, error) {
+func newManager(ctx context.Context, config *rest.Config, s settings.Settings) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -119,7 +120,7 @@ func newClient(config *rest.Config, options client.Options) (client.Client, erro
 	return kube.SkipSuperseded(c), nil
 }
 
-func addControllers(ctx context.Context, mgr ctrl.Manager, s Settings) error {
+func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
 	tailnets, err := addTailnets(ctx, mgr, s)
 	if err != nil {
 		return err

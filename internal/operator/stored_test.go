@@ -6,11 +6,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/test/stored"
 )
 
 func TestAStoredIDIsKept(t *testing.T) {
-	var s Settings
+	var s settings.Settings
 	s.Fleets.Namespace, s.Fleets.OperatorID = "tailscale", "another"
 	c := fake.NewClientBuilder().WithObjects(stored.Read[corev1.Secret](t, "1/id")).Build()
 	if id, err := loadID(t.Context(), c, s); id != "towline-FIXTURE" || err != nil {

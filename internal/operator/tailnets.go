@@ -12,6 +12,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/controller/fleet"
 	"github.com/towline-k8s/towline/internal/controller/tailnets"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/tailnet/headscale"
 	"github.com/towline-k8s/towline/internal/tailnet/tailscale"
@@ -21,7 +22,7 @@ import (
 const identityToken = "/var/run/secrets/tailscale/serviceaccount/token"
 
 // addTailnets adds the Tailnet controller, and returns how the others find a tailnet.
-func addTailnets(ctx context.Context, mgr ctrl.Manager, s Settings) (fleet.Tailnets, error) {
+func addTailnets(ctx context.Context, mgr ctrl.Manager, s settings.Settings) (fleet.Tailnets, error) {
 	own, err := connectOwn(s)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,7 @@ func addTailnets(ctx context.Context, mgr ctrl.Manager, s Settings) (fleet.Tailn
 
 // connectOwn prepares the operator's own tailnet. It makes no call: a credential
 // that does not work shows on the objects that need it.
-func connectOwn(s Settings) (*tailnet.Tailnet, error) {
+func connectOwn(s settings.Settings) (*tailnet.Tailnet, error) {
 	if s.Headscale != nil {
 		return connectHeadscale(s, *s.Headscale, s.LoginServer, headscale.KeyFile(s.APIKeyFile))
 	}
@@ -47,7 +48,7 @@ func connectOwn(s Settings) (*tailnet.Tailnet, error) {
 }
 
 // connectFurther prepares the tailnet that a Tailnet and its Secret describe.
-func connectFurther(c client.Client, s Settings, resource *tsv1.Tailnet, secret *corev1.Secret) (*tailnet.Tailnet, error) {
+func connectFurther(c client.Client, s settings.Settings, resource *tsv1.Tailnet, secret *corev1.Secret) (*tailnet.Tailnet, error) {
 	if key, ok := tailnets.HeadscaleKey(secret); ok {
 		config, err := tailnets.HeadscaleConfig(resource, secret)
 		if err != nil {
@@ -62,11 +63,11 @@ func connectFurther(c client.Client, s Settings, resource *tsv1.Tailnet, secret 
 	return connectTailscale(s, strings.TrimRight(resource.Spec.LoginURL, "/"), credentials)
 }
 
-func connectHeadscale(s Settings, config headscale.Config, url string, key headscale.APIKey) (*tailnet.Tailnet, error) {
+func connectHeadscale(s settings.Settings, config headscale.Config, url string, key headscale.APIKey) (*tailnet.Tailnet, error) {
 	return config.Connect(headscale.Options{URL: url, APIKey: key, Scale: s.Fleets.Scale, Registerer: metrics.Registry})
 }
 
-func connectTailscale(s Settings, loginServer string, credentials func(context.Context) (tailscale.Credential, error)) (*tailnet.Tailnet, error) {
+func connectTailscale(s settings.Settings, loginServer string, credentials func(context.Context) (tailscale.Credential, error)) (*tailnet.Tailnet, error) {
 	plane, err := tailscale.New(tailscale.Options{BaseURL: loginServer, Credentials: credentials, Scale: s.Fleets.Scale, Registerer: metrics.Registry})
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ import (
 	"github.com/towline-k8s/towline/charts"
 	"github.com/towline-k8s/towline/internal/helmchart"
 	"github.com/towline-k8s/towline/internal/installed"
-	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
 
@@ -38,7 +38,7 @@ type rendering struct {
 	objects    []*unstructured.Unstructured
 	deployment appsv1.Deployment
 	// settings are what the operator will read from its variables.
-	settings operator.Settings
+	settings settings.Settings
 }
 
 func loadChart() (*chart.Chart, error) {

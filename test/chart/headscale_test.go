@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 )
 
 func TestHeadscaleValuesReachTheOperator(t *testing.T) {
@@ -16,10 +16,10 @@ controlPlane: headscale
 loginServer: https://headscale.example.com
 headscale: {apiKey: secret, addressRange: 100.100.0.0/24, approveRoutes: "true", wildcardSecret: star, dns: {zone: k8s.example.com, address: 100.100.0.53}}`
 	pod := operatorPod(t, values)
-	settings, err := operator.ReadSettings(func(name string) string { return variable(pod, name) })
+	read, err := settings.Read(func(name string) string { return variable(pod, name) })
 	must(t, err)
-	h := settings.Headscale.Hosting
-	got := fmt.Sprintln(h.Range, h.Zone, h.DNSAddress, h.WildcardSecret, settings.Headscale.ApproveRoutes, settings.APIKeyFile, pod.Volumes[0].Secret.SecretName)
+	h := read.Headscale.Hosting
+	got := fmt.Sprintln(h.Range, h.Zone, h.DNSAddress, h.WildcardSecret, read.Headscale.ApproveRoutes, read.APIKeyFile, pod.Volumes[0].Secret.SecretName)
 	if want := "100.100.0.0/24 k8s.example.com 100.100.0.53 star true /headscale/api_key operator-headscale\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

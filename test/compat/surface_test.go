@@ -20,7 +20,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
-	"github.com/towline-k8s/towline/internal/operator"
+	"github.com/towline-k8s/towline/internal/operator/settings"
 	"github.com/towline-k8s/towline/internal/proxy"
 	"github.com/towline-k8s/towline/internal/translate"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -141,9 +141,9 @@ func (anyCluster) DNSSuffix(string) string                                   { r
 
 func operatorSettings(t *testing.T, s Setting, set bool) string {
 	env := given(map[string]string{"OPERATOR_NAMESPACE": "tailscale", "PROXY_IMAGE": "towline", "CLIENT_ID_FILE": "id", "CLIENT_SECRET_FILE": "secret"}, s, set)
-	settings, err := operator.ReadSettings(func(name string) string { return env[name] })
+	read, err := settings.Read(func(name string) string { return env[name] })
 	must(t, err)
-	return fmt.Sprintf("%+v", settings)
+	return fmt.Sprintf("%+v", read)
 }
 
 func proxyOptions(t *testing.T, s Setting, set bool) string {
@@ -202,7 +202,7 @@ func withReadVariables(t *testing.T, manifests string) string {
 		}
 	}
 	var read []string
-	_, err := operator.ReadSettings(func(name string) string {
+	_, err := settings.Read(func(name string) string {
 		read = append(read, name+"="+env[name])
 		return env[name]
 	})

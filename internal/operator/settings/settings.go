@@ -1,4 +1,6 @@
-package operator
+// Package settings reads and checks the operator's variables, for the operator
+// and for the commands that look at one from outside.
+package settings
 
 import (
 	"cmp"
@@ -61,8 +63,8 @@ type environment struct {
 	faults []error
 }
 
-// ReadSettings reads and checks the variables. An empty one counts as unset.
-func ReadSettings(getenv func(string) string) (Settings, error) {
+// Read reads and checks the variables. An empty one counts as unset.
+func Read(getenv func(string) string) (Settings, error) {
 	env := &environment{getenv: getenv}
 	s := Settings{
 		Defaults: translate.Defaults{

@@ -1,4 +1,4 @@
-package operator
+package settings
 
 import "github.com/towline-k8s/towline/internal/tailnet/headscale"
 

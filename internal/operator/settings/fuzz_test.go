@@ -1,4 +1,4 @@
-package operator
+package settings
 
 import (
 	"maps"
@@ -14,7 +14,7 @@ func FuzzSettings(f *testing.F) {
 	}
 	base := map[string]string{"OPERATOR_NAMESPACE": "tailscale", "PROXY_IMAGE": "example.com/towline", "CLIENT_ID": "id"}
 	var variables []string
-	if _, err := ReadSettings(func(name string) string { variables = append(variables, name); return base[name] }); err != nil {
+	if _, err := Read(func(name string) string { variables = append(variables, name); return base[name] }); err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
@@ -24,7 +24,7 @@ func FuzzSettings(f *testing.F) {
 			}
 			env := maps.Clone(base)
 			env[variable] = value
-			s, err := ReadSettings(func(name string) string { return env[name] })
+			s, err := Read(func(name string) string { return env[name] })
 			if err != nil && !strings.Contains(err.Error(), variable) && variable != "OPERATOR_CONTROL_PLANE" {
 				t.Errorf("%s=%q is refused without its name: %v", variable, value, err)
 			}
