@@ -3,10 +3,14 @@ package main
 import (
 	"errors"
 	"go/ast"
+	"go/constant"
 	"go/token"
+	"go/types"
 	"slices"
 	"strings"
 )
+
+const conditionsPackage = "api/tailscale/v1alpha1"
 
 // block is a declaration of constants.
 type block struct {
@@ -34,6 +38,17 @@ func (s *source) blocksIn(path string) (blocks []block) {
 		}
 	}
 	return blocks
+}
+
+// usedTexts gives the text of each constant that the program uses. Two constants may have the same.
+func (s *source) usedTexts() map[string]bool {
+	used := map[string]bool{}
+	for _, object := range s.info.Uses {
+		if c, ok := object.(*types.Const); ok && c.Val().Kind() == constant.String {
+			used[constant.StringVal(c.Val())] = true
+		}
+	}
+	return used
 }
 
 // values gives those of the constants whose names have a prefix.
@@ -73,9 +88,12 @@ func (s *source) writeAnnotations(p *page) error {
 }
 
 // writeConditions lists each block of the API that declares conditions with their reasons.
+// It leaves out those that the program never uses, which are kept for the API's importers.
 func (s *source) writeConditions(p *page) error {
 	var rows []row
-	for _, b := range s.blocksIn("api/tailscale/v1alpha1") {
+	used := s.usedTexts()
+	for _, b := range s.blocksIn(conditionsPackage) {
+		b.constants = slices.DeleteFunc(b.constants, func(c declared) bool { return !used[c.value] })
 		if conditions, reasons := b.values("Condition"), b.values("Reason"); len(conditions) > 0 && len(reasons) > 0 {
 			// The comment is such as "The condition of a Connector, and its reasons."
 			_, of, _ := strings.Cut(b.doc, " of ")

@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -18,6 +19,7 @@ const key, limit, prefix = "a/b", 3, "towline_sample_"
 type Problem struct{ Reason, Message string }
 
 func warnf(reason, format string, args ...any) {}
+func eventf(reason, messageFmt string, args ...any) {}
 func gauge(name, help string)                  {}
 
 func f(name string) {
@@ -29,6 +31,13 @@ func f(name string) {
 	changed := "its first text"
 	changed = name
 	warnf("Changed", changed)
+
+	reason := "Usual"
+	if name == "" {
+		reason = "Rare"
+	}
+	warnf(reason, "its reason varies")
+	eventf("Recorded", "it is %s now", name)
 
 	gauge("open", "Open ones.")
 	gauge(prefix+name, name)
@@ -48,13 +57,30 @@ func TestReasonsAndMetricsAreFoundInTheSource(t *testing.T) {
 	}
 	s.add("sample", []*ast.File{file})
 
-	reasons := map[string][]string{"Gone": {"it is gone", "the … is gone"}, "TooMany": {`"a/b" has over 3 in …: change a/b, 100%`}}
+	reasons := map[string][]string{
+		"Gone": {"it is gone", "the … is gone"}, "TooMany": {`"a/b" has over 3 in …: change a/b, 100%`}, "Recorded": {"it is … now"},
+		"PassedOn": nil, "Changed": nil, "Usual": nil, "Rare": nil,
+	}
 	if diff := cmp.Diff(reasons, s.reasons()); diff != "" {
 		t.Errorf("reasons (-want +got):\n%s", diff)
 	}
 	metrics := []metric{{"towline_sample_open", "Open ones."}, {"k8s_…_resources", "Resources."}}
 	if diff := cmp.Diff(metrics, s.metricsIn(file), cmp.AllowUnexported(metric{})); diff != "" {
 		t.Errorf("metrics (-want +got):\n%s", diff)
+	}
+}
+
+func TestNoReasonIsForgotten(t *testing.T) {
+	reasons := map[string][]string{"Fixed": {"it is gone"}, "Composed": nil, "OfACondition": nil}
+	rows, err := reasonRows(reasons, map[string]string{"Composed": "It varies"}, []string{"OfACondition"})
+	if diff := cmp.Diff([]row{{"`Composed`", "*It varies*"}, {"`Fixed`", "it is gone"}}, rows); diff != "" || err != nil {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+	_, err = reasonRows(reasons, map[string]string{"Removed": "It varied"}, []string{"OfACondition"})
+	for _, want := range []string{"Composed has no message", "Removed is no longer used"} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 
