@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -34,6 +35,13 @@ const DefaultLifetime = 90 * 24 * time.Hour
 type Options struct {
 	// Addrs are the addresses to serve ACME on.
 	Addrs []netip.Addr
+	// Port is the port on each of them. Zero picks one.
+	Port uint16
+	// Hostnames are further names for the listener's certificate.
+	Hostnames []string
+	// InNamespace, if set, must call open in the network namespace that has
+	// Addrs. The process's own namespace must have a working loopback.
+	InNamespace func(open func() error) error
 	// Logf receives diagnostics. They are dropped by default.
 	Logf func(format string, args ...any)
 }
@@ -70,14 +78,18 @@ func Start(opts Options) (*Server, error) {
 	if err := configurePebble(); err != nil {
 		return nil, fmt.Errorf("configuring Pebble: %w", err)
 	}
-	cert, err := listenerCertificate(opts.Addrs)
+	cert, err := listenerCertificate(opts.Addrs, opts.Hostnames)
 	if err != nil {
 		return nil, fmt.Errorf("making the authority's listener certificate: %w", err)
 	}
 	if s.zone, err = startZone(); err != nil {
 		return nil, fmt.Errorf("starting the authority's DNS server: %w", err)
 	}
-	listeners, err := listen.OnEach(opts.Addrs)
+	var listeners []net.Listener
+	err = opts.InNamespace(func() (err error) {
+		listeners, err = listen.OnEach(opts.Addrs, opts.Port)
+		return err
+	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the authority: %w", err), s.zone.close())
 	}
@@ -101,12 +113,13 @@ func Start(opts Options) (*Server, error) {
 }
 
 // listenerCertificate is that of the ACME endpoint.
-func listenerCertificate(addrs []netip.Addr) (tls.Certificate, error) {
+func listenerCertificate(addrs []netip.Addr, hostnames []string) (tls.Certificate, error) {
 	return selfsigned.New(x509.Certificate{
 		Subject:               pkix.Name{CommonName: "lab authority " + rand.Text()[:8]},
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,
+		DNSNames:              hostnames,
 	}, addrs...)
 }
 
@@ -122,6 +135,9 @@ var configurePebble = sync.OnceValue(func() error {
 func (o Options) withDefaults() Options {
 	if len(o.Addrs) == 0 {
 		o.Addrs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	}
+	if o.InNamespace == nil {
+		o.InNamespace = func(open func() error) error { return open() }
 	}
 	if o.Logf == nil {
 		o.Logf = logger.Discard

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -32,12 +33,19 @@ import (
 type Options struct {
 	// Addrs are the addresses to serve on: at most one of each family.
 	Addrs []netip.Addr
+	// Port is the port of the control protocol and the REST API. Zero picks one.
+	Port uint16
+	// InNamespace, if set, must call open in the network namespace that has Addrs.
+	InNamespace func(open func() error) error
 
 	// Domain is the MagicDNS suffix. It defaults to "lab.ts.net".
 	Domain string
 	// FailoverDelay is how long a disconnected primary keeps its addresses.
 	// It defaults to two seconds.
 	FailoverDelay time.Duration
+	// EphemeralTimeout is how long an ephemeral device may stay offline.
+	// It defaults to 30 minutes.
+	EphemeralTimeout time.Duration
 
 	// Headscale, if set, models Headscale instead: its rules and its v1 API.
 	Headscale *model.Headscale
@@ -67,16 +75,24 @@ type Server struct {
 func Start(opts Options) (*Server, error) {
 	opts = opts.withDefaults()
 	s := &Server{
-		Tailnet:     model.New(model.Config{Domain: opts.Domain, FailoverDelay: opts.FailoverDelay, Headscale: opts.Headscale}),
+		Tailnet: model.New(model.Config{
+			Domain: opts.Domain, FailoverDelay: opts.FailoverDelay, EphemeralTimeout: opts.EphemeralTimeout,
+			Headscale: opts.Headscale,
+		}),
 		Credentials: new(restapi.Credentials),
 		Injector:    new(fault.Injector),
 	}
-	listeners, err := listen.OnEach(opts.Addrs)
+	var listeners []net.Listener
+	err := opts.InNamespace(func() (err error) {
+		if listeners, err = listen.OnEach(opts.Addrs, opts.Port); err != nil {
+			return err
+		}
+		if s.relay, err = relay.Start(opts.Addrs, opts.Logf); err != nil {
+			listen.CloseAll(listeners)
+		}
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("starting the control server: %w", err)
-	}
-	if s.relay, err = relay.Start(opts.Addrs, opts.Logf); err != nil {
-		listen.CloseAll(listeners)
 		return nil, fmt.Errorf("starting the control server: %w", err)
 	}
 
@@ -107,6 +123,9 @@ func Start(opts Options) (*Server, error) {
 func (o Options) withDefaults() Options {
 	if len(o.Addrs) == 0 {
 		o.Addrs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	}
+	if o.InNamespace == nil {
+		o.InNamespace = func(open func() error) error { return open() }
 	}
 	if o.SetTXT == nil {
 		o.SetTXT = func(string, string) {}

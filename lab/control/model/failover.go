@@ -12,7 +12,7 @@ import (
 func (t *Tailnet) settle(now time.Time) {
 	next := deadline{now: now}
 	t.nodes = slices.DeleteFunc(t.nodes, func(n *node) bool {
-		return n.ephemeral && !n.connected() && !next.pending(n.lastSeen.Add(EphemeralTimeout))
+		return n.ephemeral && !n.connected() && !next.pending(n.lastSeen.Add(t.config.EphemeralTimeout))
 	})
 
 	hosts := map[*service][]*node{}
@@ -33,12 +33,12 @@ func (t *Tailnet) settle(now time.Time) {
 		}
 	}
 
-	for _, s := range t.services {
-		s.primary = t.elect(s.primary, hosts[s], &next)
+	for name, s := range t.services {
+		s.primary = t.elect(name, s.primary, hosts[s], &next)
 	}
 	primaries := make(map[netip.Prefix]*node, len(routers))
 	for p, candidates := range routers {
-		primaries[p] = t.elect(t.routePrimary[p], candidates, &next)
+		primaries[p] = t.elect("", t.routePrimary[p], candidates, &next)
 	}
 	t.routePrimary = primaries
 	t.wakeAt(next.earliest)
@@ -46,12 +46,15 @@ func (t *Tailnet) settle(now time.Time) {
 
 // elect picks a primary. The current one stays while it is a candidate and has
 // not been away for the failover delay. Then the oldest connected one takes over.
-func (t *Tailnet) elect(current *node, candidates []*node, next *deadline) *node {
+func (t *Tailnet) elect(scope Scope, current *node, candidates []*node, next *deadline) *node {
 	if !slices.Contains(candidates, current) {
 		current = nil
 	}
-	if current != nil && (current.connected() || next.pending(current.lastSeen.Add(t.config.FailoverDelay))) {
-		return current
+	if current != nil {
+		delay := t.modes.failoverDelay.get(scope, current.tags)
+		if current.connected() || next.pending(current.lastSeen.Add(delay)) {
+			return current
+		}
 	}
 	if i := slices.IndexFunc(candidates, (*node).connected); i >= 0 {
 		return candidates[i]

@@ -127,6 +127,11 @@ func (t *Tailnet) SpendKey(idOrSecret string) error {
 	return t.withKey(idOrSecret, func(k *AuthKey) { k.State = KeyUsed })
 }
 
+// ExpireKey ends a key's lifetime now.
+func (t *Tailnet) ExpireKey(idOrSecret string) error {
+	return t.withKey(idOrSecret, func(k *AuthKey) { k.Expires = time.Now() })
+}
+
 // RevokeKey revokes a key. Devices that joined with it are not affected.
 func (t *Tailnet) RevokeKey(idOrSecret string) error {
 	return t.withKey(idOrSecret, func(k *AuthKey) {

@@ -1,5 +1,7 @@
 package model
 
+import "time"
+
 // Scope says where a setting applies, so that parallel tests can share a
 // tailnet. It is a Service name ("svc:web"), a tag ("tag:prod"), a client ID
 // where a method says so, or [Everywhere]. A Service name beats a tag, and a
@@ -50,9 +52,10 @@ func (s scoped[T]) get(name string, tags []string) T {
 type modes struct {
 	serviceApproval, routeApproval, deviceApproval scoped[Approval]
 
-	cert        scoped[CertMode]
-	https       scoped[bool]
-	spoiledKeys scoped[int]
+	cert          scoped[CertMode]
+	https         scoped[bool]
+	failoverDelay scoped[time.Duration]
+	spoiledKeys   scoped[int]
 }
 
 func newModes(config Config) modes {
@@ -62,6 +65,7 @@ func newModes(config Config) modes {
 		deviceApproval:  scoped[Approval]{},
 		cert:            scoped[CertMode]{},
 		https:           scoped[bool]{Everywhere: config.Headscale == nil},
+		failoverDelay:   scoped[time.Duration]{Everywhere: config.FailoverDelay},
 		spoiledKeys:     scoped[int]{},
 	}
 }
@@ -92,6 +96,12 @@ func (t *Tailnet) SetCertMode(scope Scope, mode CertMode) {
 // in the model of Headscale.
 func (t *Tailnet) SetHTTPS(scope Scope, enabled bool) {
 	t.change(func() { t.modes.https[scope] = enabled })
+}
+
+// SetFailoverDelay sets how long a disconnected primary keeps its addresses,
+// by Service or the primary's tag.
+func (t *Tailnet) SetFailoverDelay(scope Scope, delay time.Duration) {
+	t.change(func() { t.modes.failoverDelay[scope] = delay })
 }
 
 // SpoilKeys makes the next n auth keys be born invalid. The scope is the ID of

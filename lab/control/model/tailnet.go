@@ -15,12 +15,10 @@ import (
 
 // Defaults for [Config].
 const (
-	DefaultDomain        = "lab.ts.net"
-	DefaultFailoverDelay = 2 * time.Second
+	DefaultDomain           = "lab.ts.net"
+	DefaultFailoverDelay    = 2 * time.Second
+	DefaultEphemeralTimeout = 30 * time.Minute
 )
-
-// EphemeralTimeout is how long an ephemeral device may stay offline.
-const EphemeralTimeout = 30 * time.Minute
 
 // Config holds a tailnet's settings. The zero value is usable.
 type Config struct {
@@ -28,6 +26,8 @@ type Config struct {
 	Domain string
 	// FailoverDelay is how long a disconnected primary keeps its addresses.
 	FailoverDelay time.Duration
+	// EphemeralTimeout is how long an ephemeral device may stay offline.
+	EphemeralTimeout time.Duration
 	// Headscale, if set, makes the tailnet follow Headscale's rules.
 	Headscale *Headscale
 }
@@ -58,6 +58,7 @@ type Tailnet struct {
 func New(config Config) *Tailnet {
 	config.Domain = cmp.Or(config.Domain, DefaultDomain)
 	config.FailoverDelay = cmp.Or(config.FailoverDelay, DefaultFailoverDelay)
+	config.EphemeralTimeout = cmp.Or(config.EphemeralTimeout, DefaultEphemeralTimeout)
 	return &Tailnet{
 		config:   config,
 		services: map[string]*service{},

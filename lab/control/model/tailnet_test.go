@@ -230,10 +230,10 @@ func TestRotationNeedsTheSameMachine(t *testing.T) {
 func TestEphemeralDeviceGoesWhenOffline(t *testing.T) {
 	run(t, func(f fixture) {
 		m := f.join("a", model.KeySpec{Ephemeral: true})
-		time.Sleep(2 * model.EphemeralTimeout)
+		time.Sleep(2 * model.DefaultEphemeralTimeout)
 		m.disconnect()
 		for _, want := range []int{1, 0} {
-			time.Sleep(model.EphemeralTimeout / 2)
+			time.Sleep(model.DefaultEphemeralTimeout / 2)
 			synctest.Wait()
 			if got := len(f.Devices()); got != want {
 				f.t.Errorf("%d devices, want %d", got, want)

@@ -36,7 +36,8 @@ type Server struct {
 	serving sync.WaitGroup
 }
 
-// Start serves on at most one address of each family.
+// Start serves on at most one address of each family. It opens its sockets on
+// the calling goroutine, and so in that thread's network namespace.
 func Start(addrs []netip.Addr, logf logger.Logf) (*Server, error) {
 	cert, err := selfsigned.New(x509.Certificate{}, addrs...)
 	if err != nil {

@@ -6,11 +6,11 @@ import (
 	"net/netip"
 )
 
-// OnEach opens a TCP listener on a free port of each address. After an error none is open.
-func OnEach(addrs []netip.Addr) ([]net.Listener, error) {
+// OnEach opens a TCP listener on each address. Port 0 picks free ones. After an error none is open.
+func OnEach(addrs []netip.Addr, port uint16) ([]net.Listener, error) {
 	var listeners []net.Listener
 	for _, addr := range addrs {
-		ln, err := net.Listen("tcp", netip.AddrPortFrom(addr, 0).String())
+		ln, err := net.Listen("tcp", netip.AddrPortFrom(addr, port).String())
 		if err != nil {
 			CloseAll(listeners)
 			return nil, err
