@@ -9,10 +9,9 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 
-	"github.com/vishvananda/netns"
+	"github.com/towline-k8s/towline/lab/internal/thread"
 )
 
 // Netns is a named network namespace. It forwards packets of both families.
@@ -91,29 +90,17 @@ func (n Netns) feed(input, program string, args ...string) error {
 // Do runs f on a thread in the namespace. Sockets that f opens stay there, but goroutines that it
 // starts run in the hub.
 func (n Netns) Do(f func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if err := n.enter(); err != nil {
-			done <- err
-			return
-		}
-		err := f()
-		// A thread that cannot go back stays locked, and so ends with this goroutine.
-		if Hub.enter() == nil {
-			runtime.UnlockOSThread()
-		}
-		done <- err
-	}()
-	return <-done
-}
-
-func (n Netns) enter() error {
-	handle, err := netns.GetFromPath(n.Path())
+	ns, err := os.Open(n.Path())
 	if err != nil {
 		return fmt.Errorf("open the network namespace %s: %w", n.name, err)
 	}
-	return errors.Join(netns.Set(handle), handle.Close())
+	defer func() { _ = ns.Close() }()
+	return thread.Borrow(func() error {
+		if err := thread.Enter(ns); err != nil {
+			return fmt.Errorf("enter the network namespace %s: %w", n.name, err)
+		}
+		return f()
+	})
 }
 
 // DialContext connects from the namespace to an IP address and port.

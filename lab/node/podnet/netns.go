@@ -4,20 +4,18 @@ package podnet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-)
 
-const threadNetns = "/proc/thread-self/ns/net"
+	"github.com/towline-k8s/towline/lab/internal/thread"
+)
 
 // Namespace is an open network namespace.
 type Namespace struct {
@@ -26,11 +24,11 @@ type Namespace struct {
 
 func newNamespace() (*Namespace, error) {
 	ns := &Namespace{}
-	err := onThread(func() (err error) {
+	err := thread.Borrow(func() (err error) {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("creating a network namespace: %w", err)
 		}
-		ns.file, err = os.Open(threadNetns)
+		ns.file, err = os.Open(thread.Netns)
 		return err
 	})
 	return ns, err
@@ -39,8 +37,8 @@ func newNamespace() (*Namespace, error) {
 // Do runs f on a thread in the namespace. Sockets that f opens and processes that it starts stay
 // there. Goroutines that it starts are outside.
 func (n *Namespace) Do(f func() error) error {
-	return onThread(func() error {
-		if err := enter(n.file); err != nil {
+	return thread.Borrow(func() error {
+		if err := thread.Enter(n.file); err != nil {
 			return fmt.Errorf("entering a network namespace: %w", err)
 		}
 		return f()
@@ -74,44 +72,4 @@ func (n *Namespace) netlink() (handle *netlink.Handle, err error) {
 		return err
 	})
 	return handle, err
-}
-
-// onThread runs f on a thread of its own, and afterwards puts that thread back in its namespace.
-func onThread(f func() error) error {
-	result := make(chan error, 1)
-	go func() {
-		err := errors.New("the function ended its goroutine")
-		defer func() { result <- err }()
-		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() {
-			// The main thread is what /proc/self shows, so it must not move. Holding it
-			// forces the next goroutine onto another.
-			defer runtime.UnlockOSThread()
-			err = onThread(f)
-			return
-		}
-		home, openErr := os.Open(threadNetns)
-		if openErr != nil {
-			err = openErr
-			return
-		}
-		defer func() { _ = home.Close() }()
-		err = f()
-		// A thread that cannot go home stays locked, and the runtime ends it.
-		if enter(home) == nil {
-			runtime.UnlockOSThread()
-		}
-	}()
-	return <-result
-}
-
-// enter goes through SyscallConn so that a concurrent Close cannot hand it another file's number.
-func enter(ns *os.File) error {
-	raw, err := ns.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var setErr error
-	err = raw.Control(func(fd uintptr) { setErr = unix.Setns(int(fd), unix.CLONE_NEWNET) })
-	return errors.Join(err, setErr)
 }
