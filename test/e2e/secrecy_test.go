@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wire"
 )
@@ -57,13 +58,12 @@ func findRemainingLeaks() (err error) {
 
 // findLeaks looks for the world's secrets, and any more, in its Pods' logs and in all that it tells users.
 func (w *world) findLeaks(more ...string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
-	// A test may have stopped the API server, which leaves the logs.
-	secrets, err := w.secrets(ctx)
-	texts := map[string]string{}
-	if err == nil {
-		texts = w.told(ctx)
+	secrets, secretsErr := w.secrets(ctx)
+	texts, textsErr := w.told(ctx)
+	if err := errors.Join(secretsErr, textsErr); err != nil {
+		return fmt.Errorf("searching for leaks: %w", err)
 	}
 	logs, _ := filepath.Glob(filepath.Join(w.cluster.LogDir(), "node", "logs", w.cluster.Namespace, "*.log"))
 	for _, path := range logs {
@@ -79,7 +79,7 @@ func (w *world) findLeaks(more ...string) error {
 // privateKey finds the hex of a device's private keys, and the first line of one in PEM.
 var privateKey = regexp.MustCompile(`(?:privkey:|nlpriv:|PRIVATE KEY-----\n)([\w+/]{32,})`)
 
-// secrets gives the world's keys, tokens and passwords. With an error, it lacks those that the cluster stores.
+// secrets gives the world's keys, tokens and passwords.
 func (w *world) secrets(ctx context.Context) ([]string, error) {
 	secrets := []string{w.cluster.Credential.Secret, w.cluster.RESTConfig.BearerToken}
 	if w.tailnet != nil {
@@ -100,13 +100,13 @@ func (w *world) secrets(ctx context.Context) ([]string, error) {
 }
 
 // told gives the events, statuses and reports. A kind that is not installed has none.
-func (w *world) told(ctx context.Context) map[string]string {
-	texts := map[string]string{}
+func (w *world) told(ctx context.Context) (texts map[string]string, err error) {
+	texts = map[string]string{}
 	collect := func(version, kind, field string, options ...client.ListOption) {
 		list := &unstructured.UnstructuredList{}
 		list.SetAPIVersion(version)
 		list.SetKind(kind + "List")
-		_ = w.cluster.Client.List(ctx, list, options...)
+		err = errors.Join(err, kube.IgnoreAbsent(w.cluster.Client.List(ctx, list, options...)))
 		for _, item := range list.Items {
 			texts[fmt.Sprintf("the %s of %s %s", field, kind, client.ObjectKeyFromObject(&item))] = fmt.Sprint(item.Object[field])
 		}
@@ -119,7 +119,7 @@ func (w *world) told(ctx context.Context) map[string]string {
 			collect(version, kind, "status")
 		}
 	}
-	return texts
+	return texts, err
 }
 
 // plantedLeak is the line that leakIntoLog writes.

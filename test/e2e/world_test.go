@@ -37,20 +37,16 @@ type worldOptions struct {
 
 // sharedWorld runs two operator replicas under the restricted Pod Security level.
 var sharedWorld = sync.OnceValues(func() (*world, error) {
-	w, err := startWorld(context.Background(), worldOptions{
+	return startLastingWorld(worldOptions{
 		Cluster: lab.ClusterOptions{Tailnet: theLab.Tailnet},
 		Values:  []string{"operatorConfig: {replicas: 2}"},
 	})
-	if err == nil {
-		runningWorlds.Store(w, nil)
-	}
-	return w, err
 })
 
 // routedWorld has a dual-stack cluster and a laptop that accepts routes. Its
 // tailnet is its own, so manifests can keep their everyday names and ranges.
 var routedWorld = sync.OnceValues(func() (*world, error) {
-	return startWorld(context.Background(), worldOptions{
+	return startLastingWorld(worldOptions{
 		Cluster: lab.ClusterOptions{Family: lab.DualStack},
 		Prepare: func(w *world) error {
 			_, err := w.laptop.Tailscale(context.Background(), "set", "--accept-routes")
@@ -58,6 +54,15 @@ var routedWorld = sync.OnceValues(func() (*world, error) {
 		},
 	})
 })
+
+// startLastingWorld starts a world that tests share, and that is searched for leaks after the last.
+func startLastingWorld(opts worldOptions) (*world, error) {
+	w, err := startWorld(context.Background(), opts)
+	if err == nil {
+		runningWorlds.Store(w, nil)
+	}
+	return w, err
+}
 
 var tailnets atomic.Int32
 
