@@ -2,7 +2,6 @@ package proxyclass
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -14,7 +13,7 @@ import (
 	tsapi "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 )
 
-var statedRange = regexp.MustCompile(`range of valid ports is (\d{1,5})-(\d{1,5})`)
+var statedRange = regexp.MustCompile(`range of valid ports is (\d{1,5})-(\d{1,5})\b`)
 
 // nodePortRange finds the cluster's NodePort range, or gives nil if the API
 // server does not tell. It does so only when it refuses a port, and a dry run
@@ -35,9 +34,13 @@ func (r *reconciler) nodePortRange(ctx context.Context) (*tsapi.PortRange, error
 	if match == nil {
 		return nil, nil
 	}
-	first, firstErr := strconv.Atoi(match[1])
-	last, lastErr := strconv.Atoi(match[2])
-	return &tsapi.PortRange{Port: first, EndPort: last}, errors.Join(firstErr, lastErr)
+	first, _ := strconv.Atoi(match[1]) // Five digits always fit.
+	last, _ := strconv.Atoi(match[2])
+	// A webhook may have worded the refusal, and a false range would fail every class.
+	if first > last || last > maxPort {
+		return nil, nil
+	}
+	return &tsapi.PortRange{Port: first, EndPort: last}, nil
 }
 
 func clusterRangeFaults(class *tsapi.ProxyClass, allowed *tsapi.PortRange) []fault {
