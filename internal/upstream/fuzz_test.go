@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"encoding/json"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +28,31 @@ func FuzzState(f *testing.F) {
 			shared := state.Serves(towlinev1.ExposureSpec{Shared: &towlinev1.Shared{Hostname: "web"}})
 			if state.Serves(towlinev1.ExposureSpec{Device: &towlinev1.Device{}}) != current || shared && !current {
 				t.Errorf("for Pod %s the state is %+v", uid, state)
+			}
+		}
+	})
+}
+
+// FuzzGroupConfig checks that a key of the ConfigMap, whatever it holds, hides nothing that the others list.
+func FuzzGroupConfig(f *testing.F) {
+	f.Add([]byte(`{"Services":{"svc:b":{},"svc:a":null}}`))
+	f.Add([]byte(`{"svc:db":{},"shop-db":{"ports":[]}}`))
+	f.Add([]byte(`{"Services":["svc:a"]}`))
+	f.Add([]byte(`{"svc:a":`))
+	f.Fuzz(func(t *testing.T, value []byte) {
+		const serve, forwarded = "serve-config.json", "ingress-config.json"
+		for _, key := range []string{serve, forwarded, keyEgress} {
+			data := map[string][]byte{
+				serve: []byte(`{"Services":{"svc:web":{}}}`), forwarded: []byte(`{"svc:db":{}}`), keyEgress: []byte(`{"shop-db":{}}`),
+			}
+			data[key] = value
+			got := ReadGroupConfig(&corev1.ConfigMap{BinaryData: data})
+			if key != serve && !slices.Contains(got.Shared, "web") || key != forwarded && !slices.Contains(got.Shared, "db") ||
+				key != keyEgress && !slices.Equal(got.Egress, []string{"shop-db"}) {
+				t.Errorf("%s hides another key: %+v", key, got)
+			}
+			if !json.Valid(value) && len(got.Shared)+len(got.Egress) != 2 {
+				t.Errorf("%s is unreadable, and the config is %+v", key, got)
 			}
 		}
 	})
