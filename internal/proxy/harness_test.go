@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -35,6 +36,7 @@ import (
 	"github.com/towline-k8s/towline/lab/apiserver"
 	"github.com/towline-k8s/towline/lab/authority"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/test/leaks"
 )
 
 const (
@@ -65,8 +67,11 @@ func TestMain(m *testing.M) {
 		})
 	}
 	if err == nil {
-		m.Run()
-		err = api.Close()
+		code := m.Run()
+		if err = api.Close(); err == nil && code == 0 {
+			// Pebble, the certificate authority, has no way to stop its validator.
+			err = leaks.Find(goleak.IgnoreTopFunction("github.com/letsencrypt/pebble/v2/va.VAImpl.processTasks"))
+		}
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/lab/isolate"
+	"github.com/towline-k8s/towline/test/leaks"
 )
 
 const patience = 30 * time.Second
@@ -30,7 +31,8 @@ func deadline() time.Time { return time.Now().Add(patience) }
 // TestMain runs the tests in a network namespace of their own, which stands for the Pod's.
 func TestMain(m *testing.M) {
 	if isolate.Inside() {
-		os.Exit(m.Run())
+		leaks.Main(m)
+		return
 	}
 	cmd := isolate.Command(context.Background(), 0, os.Args[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -57,6 +58,8 @@ func (p place) serve(addresses ...netip.AddrPort) {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 				go func() {
 					defer conn.Close()
+					// The client's FIN may be lost with the rig.
+					defer context.AfterFunc(p.t.Context(), func() { _ = conn.Close() })()
 					buf := make([]byte, 64)
 					for n, err := conn.Read(buf); err == nil; n, err = conn.Read(buf) {
 						_, _ = conn.Write(answer(conn.RemoteAddr(), n))

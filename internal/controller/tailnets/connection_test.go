@@ -1,0 +1,69 @@
+package tailnets
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/towline-k8s/towline/internal/tailnet"
+)
+
+// slowPlane answers each listing of devices when it is told how.
+type slowPlane struct {
+	tailnet.ControlPlane
+	answers chan error
+}
+
+func (p slowPlane) Devices(ctx context.Context) ([]tailnet.Device, error) {
+	select {
+	case err := <-p.answers:
+		return nil, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (slowPlane) Keys(context.Context) ([]tailnet.Key, error) { return nil, nil }
+
+func (slowPlane) SharedAddresses(context.Context) ([]tailnet.SharedAddress, error) { return nil, nil }
+
+// A check that is started twice gets no answer, and synctest fails a test that leaves one blocked.
+func TestChecksRunOneAtATimeAndOutliveTheirReconcile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const maxAge = time.Minute
+		plane, done := slowPlane{answers: make(chan error)}, make(chan struct{})
+		conn := &connection{net: &tailnet.Tailnet{ControlPlane: plane}}
+		ask := func() (bool, error) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer synctest.Wait()
+			defer cancel()
+			return conn.outcome(ctx, maxAge, func() { done <- struct{}{} })
+		}
+		outage, refusal := &tailnet.Error{Kind: tailnet.Unavailable}, &tailnet.Error{Kind: tailnet.Unauthorized}
+		var previous error
+		for i, step := range []struct {
+			answer error
+			proven bool
+		}{{outage, false}, {nil, true}, {outage, true}, {refusal, false}} {
+			for range 3 {
+				if known, failure := ask(); known != (i > 0) || !errors.Is(failure, previous) {
+					t.Errorf("during check %d: known is %t, with %v", i, known, failure)
+				}
+			}
+			plane.answers <- step.answer
+			<-done
+			if known, failure := ask(); !known || !errors.Is(failure, step.answer) || conn.proven() != step.proven {
+				t.Errorf("after check %d: known is %t and proven %t, with %v", i, known, conn.proven(), failure)
+			}
+			select {
+			case plane.answers <- nil:
+				t.Fatalf("another check runs right after check %d", i)
+			default:
+			}
+			previous = step.answer
+			time.Sleep(maxAge)
+		}
+	})
+}
