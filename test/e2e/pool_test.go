@@ -142,6 +142,7 @@ func TestPool(t *testing.T) {
 		{"growing, a killed Pod, and shrinking", poolScene.growAndShrink},
 		{"off and on", poolScene.offAndOn},
 		{"a rollout of its Pods", poolScene.rollOut},
+		{"a Pod that never answers again", poolScene.losePod},
 		{"nothing is left", poolScene.leave},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(poolScene{s.in(t), s.members}) }) {
@@ -277,6 +278,25 @@ func (s poolScene) offAndOn() {
 	s.awaitNoTrace(names.Pool)
 	s.resize(2)
 	s.awaitAllIn(poolPod0, poolPod1)
+}
+
+// losePod shrinks the pool while its last Pod is down for good, as on a lost node.
+func (s poolScene) losePod() {
+	s.awaitIn("cache", poolPod1)
+	release, err := s.cluster.Agent.KillAndHold(s.cluster.Namespace, poolPod1, "tailscale")
+	check(s.t, err)
+	defer release()
+	check(s.t, s.cluster.Install(s.t.Context(), poolValues(1)))
+	asked := func(e *towlinev1.Exposure) bool {
+		return wire.SeatOf(e).Pod == poolPod1 && wire.SeatOf(e).Release != "" && !e.Ready()
+	}
+	s.exposure(towlinev1.SourceService, "cache", asked)
+	s.awaitPolls(1)
+	s.exposure(towlinev1.SourceService, "cache", asked)
+
+	s.kubectl("-n", s.cluster.Namespace, "delete", "pod", poolPod1, "--force", "--grace-period=0", "--wait=false")
+	s.resize(1)
+	s.awaitAllIn(poolPod0)
 }
 
 func (s poolScene) leave() {
