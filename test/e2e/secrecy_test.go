@@ -34,8 +34,9 @@ var secretShapes = []*regexp.Regexp{
 // statusKinds are those whose status the operator writes.
 var statusKinds = map[string][]string{
 	"v1": {"Service"}, "networking.k8s.io/v1": {"Ingress"}, "towline.dev/v1alpha1": {"Exposure"},
-	"gateway.networking.k8s.io/v1": {"Gateway", "HTTPRoute"},
-	"tailscale.com/v1alpha1":       {"ProxyGroup", "ProxyClass", "Connector", "Recorder", "PeerRelay", "Tailnet", "DNSConfig"},
+	"gateway.networking.k8s.io/v1":       {"GatewayClass", "Gateway", "HTTPRoute", "GRPCRoute", "BackendTLSPolicy"},
+	"gateway.networking.k8s.io/v1alpha2": {"TLSRoute", "TCPRoute", "UDPRoute"},
+	"tailscale.com/v1alpha1":             {"ProxyGroup", "ProxyClass", "Connector", "Recorder", "PeerRelay", "Tailnet", "DNSConfig"},
 }
 
 // runningWorlds outlast the tests, and are searched for leaks at the end.
