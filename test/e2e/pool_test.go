@@ -280,9 +280,14 @@ func (s poolScene) offAndOn() {
 	s.awaitAllIn(poolPod0, poolPod1)
 }
 
-// losePod shrinks the pool while its last Pod is down for good, as on a lost node.
+// losePod shrinks the pool while its last Pod is down for good. A finalizer
+// keeps that Pod terminating, as the silence of a lost node would.
 func (s poolScene) losePod() {
 	s.awaitIn("cache", poolPod1)
+	setFinalizers := func(list string) {
+		s.kubectl("-n", s.cluster.Namespace, "patch", "pod", poolPod1, "--type=merge", `--patch={"metadata": {"finalizers": `+list+`}}`)
+	}
+	setFinalizers(`["example.com/lost-node"]`)
 	release, err := s.cluster.Agent.KillAndHold(s.cluster.Namespace, poolPod1, "tailscale")
 	check(s.t, err)
 	defer release()
@@ -294,8 +299,7 @@ func (s poolScene) losePod() {
 	s.awaitPolls(1)
 	s.exposure(towlinev1.SourceService, "cache", asked)
 
-	s.kubectl("-n", s.cluster.Namespace, "delete", "pod", poolPod1, "--force", "--grace-period=0", "--wait=false")
-	s.resize(1)
+	setFinalizers("null")
 	s.awaitAllIn(poolPod0)
 }
 
