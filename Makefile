@@ -27,11 +27,11 @@ demo: ## Start a local cluster and tailnet, and serve an app on it
 
 # Only one lab runs at a time, so the packages that start one go in turn, after the rest.
 # They run a binary that they build, which the test cache does not see, so they are never cached.
-LAB_PACKAGES := ./lab/sandbox ./lab/node/livetest ./lab ./test/demo ./test/release ./test/e2e
+LAB_PACKAGES := ./lab/sandbox ./lab/node/livetest ./lab ./test/demo ./test/release ./test/faults ./test/e2e
 
 .PHONY: test
 test: ## Run every test, the end-to-end ones included
-	@go test -timeout 20m $(filter-out $(shell go list $(LAB_PACKAGES) ./test/faults),$(shell go list ./...))
+	@go test -timeout 20m $(filter-out $(shell go list $(LAB_PACKAGES)),$(shell go list ./...))
 	go test -timeout 40m -count 1 -p 1 $(LAB_PACKAGES)
 
 .PHONY: test-kernel
