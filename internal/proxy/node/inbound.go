@@ -98,14 +98,17 @@ func (s *session) relayPing(request *packet.Parsed, tun *tstun.Wrapper) {
 }
 
 func echoReply(request *packet.Parsed) []byte {
+	// The parser's Payload panics if the IP packet claims to end within the ICMP header.
+	const typeCodeAndChecksum = 4
+	echoed := request.Transport()[typeCodeAndChecksum:]
 	if request.IPVersion == 4 {
 		header := request.ICMP4Header()
 		header.ToResponse()
-		return packet.Generate(&header, request.Payload())
+		return packet.Generate(&header, echoed)
 	}
 	header := request.ICMP6Header()
 	header.ToResponse()
-	return packet.Generate(&header, request.Payload())
+	return packet.Generate(&header, echoed)
 }
 
 // ListenPacket receives UDP for one port of a granted Tailscale Service, which
