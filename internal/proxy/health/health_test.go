@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/towline-k8s/towline/internal/wire"
@@ -41,5 +42,21 @@ func TestProbes(t *testing.T) {
 				t.Errorf("the answer does not name the Pod: %v", h)
 			}
 		})
+	}
+}
+
+func TestLargeHeadersAreRefused(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	server.Config = limitedServer(http.NotFoundHandler())
+	server.Start()
+	defer server.Close()
+	for size, want := range map[int]int{15 << 10: http.StatusNotFound, 24 << 10: http.StatusRequestHeaderFieldsTooLarge} {
+		resp, err := server.Client().Get(server.URL + "/" + strings.Repeat("x", size))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _ = resp.Body.Close(); resp.StatusCode != want {
+			t.Errorf("%d bytes got status %d, want %d", size, resp.StatusCode, want)
+		}
 	}
 }

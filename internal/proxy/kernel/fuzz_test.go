@@ -169,9 +169,8 @@ func FuzzPackets(f *testing.F) {
 					egress = flowKey{remote: key.local, local: key.remote, protocol: key.protocol}
 				}
 			} else if p.FromTailnet(&pkt) {
-				e, between := endsOf(pkt.Dst.Addr()), [2]netip.Addr{pkt.Src.Addr(), pkt.Dst.Addr()}
-				served := pkt.Dst == netip.AddrPortFrom(e.self, 80) && (pkt.IPProto == ipproto.TCP || pkt.IPProto == ipproto.UDP)
-				asked := key != flowKey{} && (served || pkt.Dst.Addr() == e.subnet || key == egress)
+				between := [2]netip.Addr{pkt.Src.Addr(), pkt.Dst.Addr()}
+				asked := key != flowKey{} && (hasRoute(&pkt) || key == egress)
 				if follows := pkt.IPProto == ipproto.Fragment && taken[between]; !asked && !follows {
 					t.Errorf("the kernel was given packet %d, %s", i, &pkt)
 				}
@@ -187,6 +186,13 @@ func FuzzPackets(f *testing.F) {
 			t.Errorf("%d accounts and %d flows are left", unsettled, len(p.flows.all))
 		}
 	})
+}
+
+// hasRoute reports whether paperPath serves or routes a packet's destination.
+func hasRoute(pkt *packet.Parsed) bool {
+	e := endsOf(pkt.Dst.Addr())
+	served := pkt.Dst == netip.AddrPortFrom(e.self, 80) && (pkt.IPProto == ipproto.TCP || pkt.IPProto == ipproto.UDP)
+	return served || pkt.Dst.Addr() == e.subnet
 }
 
 // keyOf gives the flow of a packet from the tailnet, or zero. It must owe nothing to earlier packets.

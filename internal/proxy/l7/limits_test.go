@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/net/http2"
 )
 
 // flood opens connections in memory, sends each the text, and gives those that were taken.
@@ -130,6 +132,46 @@ func TestTricklingDoesNotExtendTheTimeForHeaders(t *testing.T) {
 			}()
 			expectClosed(t, c)
 		})
+	}
+}
+
+// startHTTP2 greets a site, and gives the settings that it answers with.
+func startHTTP2(t *testing.T, c net.Conn) (*http2.Framer, *http2.SettingsFrame) {
+	must(io.WriteString(c, http2.ClientPreface))
+	framer := http2.NewFramer(c, c)
+	check(t, framer.WriteSettings())
+	return framer, must(framer.ReadFrame()).(*http2.SettingsFrame)
+}
+
+func TestAConnectionWithoutARequestIsClosed(t *testing.T) {
+	address := startBackend(t, app("app"))
+	site := startSite(t, startProxy(t, Options{headerTimeout: time.Hour, idleTimeout: 300 * time.Millisecond}), everything(at(address)))
+	for name, start := range map[string]func(*testing.T, net.Conn){
+		"HTTP/1.1":      func(t *testing.T, c net.Conn) { sendRaw(t, c, "GET / HTTP/1.1", "Host: web.example") },
+		"silent HTTP/2": func(t *testing.T, c net.Conn) { startHTTP2(t, c) },
+		"HTTP/2 headers that trickle": func(t *testing.T, c net.Conn) {
+			framer, _ := startHTTP2(t, c)
+			go func() {
+				for err := framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1}); err == nil; err = framer.WriteContinuation(1, false, nil) {
+					time.Sleep(20 * time.Millisecond)
+				}
+			}()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := dial(t, open(t, site, Arrival{}))
+			start(t, c)
+			expectClosed(t, c)
+		})
+	}
+}
+
+func TestHTTP2ClientsAreToldTheLimitOfStreams(t *testing.T) {
+	site := startSite(t, startProxy(t, Options{}), everything(at()))
+	_, settings := startHTTP2(t, dial(t, open(t, site, Arrival{})))
+	if streams, _ := settings.Value(http2.SettingMaxConcurrentStreams); streams != 250 {
+		t.Errorf("the limit is %d streams, want 250", streams)
 	}
 }
 

@@ -44,9 +44,9 @@ type Options struct {
 	// Accepted may wrap each client connection, below TLS. Its result is closed once.
 	Accepted func(site string, raw net.Conn, caller Caller) net.Conn
 
-	// These replace HeaderTimeout and defaultLimits in this package's tests.
-	headerTimeout time.Duration
-	limits        connLimits
+	// These replace HeaderTimeout, IdleTimeout and defaultLimits in this package's tests.
+	headerTimeout, idleTimeout time.Duration
+	limits                     connLimits
 }
 
 // Record describes a finished request.
@@ -120,7 +120,7 @@ func New(opts Options) *Proxy {
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: MaxStreams},
 		MaxHeaderBytes:    MaxHeaderBytes,
 		ReadHeaderTimeout: opts.headerTimeout,
-		IdleTimeout:       IdleTimeout,
+		IdleTimeout:       cmp.Or(opts.idleTimeout, IdleTimeout),
 		ErrorLog:          p.errorLog,
 		ConnContext:       withConn,
 		ConnState:         trackState,
