@@ -78,7 +78,7 @@ func TestLostClusterComesBack(t *testing.T) {
 		t.Fatalf("the operator's names are %q", got)
 	}
 	check(t, first.runScript(t.Context(), dir, commands[0]))
-	check(t, first.cluster.Close())
+	first.loseCluster(t)
 	sameTailnet := lab.ClusterOptions{Tailnet: first.tailnet}
 
 	t.Run("from a backup, as it was", func(t *testing.T) {

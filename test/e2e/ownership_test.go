@@ -97,7 +97,7 @@ func TestTwoClustersShareOneName(t *testing.T) {
 	if b.awaitAnyApp(url).Name == "west" {
 		serving, other, otherApp = b, a, "east"
 	}
-	check(t, serving.cluster.Close())
+	serving.loseCluster(t)
 	other.awaitApp(url, otherApp)
 }
 

@@ -5,10 +5,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
 	"regexp"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,16 +18,8 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wire"
+	"github.com/towline-k8s/towline/test/internal/secrecy"
 )
-
-// secretShapes find what has been used or deleted since. Each begins with a literal, which is quick to look for.
-var secretShapes = []*regexp.Regexp{
-	regexp.MustCompile(`skey-(?:auth|client|api|token)-[\w-]{12,}`),
-	regexp.MustCompile(`privkey:0*[1-9a-f][0-9a-f]{16,}`),
-	regexp.MustCompile(`nlpriv:0*[1-9a-f][0-9a-f]{16,}`),
-	regexp.MustCompile(`PRIVATE KEY-----\W+n?[\w+/]{32,}`),
-	regexp.MustCompile(`eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}`),
-}
 
 // statusKinds are those whose status the operator writes.
 var statusKinds = map[string][]string{
@@ -44,9 +34,20 @@ var runningWorlds sync.Map
 
 // endWith fails the test if the world has leaked a secret.
 func (w *world) endWith(t *testing.T, moreSecrets ...string) {
+	if w.lost {
+		return
+	}
 	if err := w.findLeaks(moreSecrets...); err != nil {
 		t.Error(err)
 	}
+}
+
+// loseCluster ends the world's cluster before the test ends, and searches it while it still answers.
+func (w *world) loseCluster(t *testing.T) {
+	t.Helper()
+	w.endWith(t)
+	w.lost = true
+	check(t, w.cluster.Close())
 }
 
 // findRemainingLeaks searches the worlds that tests share.
@@ -63,18 +64,15 @@ func (w *world) findLeaks(more ...string) error {
 	defer cancel()
 	secrets, secretsErr := w.secrets(ctx)
 	texts, textsErr := w.told(ctx)
-	if err := errors.Join(secretsErr, textsErr); err != nil {
+	logs, logsErr := secrecy.Logs(w.cluster)
+	if err := errors.Join(secretsErr, textsErr, logsErr); err != nil {
 		return fmt.Errorf("searching for leaks: %w", err)
 	}
-	logs, _ := filepath.Glob(filepath.Join(w.cluster.LogDir(), "node", "logs", w.cluster.Namespace, "*.log"))
-	for _, path := range logs {
-		content, err := os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		texts[path] = string(content)
+	maps.Copy(texts, logs)
+	for place, text := range texts {
+		texts[place] = plantedLeak.ReplaceAllString(text, "")
 	}
-	return leaksIn(texts, append(secrets, more...))
+	return texts.Leaks(append(secrets, more...)...)
 }
 
 // privateKey finds the hex of a device's private keys, and the first line of one in PEM.
@@ -101,8 +99,8 @@ func (w *world) secrets(ctx context.Context) ([]string, error) {
 }
 
 // told gives the events, statuses and reports. A kind that is not installed has none.
-func (w *world) told(ctx context.Context) (texts map[string]string, err error) {
-	texts = map[string]string{}
+func (w *world) told(ctx context.Context) (texts secrecy.Texts, err error) {
+	texts = secrecy.Texts{}
 	collect := func(version, kind, field string, options ...client.ListOption) {
 		list := &unstructured.UnstructuredList{}
 		list.SetAPIVersion(version)
@@ -126,29 +124,12 @@ func (w *world) told(ctx context.Context) (texts map[string]string, err error) {
 // plantedLeak is the line that leakIntoLog writes.
 var plantedLeak = regexp.MustCompile(`careless: .*`)
 
-func leaksIn(texts map[string]string, secrets []string) (err error) {
-	for place, text := range texts {
-		text = plantedLeak.ReplaceAllString(text, "")
-		for _, shape := range secretShapes {
-			if found := shape.FindString(text); found != "" {
-				err = errors.Join(err, fmt.Errorf("%s holds the secret %.40q", place, found))
-			}
-		}
-		for _, secret := range secrets {
-			if secret != "" && strings.Contains(text, secret) {
-				err = errors.Join(err, fmt.Errorf("%s holds the secret %.40q", place, secret))
-			}
-		}
-	}
-	return err
-}
-
 // checkLeaksWouldShow makes sure that the search looks in the right places, for the right things.
 func (s *scene) checkLeaksWouldShow(pod string) {
 	var state corev1.Secret
 	s.get(&state, s.ours(pod))
 	for _, secret := range []string{s.cluster.Credential.Secret, s.tailnet.Keys()[0].Secret, string(state.Data[wire.KeyMachineKey]), string(newCertificate(s.t).key)} {
-		if leaksIn(map[string]string{"a log": fmt.Sprintf("%q", secret)}, nil) == nil {
+		if (secrecy.Texts{"a log": fmt.Sprintf("%q", secret)}).Leaks() == nil {
 			s.t.Errorf("no shape matches %.20q", secret)
 		}
 	}

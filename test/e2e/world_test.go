@@ -22,6 +22,8 @@ type world struct {
 	// kernel and defaultClass are set by the flag -datapath.
 	kernel       bool
 	defaultClass string
+	// lost says that the test has closed the cluster.
+	lost bool
 }
 
 type worldOptions struct {
