@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"tailscale.com/types/key"
 
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/wire"
@@ -95,13 +96,14 @@ func (r *run) mayChange(name string) bool {
 	})
 }
 
+// checkNoneRanTwice judges the overlaps since it last did, also those of devices that have been deleted since.
 func (w *world) checkNoneRanTwice() error {
-	twice := slices.DeleteFunc(w.tailnet.RanTwice(), func(label string) bool {
-		device, _ := w.tailnet.DeviceNamed(label)
-		return w.seemTwice[device.ID]
-	})
+	overlaps := w.tailnet.Overlaps()
+	twice := slices.DeleteFunc(overlaps[w.overlapsJudged:], func(machine key.MachinePublic) bool { return w.seemTwice[machine] })
+	w.overlapsJudged = len(overlaps)
+	clear(w.seemTwice)
 	if len(twice) > 0 {
-		return fmt.Errorf("these devices ran in two places at once: %v", twice)
+		return fmt.Errorf("the machines %v ran in two places at once; of the devices that exist, %v have ever done so", twice, w.tailnet.RanTwice())
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	"tailscale.com/types/key"
 
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/test/faults/plan"
@@ -63,7 +64,7 @@ func (r *run) cutOff(ctx context.Context, name string) (ending, error) {
 	if addressErr != nil || processErr != nil {
 		return nil, errMissed
 	}
-	devices := r.devicesAt(address)
+	machines := r.machinesAt(address)
 	r.traffic.touch(name)
 	heal, err := r.cluster.Partition(address)
 	if err != nil {
@@ -72,8 +73,8 @@ func (r *run) cutOff(ctx context.Context, name string) (ending, error) {
 	return func() bool {
 		// The control plane cannot have heard of the end of a process that was cut off.
 		if now, _ := r.cluster.Agent.PID(pod.Namespace, name, ""); now != process {
-			for _, id := range devices {
-				r.seemTwice[id] = true
+			for _, machine := range machines {
+				r.seemTwice[machine] = true
 			}
 		}
 		r.violated(checkState, heal())
@@ -81,11 +82,11 @@ func (r *run) cutOff(ctx context.Context, name string) (ending, error) {
 	}, nil
 }
 
-func (w *world) devicesAt(address netip.Addr) (ids []string) {
+func (w *world) machinesAt(address netip.Addr) (machines []key.MachinePublic) {
 	for _, device := range w.tailnet.Devices() {
 		if slices.ContainsFunc(device.Endpoints, func(e netip.AddrPort) bool { return e.Addr() == address }) {
-			ids = append(ids, device.ID)
+			machines = append(machines, device.MachineKey)
 		}
 	}
-	return ids
+	return machines
 }

@@ -59,6 +59,9 @@ func TestSeeds(t *testing.T) {
 	}
 	workers.Wait()
 	t.Logf("\n%s", total)
+	if err := total.checkCoverage(); err != nil {
+		t.Error(err)
+	}
 }
 
 // work runs seeds in one world, which it replaces when a seed has failed there.
@@ -82,10 +85,17 @@ func work(t *testing.T, l *lab.Lab, queue <-chan uint64, total *summary) {
 		}
 		w.cluster.Dump()
 		t.Errorf("%s\nThe logs are in %s. To run it again:\n\n    make soak SEEDS=%d\n", result, w.cluster.LogDir(), seed)
-		w.close()
+		finish(t, w)
 		w = nil
 	}
 	if w != nil {
-		w.close()
+		finish(t, w)
 	}
+}
+
+func finish(t *testing.T, w *world) {
+	if err := w.checkLogs(); err != nil {
+		t.Errorf("searching the logs for secrets: %v", err)
+	}
+	w.close()
 }

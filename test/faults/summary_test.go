@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,6 +65,22 @@ func (s *summary) add(r result) {
 	if r.busiest.calls > s.busiest.calls {
 		s.busiest = r.busiest
 	}
+}
+
+// checkCoverage fails a run that passed only because a fault, the traffic or the meter did nothing.
+func (s *summary) checkCoverage() (err error) {
+	const enoughTries = 5
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for sort, tries := range s.tried {
+		if tries >= enoughTries && s.struck[sort] == 0 {
+			err = errors.Join(err, fmt.Errorf("%s never struck in %d tries", sort, tries))
+		}
+	}
+	if s.requests == 0 || s.busiest.calls == 0 || len(s.struck) == 0 {
+		err = errors.Join(err, fmt.Errorf("nothing was checked: %d requests, at most %d calls, and %d kinds of fault that struck", s.requests, s.busiest.calls, len(s.struck)))
+	}
+	return err
 }
 
 func (s *summary) String() string {
