@@ -47,7 +47,8 @@ func ServeUDPEcho(conn net.PacketConn) error {
 }
 
 func echo(to io.Writer, from io.Reader) {
-	if _, err := io.Copy(to, from); err == nil {
+	// The wrappers keep the copy from splicing, which holds two more descriptors for each connection.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 8<<10)); err == nil {
 		_, _ = io.WriteString(to, Trailer)
 	}
 }
