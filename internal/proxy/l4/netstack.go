@@ -1,6 +1,7 @@
 package l4
 
 import (
+	"io"
 	"net"
 	"reflect"
 
@@ -18,19 +19,31 @@ func stackEndpoint(conn net.Conn) (tcpip.Endpoint, *waiter.Queue, bool) {
 	case *deadlineConn:
 		return stackEndpoint(conn.TCPConn)
 	case *gonet.TCPConn, *gonet.UDPConn:
-		endpoint, hasEndpoint := field[tcpip.Endpoint](conn, "ep")
-		queue, hasQueue := field[*waiter.Queue](conn, "wq")
+		endpoint, hasEndpoint := field[tcpip.Endpoint](reflect.ValueOf(conn), "ep")
+		queue, hasQueue := field[*waiter.Queue](reflect.ValueOf(conn), "wq")
 		return endpoint, queue, hasEndpoint && hasQueue
 	}
 	return nil, nil, false
 }
 
-func field[T any](conn net.Conn, name string) (value T, ok bool) {
-	f := reflect.ValueOf(conn).Elem().FieldByName(name)
+func field[T any](pointer reflect.Value, name string) (value T, ok bool) {
+	f := pointer.Elem().FieldByName(name)
 	if !f.IsValid() || f.Type() != reflect.TypeFor[T]() {
 		return value, false
 	}
 	return *(*T)(f.Addr().UnsafePointer()), true
+}
+
+// forgetWritten returns a function for the only writer of conn to call after each
+// write. The stack keeps the slice that it last copied from, so each idle
+// connection could otherwise keep a whole buffer from being collected.
+func forgetWritten(conn net.Conn) func() {
+	if endpoint, _, ok := stackEndpoint(conn); ok {
+		if source, _ := field[*io.LimitedReader](reflect.ValueOf(endpoint), "limRdr"); source != nil {
+			return func() { source.R = nil }
+		}
+	}
+	return func() {}
 }
 
 // awaitData returns a function that blocks until a read from conn would not.

@@ -98,12 +98,13 @@ func join(ctx context.Context, client, backend net.Conn, bytes *Bytes) Result {
 // (an early HTTP error, say) must still be delivered, and the other direction
 // ends by itself once it has read that.
 func pipe(dst, src net.Conn, count *atomic.Int64, fail func(error)) (total int64, err error) {
-	in := newReader(src)
+	in, forget := newReader(src), forgetWritten(dst)
 	defer in.release()
 	for {
 		buf, n, readErr := in.read()
 		if n > 0 {
 			n, err = dst.Write(buf[:n])
+			forget()
 			total += int64(n)
 			count.Add(int64(n))
 		}

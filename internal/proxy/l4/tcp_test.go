@@ -129,6 +129,7 @@ func TestIdleConnectionsHoldNoBuffers(t *testing.T) {
 			must(io.WriteString(way[0], "x"))
 			readN(way[1], 1)
 		}
+		heap() // With the pool emptied, no two connections can keep the same buffer alive.
 	}
 	if each := (heap() - before) / connections; each > int64(len(buffer{}))/4 {
 		t.Errorf("an idle connection holds %d bytes", each)
