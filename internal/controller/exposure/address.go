@@ -54,7 +54,7 @@ func (p *pass) provideAddress(ctx context.Context) error {
 	}
 	address, err := p.claim(ctx, net)
 	if err == nil {
-		p.status.Addresses = nil
+		p.held, p.status.Addresses = &heldAddress{p.exposure.Spec.Tailnet, net, address}, nil
 		for _, addr := range address.Addresses {
 			p.status.Addresses = append(p.status.Addresses, addr.String())
 		}

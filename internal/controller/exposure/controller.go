@@ -39,6 +39,8 @@ type reconciler struct {
 	authority   *authority.Keeper
 	claims      sync.Map // Exposure name to lastClaim
 	starts      sync.Map // Exposure name to start
+	ungranted   sync.Map // Exposure name to the fleet whose grant it waits for
+	resting     sync.Map // Exposure name to *heldAddress
 }
 
 // pass is one reconcile of one Exposure. Its steps fill in status and problems.
@@ -50,9 +52,17 @@ type pass struct {
 	problems []*towlinev1.Problem
 	// unreachable counts replicas that serve, but that not all clients can reach.
 	unreachable int32
+	// held is set once the control plane is seen to have the shared address as it should be.
+	held *heldAddress
+}
+
+func (r *reconciler) request(name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Namespace: r.fleets.Namespace, Name: name}}
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	r.ungranted.Delete(req.Name)
+	r.resting.Delete(req.Name)
 	e := &towlinev1.Exposure{}
 	if err := r.client.Get(ctx, req.NamespacedName, e); err != nil {
 		r.claims.Delete(req.Name)
@@ -78,6 +88,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	if kube.Outdated(err) {
 		return kube.Result(ctx, 0, err)
+	}
+	if err == nil && p.awaitsGrants(ctx) {
+		return reconcile.Result{RequeueAfter: grantPatience}, nil
 	}
 	p.summarize(kube.Explain(err))
 	poll := p.poll()

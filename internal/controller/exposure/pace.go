@@ -18,13 +18,14 @@ const (
 	startPatience = 20 * time.Second
 	// standbyPatience is how long after the first replica serves it the others are waited for.
 	standbyPatience = 5 * time.Second
-	// restingPolls stretches the poll of an Exposure that hears of every change by an event.
-	restingPolls = 40
 )
 
 // isBulk picks the requests that make or remove an Exposure's parts. They come
 // by the thousand, and can each wait for the control plane.
 func (r *reconciler) isBulk(req reconcile.Request) bool {
+	if _, almostMade := r.ungranted.Load(req.Name); almostMade {
+		return false
+	}
 	e := &towlinev1.Exposure{}
 	err := r.client.Get(context.Background(), req.NamespacedName, e, client.UnsafeDisableDeepCopy)
 	return err == nil && e.Spec.Device == nil && (e.Status.ObservedGeneration == 0 || e.DeletionTimestamp != nil)
@@ -81,14 +82,4 @@ func (p *pass) starting() bool {
 
 func isWait(problem *towlinev1.Problem) bool {
 	return problem == nil || problem.Severity == towlinev1.Waiting
-}
-
-// poll is the time until the next pass, if no event calls for one. Egress that
-// all of a group serves has nothing in the control plane to compare.
-func (p *pass) poll() time.Duration {
-	spec, status := p.exposure.Spec, p.status
-	if spec.Egress != nil && spec.Device == nil && status.Problem == nil && status.Serving == status.Replicas && !p.replicas.Inherited() {
-		return restingPolls * p.fleets.Poll()
-	}
-	return p.fleets.Poll()
 }

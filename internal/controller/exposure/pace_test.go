@@ -68,22 +68,3 @@ func TestANewSharedAddressWritesNoPassingStates(t *testing.T) {
 		})
 	}
 }
-
-func TestOnlyEgressThatEveryReplicaServesRests(t *testing.T) {
-	r := &reconciler{fleets: &fleet.Manager{}}
-	egress, serving := towlinev1.ExposureSpec{Egress: &towlinev1.Egress{}}, wire.Entry{Serving: true}
-	for name, tt := range map[string]struct {
-		spec   towlinev1.ExposureSpec
-		second wire.Entry
-		rests  bool
-	}{
-		"served by all":    {egress, serving, true},
-		"served by one":    {egress, wire.Entry{}, false},
-		"on a device":      {towlinev1.ExposureSpec{Egress: &towlinev1.Egress{}, Device: &towlinev1.Device{}}, serving, false},
-		"a shared address": {towlinev1.ExposureSpec{Shared: &towlinev1.Shared{}}, serving, false},
-	} {
-		if poll := reporting(r, &towlinev1.Exposure{Spec: tt.spec}, serving, tt.second).poll(); (poll > r.fleets.Poll()) != tt.rests {
-			t.Errorf("%s: the poll is %s", name, poll)
-		}
-	}
-}

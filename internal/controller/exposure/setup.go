@@ -6,9 +6,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -48,7 +50,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool *f
 		Watches(&discoveryv1.EndpointSlice{}, kube.EnqueueNamed(fleets.Namespace, r.egressExposure)).
 		Watches(&corev1.Pod{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, fleets.Of)).
 		Watches(&corev1.Pod{}, pool.EnqueueSeated()).
-		Watches(&corev1.ConfigMap{}, fleets.EnqueueReported())
+		Watches(&corev1.ConfigMap{}, fleets.EnqueueReported()).
+		Watches(&rbacv1.Role{}, handler.EnqueueRequestsFromMapFunc(r.awaitingGrant)).
+		Watches(&rbacv1.RoleBinding{}, handler.EnqueueRequestsFromMapFunc(r.awaitingGrant)).
+		WatchesRawSource(source.Func(r.watchAddresses))
 	// A private fleet has its Exposure's name.
 	for _, part := range fleet.Parts() {
 		b = b.Watches(part, kube.EnqueueNamed(fleets.Namespace, func(obj client.Object) string {

@@ -24,7 +24,7 @@ import (
 )
 
 // A pass takes time in proportion to the fleet's certificates, and so does the
-// pause after it. The longest is about what a proxy needs to ask for a new one.
+// pause after it. New shared addresses wait for it, so the longest is short.
 const (
 	grantPausePerName = 2 * time.Millisecond
 	longestGrantPause = 250 * time.Millisecond
@@ -60,9 +60,25 @@ func (m *Manager) SetupGrants(mgr ctrl.Manager) error {
 		}))
 }
 
-func (m *Manager) grant(ctx context.Context, fleet string, secrets []corev1.Secret) error {
+// Granted reports whether the cache shows a bound Role that lets a fleet read a certificate Secret.
+func (m *Manager) Granted(ctx context.Context, fleet, secret string) bool {
+	roles, _ := m.grantRoles(ctx, fleet) // A failure shows none.
+	return slices.ContainsFunc(roles, func(role rbacv1.Role) bool {
+		return slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.ResourceNames, secret) }) &&
+			m.client.Get(ctx, m.key(role.Name), &rbacv1.RoleBinding{}, client.UnsafeDisableDeepCopy) == nil
+	})
+}
+
+// grantRoles lists a fleet's certificate Roles, which share memory with the cache.
+func (m *Manager) grantRoles(ctx context.Context, fleet string) ([]rbacv1.Role, error) {
 	var roles rbacv1.RoleList
-	if err := m.client.List(ctx, &roles, client.MatchingFields{IndexFleet: fleet}, client.MatchingLabels{names.LabelPart: render.PartGrant}); err != nil {
+	err := m.client.List(ctx, &roles, client.MatchingFields{IndexFleet: fleet}, client.MatchingLabels{names.LabelPart: render.PartGrant}, client.UnsafeDisableDeepCopy)
+	return roles.Items, err
+}
+
+func (m *Manager) grant(ctx context.Context, fleet string, secrets []corev1.Secret) error {
+	roles, err := m.grantRoles(ctx, fleet)
+	if err != nil {
 		return err
 	}
 	accounts, err := m.boundAccounts(ctx, fleet)
@@ -78,10 +94,10 @@ func (m *Manager) grant(ctx context.Context, fleet string, secrets []corev1.Secr
 		}
 	}
 
-	for index, batch := range distribute(wanted, grantedByIndex(fleet, roles.Items)) {
+	for index, batch := range distribute(wanted, grantedByIndex(fleet, roles)) {
 		role := render.Grant(m.Namespace, fleet, index, sets.List(batch.Difference(copies)), sets.List(batch.Intersection(copies)))
 		parts := inOrder(role, render.Binding(role, accounts...), batch.Len() > 0)
-		if batch.Len() > 0 && slices.ContainsFunc(roles.Items, func(live rbacv1.Role) bool {
+		if batch.Len() > 0 && slices.ContainsFunc(roles, func(live rbacv1.Role) bool {
 			return live.Name == role.Name && reflect.DeepEqual(live.Rules, role.Rules)
 		}) {
 			parts = parts[1:] // Apply would find the same, at many times the cost.

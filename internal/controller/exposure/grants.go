@@ -1,0 +1,58 @@
+package exposure
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/names"
+	"github.com/towline-k8s/towline/internal/render"
+)
+
+// grantPatience is how long after a certificate Secret's creation its Exposure waits for the grant.
+const grantPatience = 3 * time.Second
+
+// awaitsGrants reports whether a new shared address is about to list a Secret
+// that its group may not read yet. Proxies ask for a Secret as soon as it is
+// listed, and each refusal is a call and a line in the cluster's audit log.
+// Only an address that the control plane holds can wait: a route has no record but the status.
+func (p *pass) awaitsGrants(ctx context.Context) bool {
+	e := p.exposure
+	if p.held == nil || len(e.Status.Addresses) > 0 {
+		return false
+	}
+	// Noted before looking, so that a grant in between still wakes it.
+	p.ungranted.Store(e.Name, e.Spec.Fleet)
+	waits := slices.ContainsFunc(p.status.Certificates, func(c towlinev1.Certificate) bool {
+		return p.isNew(ctx, c.Secret) && !p.fleets.Granted(ctx, e.Spec.Fleet, c.Secret)
+	})
+	if !waits {
+		p.ungranted.Delete(e.Name)
+	}
+	return waits
+}
+
+// isNew reports whether a Secret that this pass has seen or made is within grantPatience of its creation.
+func (p *pass) isNew(ctx context.Context, name string) bool {
+	secret := &corev1.Secret{}
+	err := p.client.Get(ctx, client.ObjectKey{Namespace: p.exposure.Namespace, Name: name}, secret, client.UnsafeDisableDeepCopy)
+	return err != nil || time.Since(secret.CreationTimestamp.Time).Abs() < grantPatience
+}
+
+// awaitingGrant names the Exposures that wait for a Role or RoleBinding like this one.
+func (r *reconciler) awaitingGrant(_ context.Context, grant client.Object) (requests []reconcile.Request) {
+	if grant.GetLabels()[names.LabelPart] != render.PartGrant {
+		return nil
+	}
+	for name, fleet := range r.ungranted.Range {
+		if fleet == r.fleets.Of(grant) {
+			requests = append(requests, r.request(name.(string)))
+		}
+	}
+	return requests
+}
