@@ -39,7 +39,7 @@ type reconciler struct {
 	authority   *authority.Keeper
 	claims      sync.Map // Exposure name to lastClaim
 	starts      sync.Map // Exposure name to start
-	ungranted   sync.Map // Exposure name to the fleet whose grant it waits for
+	ungranted   sync.Map // Exposure name to the grant that it waits for
 	resting     sync.Map // Exposure name to *heldAddress
 }
 

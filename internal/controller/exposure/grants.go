@@ -2,20 +2,21 @@ package exposure
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 )
 
 // grantPatience is how long after a certificate Secret's creation its Exposure waits for the grant.
-const grantPatience = 3 * time.Second
+const grantPatience = 10 * time.Second
+
+// grant is a fleet's right to read a Secret.
+type grant struct{ fleet, secret string }
 
 // awaitsGrants reports whether a new shared address is about to list a Secret
 // that its group may not read yet. Proxies ask for a Secret as soon as it is
@@ -26,15 +27,15 @@ func (p *pass) awaitsGrants(ctx context.Context) bool {
 	if p.held == nil || len(e.Status.Addresses) > 0 {
 		return false
 	}
-	// Noted before looking, so that a grant in between still wakes it.
-	p.ungranted.Store(e.Name, e.Spec.Fleet)
-	waits := slices.ContainsFunc(p.status.Certificates, func(c towlinev1.Certificate) bool {
-		return p.isNew(ctx, c.Secret) && !p.fleets.Granted(ctx, e.Spec.Fleet, c.Secret)
-	})
-	if !waits {
-		p.ungranted.Delete(e.Name)
+	for _, c := range p.status.Certificates {
+		// Noted before looking, so that a grant in between still wakes it.
+		p.ungranted.Store(e.Name, grant{e.Spec.Fleet, c.Secret})
+		if p.isNew(ctx, c.Secret) && !p.fleets.Granted(ctx, e.Spec.Fleet, c.Secret) {
+			return true
+		}
 	}
-	return waits
+	p.ungranted.Delete(e.Name)
+	return false
 }
 
 // isNew reports whether a Secret that this pass has seen or made is within grantPatience of its creation.
@@ -44,13 +45,13 @@ func (p *pass) isNew(ctx context.Context, name string) bool {
 	return err != nil || time.Since(secret.CreationTimestamp.Time).Abs() < grantPatience
 }
 
-// awaitingGrant names the Exposures that wait for a Role or RoleBinding like this one.
-func (r *reconciler) awaitingGrant(_ context.Context, grant client.Object) (requests []reconcile.Request) {
-	if grant.GetLabels()[names.LabelPart] != render.PartGrant {
+// newlyGranted names the Exposures whose wait a Role or RoleBinding has ended.
+func (r *reconciler) newlyGranted(ctx context.Context, part client.Object) (requests []reconcile.Request) {
+	if part.GetLabels()[names.LabelPart] != render.PartGrant {
 		return nil
 	}
-	for name, fleet := range r.ungranted.Range {
-		if fleet == r.fleets.Of(grant) {
+	for name, stored := range r.ungranted.Range {
+		if awaited := stored.(grant); r.fleets.Granted(ctx, awaited.fleet, awaited.secret) {
 			requests = append(requests, r.request(name.(string)))
 		}
 	}

@@ -1,6 +1,8 @@
 package exposure
 
 import (
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,7 +24,7 @@ func TestANewAddressListsItsCertificateOnceThatIsGranted(t *testing.T) {
 		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-ago))}}
 	}
 	var (
-		grant   = render.Grant(namespace, group, 0, []string{name}, nil)
+		role    = render.Grant(namespace, group, 0, []string{name}, nil)
 		earlier = render.Grant(namespace, group, 0, []string{"shop.example.ts.net"}, nil)
 		foreign = render.Grant(namespace, "inner", 0, []string{name}, nil)
 	)
@@ -33,9 +35,9 @@ func TestANewAddressListsItsCertificateOnceThatIsGranted(t *testing.T) {
 	}{
 		"the Secret is not cached yet": {waits: true},
 		"the Role is not edited yet":   {cached: []client.Object{earlier, render.Binding(earlier, group)}, waits: true},
-		"the Role is not bound yet":    {cached: []client.Object{grant}, waits: true},
+		"the Role is not bound yet":    {cached: []client.Object{role}, waits: true},
 		"another group has the grant":  {cached: []client.Object{foreign, render.Binding(foreign, "inner")}, waits: true},
-		"it is granted":                {cached: []client.Object{grant, render.Binding(grant, group)}},
+		"it is granted":                {cached: []client.Object{role, render.Binding(role, group)}},
 		"the grant is overdue":         {cached: []client.Object{made(2 * grantPatience)}},
 		"the address is a route":       {routed: true},
 		"the address is shown":         {shown: true},
@@ -55,11 +57,15 @@ func TestANewAddressListsItsCertificateOnceThatIsGranted(t *testing.T) {
 		if waits := p.awaitsGrants(t.Context()); waits != tt.waits {
 			t.Errorf("%s: waits is %v", title, waits)
 		}
-		if woken := r.awaitingGrant(t.Context(), grant); (len(woken) == 1 && woken[0] == r.request("web")) != tt.waits {
-			t.Errorf("%s: the group's grant wakes %v", title, woken)
+		if woken := r.newlyGranted(t.Context(), role); len(woken) > 0 {
+			t.Errorf("%s: with no new grant, %v is woken", title, woken)
 		}
-		if woken := r.awaitingGrant(t.Context(), foreign); len(woken) > 0 {
-			t.Errorf("%s: another group's grant wakes %v", title, woken)
+		later := render.Grant(namespace, group, 1, []string{name}, nil)
+		if err := errors.Join(cluster.Create(t.Context(), render.Binding(later, group)), cluster.Create(t.Context(), later)); err != nil {
+			t.Fatal(err)
+		}
+		if woken := r.newlyGranted(t.Context(), later); slices.Contains(woken, r.request("web")) != tt.waits {
+			t.Errorf("%s: the grant wakes %v", title, woken)
 		}
 	}
 }
