@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +62,22 @@ func (a *Agent) Logs(namespace, pod string) (string, error) {
 		return "", fmt.Errorf("reading the logs of Pod %s/%s: %w", namespace, pod, err)
 	}
 	return string(content), nil
+}
+
+// AllLogs returns the Logs of every Pod that has run in a namespace, by its name.
+func (a *Agent) AllLogs(namespace string) (map[string]string, error) {
+	paths, err := filepath.Glob(a.logPath(namespace, "*"))
+	if err != nil {
+		return nil, fmt.Errorf("listing the logs of namespace %s: %w", namespace, err)
+	}
+	logs := map[string]string{}
+	for _, path := range paths {
+		pod := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+		if logs[pod], err = a.Logs(namespace, pod); err != nil {
+			return nil, err
+		}
+	}
+	return logs, nil
 }
 
 // PID returns the process ID of a running container. An empty container means the Pod's first.

@@ -39,10 +39,7 @@ type floodScene struct {
 
 // TestFloods takes both cores and most of its process's descriptors, so it does not run in parallel.
 func TestFloods(t *testing.T) {
-	w, err := sharedWorld()
-	check(t, err)
-	s := floodScene{scene: w.scene(t, "floods")}
-	t.Cleanup(s.clear)
+	s := floodScene{scene: newSoleScene(t, sharedWorld, "floods")}
 	s.apply(datapathClass("floods", wire.DatapathUserspace), group("floods", "ingress", 1, "proxyClass: floods"), backend("web"))
 	for _, name := range []string{"floods-aim", "floods-quiet"} {
 		s.apply(ingress(name+"-site", toService("web"), on("floods")), tailnetService(name, toApp("web"), on("floods")))

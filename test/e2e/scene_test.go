@@ -44,6 +44,12 @@ func newRoutedScene(t *testing.T, ns string) *scene {
 func newSceneIn(t *testing.T, shared func() (*world, error), ns string) *scene {
 	t.Helper()
 	t.Parallel()
+	return newSoleScene(t, shared, ns)
+}
+
+// newSoleScene is for a test that runs while no other does.
+func newSoleScene(t *testing.T, shared func() (*world, error), ns string) *scene {
+	t.Helper()
 	w, err := shared()
 	check(t, err)
 	s := w.scene(t, ns)

@@ -26,6 +26,8 @@ type identities struct {
 	inMemory map[string]keeper
 	// moved has the objects that changed their place.
 	moved map[string]bool
+	// seemTwice has the machines for which a second session proves nothing.
+	seemTwice map[key.MachinePublic]bool
 }
 
 // keeper is the Pod that runs a device for an object.
@@ -45,7 +47,7 @@ func (w *world) readIdentities(ctx context.Context) (*identities, error) {
 	for _, service := range w.tailnet.Services() {
 		known[service.Name] = fmt.Sprint(service.Addrs)
 	}
-	return &identities{known: known, inMemory: map[string]keeper{}, moved: map[string]bool{}}, nil
+	return &identities{known: known, inMemory: map[string]keeper{}, moved: map[string]bool{}, seemTwice: map[key.MachinePublic]bool{}}, nil
 }
 
 // ofObject is the pattern for all of an object's identities.
@@ -97,13 +99,12 @@ func (r *run) mayChange(name string) bool {
 }
 
 // checkNoneRanTwice judges the overlaps since it last did, also those of devices that have been deleted since.
-func (w *world) checkNoneRanTwice() error {
-	overlaps := w.tailnet.Overlaps()
-	twice := slices.DeleteFunc(overlaps[w.overlapsJudged:], func(machine key.MachinePublic) bool { return w.seemTwice[machine] })
-	w.overlapsJudged = len(overlaps)
-	clear(w.seemTwice)
+func (r *run) checkNoneRanTwice() error {
+	overlaps := r.tailnet.Overlaps()
+	twice := slices.DeleteFunc(overlaps[r.overlapsJudged:], func(machine key.MachinePublic) bool { return r.identities.seemTwice[machine] })
+	r.overlapsJudged = len(overlaps)
 	if len(twice) > 0 {
-		return fmt.Errorf("the machines %v ran in two places at once; of the devices that exist, %v have ever done so", twice, w.tailnet.RanTwice())
+		return fmt.Errorf("the machines %v ran in two places at once; of the devices that exist, %v have ever done so", twice, r.tailnet.RanTwice())
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func (r *run) cutOff(ctx context.Context, name string) (ending, error) {
 		// The control plane cannot have heard of the end of a process that was cut off.
 		if now, _ := r.cluster.Agent.PID(pod.Namespace, name, ""); now != process {
 			for _, machine := range machines {
-				r.seemTwice[machine] = true
+				r.identities.seemTwice[machine] = true
 			}
 		}
 		r.violated(checkState, heal())

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"tailscale.com/types/key"
 
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/app"
@@ -63,8 +62,6 @@ type world struct {
 
 	// baseline is the inventory, and foreign describes what is others', before any seed.
 	baseline, foreign []string
-	// seemTwice has the machines for which a second session in this round proves nothing.
-	seemTwice map[key.MachinePublic]bool
 	// overlapsJudged counts those of earlier rounds.
 	overlapsJudged int
 }
@@ -73,7 +70,7 @@ var tailnets atomic.Int32
 
 // startWorld installs a build of Towline, and returns once the witnesses answer.
 func startWorld(ctx context.Context, l *lab.Lab, towline programs.Program) (w *world, err error) {
-	w = &world{lab: l, seemTwice: map[key.MachinePublic]bool{}}
+	w = &world{lab: l}
 	// Its own domain keeps its certificates apart at the shared authority.
 	if w.tailnet, err = l.NewTailnet(control.Options{Domain: fmt.Sprintf("net%d.ts.net", tailnets.Add(1))}); err != nil {
 		return nil, err

@@ -96,9 +96,6 @@ type Proxy struct {
 
 // New starts a Proxy, which runs until Shutdown.
 func New(opts Options) *Proxy {
-	if opts.headerTimeout == 0 {
-		opts.headerTimeout = HeaderTimeout
-	}
 	p := &Proxy{
 		log:        opts.Log,
 		observe:    opts.Observe,
@@ -119,7 +116,7 @@ func New(opts Options) *Proxy {
 		Protocols:         &protocols,
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: MaxStreams},
 		MaxHeaderBytes:    MaxHeaderBytes,
-		ReadHeaderTimeout: opts.headerTimeout,
+		ReadHeaderTimeout: cmp.Or(opts.headerTimeout, HeaderTimeout),
 		IdleTimeout:       cmp.Or(opts.idleTimeout, IdleTimeout),
 		ErrorLog:          p.errorLog,
 		ConnContext:       withConn,

@@ -4,8 +4,6 @@ package secrecy
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -26,20 +24,15 @@ type Texts map[string]string
 
 // Logs reads those of every Pod that has run in the operator's namespace.
 func Logs(cluster *lab.Cluster) (Texts, error) {
-	pattern := filepath.Join(cluster.LogDir(), "node", "logs", cluster.Namespace, "*.log")
-	paths, _ := filepath.Glob(pattern) // A bad pattern matches nothing.
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("no log matches %s", pattern)
+	logs, err := cluster.Agent.AllLogs(cluster.Namespace)
+	if err == nil && len(logs) == 0 {
+		err = fmt.Errorf("no Pod of namespace %s has a log", cluster.Namespace)
 	}
-	logs := Texts{}
-	for _, path := range paths {
-		content, err := os.ReadFile(path)
-		if err != nil {
-			return nil, err
-		}
-		logs[path] = string(content)
+	texts := Texts{}
+	for pod, log := range logs {
+		texts["the log of Pod "+pod] = log
 	}
-	return logs, nil
+	return texts, err
 }
 
 // Leaks names each text that holds one of the secrets, or anything in the shape of one.
