@@ -39,7 +39,7 @@ type reconciler struct {
 	authority   *authority.Keeper
 	claims      sync.Map // Exposure name to lastClaim
 	starts      sync.Map // Exposure name to start
-	ungranted   sync.Map // Exposure name to the grant that it waits for
+	ungranted   sync.Map // Exposure name to grantWait
 	resting     sync.Map // Exposure name to *heldAddress
 }
 
@@ -61,13 +61,17 @@ func (r *reconciler) request(name string) reconcile.Request {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	r.ungranted.Delete(req.Name)
 	r.resting.Delete(req.Name)
 	e := &towlinev1.Exposure{}
 	if err := r.client.Get(ctx, req.NamespacedName, e); err != nil {
 		r.claims.Delete(req.Name)
 		r.starts.Delete(req.Name)
+		r.ungranted.Delete(req.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	waited, left := r.endGrantWait(ctx, e)
+	if left > 0 {
+		return reconcile.Result{RequeueAfter: left}, nil
 	}
 	replicas, err := r.pool.Replicas(ctx, e)
 	if err != nil {
@@ -89,7 +93,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if kube.Outdated(err) {
 		return kube.Result(ctx, 0, err)
 	}
-	if err == nil && p.awaitsGrants(ctx) {
+	if err == nil && !waited && p.beginGrantWait(ctx) {
 		return reconcile.Result{RequeueAfter: grantPatience}, nil
 	}
 	p.summarize(kube.Explain(err))

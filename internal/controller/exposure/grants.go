@@ -4,33 +4,36 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/names"
 	"github.com/towline-k8s/towline/internal/render"
 )
 
-// grantPatience is how long after a certificate Secret's creation its Exposure waits for the grant.
+// grantPatience is the longest that a new shared address waits for its grant.
 const grantPatience = 10 * time.Second
 
-// grant is a fleet's right to read a Secret.
-type grant struct{ fleet, secret string }
+// grantWait is a wait for a fleet's right to read a Secret.
+type grantWait struct {
+	fleet, secret string
+	until         time.Time
+}
 
-// awaitsGrants reports whether a new shared address is about to list a Secret
+// beginGrantWait reports whether a new shared address is about to list a Secret
 // that its group may not read yet. Proxies ask for a Secret as soon as it is
 // listed, and each refusal is a call and a line in the cluster's audit log.
 // Only an address that the control plane holds can wait: a route has no record but the status.
-func (p *pass) awaitsGrants(ctx context.Context) bool {
+func (p *pass) beginGrantWait(ctx context.Context) bool {
 	e := p.exposure
-	if p.held == nil || len(e.Status.Addresses) > 0 {
+	if p.held == nil || len(e.Status.Addresses) > 0 || p.replicas.Inherited() {
 		return false
 	}
 	for _, c := range p.status.Certificates {
 		// Noted before looking, so that a grant in between still wakes it.
-		p.ungranted.Store(e.Name, grant{e.Spec.Fleet, c.Secret})
-		if p.isNew(ctx, c.Secret) && !p.fleets.Granted(ctx, e.Spec.Fleet, c.Secret) {
+		p.ungranted.Store(e.Name, grantWait{e.Spec.Fleet, c.Secret, time.Now().Add(grantPatience)})
+		if !p.fleets.Granted(ctx, e.Spec.Fleet, c.Secret) {
 			return true
 		}
 	}
@@ -38,11 +41,19 @@ func (p *pass) awaitsGrants(ctx context.Context) bool {
 	return false
 }
 
-// isNew reports whether a Secret that this pass has seen or made is within grantPatience of its creation.
-func (p *pass) isNew(ctx context.Context, name string) bool {
-	secret := &corev1.Secret{}
-	err := p.client.Get(ctx, client.ObjectKey{Namespace: p.exposure.Namespace, Name: name}, secret, client.UnsafeDisableDeepCopy)
-	return err != nil || time.Since(secret.CreationTimestamp.Time).Abs() < grantPatience
+// endGrantWait ends the Exposure's wait if it is over, or else gives the time that is left.
+func (r *reconciler) endGrantWait(ctx context.Context, e *towlinev1.Exposure) (ended bool, left time.Duration) {
+	stored, waits := r.ungranted.Load(e.Name)
+	if !waits {
+		return false, 0
+	}
+	wait := stored.(grantWait)
+	left = time.Until(wait.until)
+	if left > 0 && e.DeletionTimestamp == nil && len(e.Status.Addresses) == 0 && !r.fleets.Granted(ctx, wait.fleet, wait.secret) {
+		return false, left
+	}
+	r.ungranted.Delete(e.Name)
+	return true, 0
 }
 
 // newlyGranted names the Exposures whose wait a Role or RoleBinding has ended.
@@ -51,7 +62,7 @@ func (r *reconciler) newlyGranted(ctx context.Context, part client.Object) (requ
 		return nil
 	}
 	for name, stored := range r.ungranted.Range {
-		if awaited := stored.(grant); r.fleets.Granted(ctx, awaited.fleet, awaited.secret) {
+		if wait := stored.(grantWait); r.fleets.Granted(ctx, wait.fleet, wait.secret) {
 			requests = append(requests, r.request(name.(string)))
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,54 +18,77 @@ import (
 	"github.com/towline-k8s/towline/internal/render"
 )
 
-func TestANewAddressListsItsCertificateOnceThatIsGranted(t *testing.T) {
-	const namespace, group, name = "ts", "edge", "web.example.ts.net"
-	made := func(ago time.Duration) client.Object {
-		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-ago))}}
+const newSecret = "web.example.ts.net"
+
+func grantOf(group, secret string) (role, binding client.Object) {
+	grant := render.Grant("ts", group, 0, []string{secret}, nil)
+	return grant, render.Binding(grant, group)
+}
+
+// firstPass has claimed an address on the group edge, and made newSecret.
+func firstPass(cached ...client.Object) *pass {
+	cluster := fake.NewClientBuilder().WithObjects(cached...).WithIndex(&rbacv1.Role{}, fleet.IndexFleet, func(role client.Object) []string {
+		return []string{role.GetLabels()[names.LabelFleet]}
+	}).Build()
+	return &pass{
+		reconciler: &reconciler{client: cluster, fleets: fleet.NewManager(cluster, cluster, fleet.Config{Install: render.Install{Namespace: "ts"}}, nil)},
+		exposure:   &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: "web"}, Spec: towlinev1.ExposureSpec{Fleet: "edge"}},
+		status:     towlinev1.ExposureStatus{Certificates: []towlinev1.Certificate{{Secret: newSecret}}},
+		held:       &heldAddress{},
 	}
-	var (
-		role    = render.Grant(namespace, group, 0, []string{name}, nil)
-		earlier = render.Grant(namespace, group, 0, []string{"shop.example.ts.net"}, nil)
-		foreign = render.Grant(namespace, "inner", 0, []string{name}, nil)
-	)
-	for title, tt := range map[string]struct {
-		cached        []client.Object
-		routed, shown bool
-		waits         bool
+}
+
+func TestOnlyANewAddressWaitsForAMissingGrant(t *testing.T) {
+	unbound, _ := grantOf("edge", newSecret)
+	route, shown := firstPass(), firstPass()
+	route.held, shown.exposure.Status.Addresses = nil, []string{"100.64.0.1"}
+	for name, tt := range map[string]struct {
+		pass  *pass
+		waits bool
 	}{
-		"the Secret is not cached yet": {waits: true},
-		"the Role is not edited yet":   {cached: []client.Object{earlier, render.Binding(earlier, group)}, waits: true},
-		"the Role is not bound yet":    {cached: []client.Object{role}, waits: true},
-		"another group has the grant":  {cached: []client.Object{foreign, render.Binding(foreign, "inner")}, waits: true},
-		"it is granted":                {cached: []client.Object{role, render.Binding(role, group)}},
-		"the grant is overdue":         {cached: []client.Object{made(2 * grantPatience)}},
-		"the address is a route":       {routed: true},
-		"the address is shown":         {shown: true},
+		"there is no Role":            {firstPass(), true},
+		"the Role is not edited yet":  {firstPass(grantOf("edge", "shop.example.ts.net")), true},
+		"the Role is not bound yet":   {firstPass(unbound), true},
+		"another group has the grant": {firstPass(grantOf("inner", newSecret)), true},
+		"it is granted":               {firstPass(grantOf("edge", newSecret)), false},
+		"the address is a route":      {route, false},
+		"the address is shown":        {shown, false},
 	} {
-		cluster := fake.NewClientBuilder().WithObjects(tt.cached...).WithIndex(&rbacv1.Role{}, fleet.IndexFleet, func(role client.Object) []string {
-			return []string{role.GetLabels()[names.LabelFleet]}
-		}).Build()
-		r := &reconciler{client: cluster, fleets: fleet.NewManager(cluster, cluster, fleet.Config{Install: render.Install{Namespace: namespace}}, nil)}
-		p := &pass{reconciler: r, exposure: &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "web"}, Spec: towlinev1.ExposureSpec{Fleet: group}}}
-		p.status.Certificates = []towlinev1.Certificate{{Secret: name}}
-		if !tt.routed {
-			p.held = &heldAddress{}
+		waits := tt.pass.beginGrantWait(t.Context())
+		if ended, left := tt.pass.endGrantWait(t.Context(), tt.pass.exposure); waits != tt.waits || ended || (left > 0) != tt.waits {
+			t.Errorf("%s: waits is %v, and the next pass finds ended %v with %s left", name, waits, ended, left)
 		}
-		if tt.shown {
-			p.exposure.Status.Addresses = []string{"100.64.0.1"}
-		}
-		if waits := p.awaitsGrants(t.Context()); waits != tt.waits {
-			t.Errorf("%s: waits is %v", title, waits)
-		}
-		if woken := r.newlyGranted(t.Context(), role); len(woken) > 0 {
-			t.Errorf("%s: with no new grant, %v is woken", title, woken)
-		}
-		later := render.Grant(namespace, group, 1, []string{name}, nil)
-		if err := errors.Join(cluster.Create(t.Context(), render.Binding(later, group)), cluster.Create(t.Context(), later)); err != nil {
-			t.Fatal(err)
-		}
-		if woken := r.newlyGranted(t.Context(), later); slices.Contains(woken, r.request("web")) != tt.waits {
-			t.Errorf("%s: the grant wakes %v", title, woken)
-		}
+	}
+}
+
+func TestAWaitForAGrantEnds(t *testing.T) {
+	for name, tt := range map[string]struct {
+		happen       func(*testing.T, *pass)
+		wakes, ended bool
+	}{
+		"nothing happens":      {func(*testing.T, *pass) {}, false, false},
+		"it is overdue":        {func(*testing.T, *pass) { time.Sleep(grantPatience) }, false, true},
+		"the object is let go": {func(_ *testing.T, p *pass) { p.exposure.DeletionTimestamp = new(metav1.Now()) }, false, true},
+		"it is granted": {func(t *testing.T, p *pass) {
+			role, binding := grantOf("edge", newSecret)
+			if err := errors.Join(p.client.Create(t.Context(), role), p.client.Create(t.Context(), binding)); err != nil {
+				t.Fatal(err)
+			}
+		}, true, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := firstPass()
+				p.beginGrantWait(t.Context())
+				tt.happen(t, p)
+				role, _ := grantOf("edge", newSecret)
+				if woken := p.newlyGranted(t.Context(), role); slices.Contains(woken, p.request("web")) != tt.wakes {
+					t.Errorf("a change to the Role wakes %v", woken)
+				}
+				if ended, left := p.endGrantWait(t.Context(), p.exposure); ended != tt.ended || (left == 0) != tt.ended {
+					t.Errorf("ended is %v, with %s left", ended, left)
+				}
+			})
+		})
 	}
 }
