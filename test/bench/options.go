@@ -40,11 +40,11 @@ type options struct {
 	sizes
 	rows []row
 	// products are the names of the subjects to run. Empty means all.
-	products            []string
-	rounds              int
-	timeout             time.Duration
-	out, chart          string
-	profile, reportOnly bool
+	products                    []string
+	rounds                      int
+	timeout                     time.Duration
+	out, chart                  string
+	profile, resume, reportOnly bool
 }
 
 func parseOptions(args []string, help io.Writer) (options, error) {
@@ -56,6 +56,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.StringVar(&o.out, "out", filepath.Join("dist", "bench"), "the `directory` for results and profiles")
 	flags.StringVar(&o.chart, "chart", "", "the `file` for the chart (default performance.svg in the directory for results)")
 	flags.BoolVar(&o.profile, "profile", false, "save CPU and heap profiles of Towline's operator and proxies")
+	flags.BoolVar(&o.resume, "resume", false, "keep the rounds that are saved, and run the rest")
 	flags.BoolVar(&o.reportOnly, "report", false, "measure nothing, and report the saved results")
 	flags.BoolFunc("tiny", "one round at tiny sizes, to prove that the rows work; later flags override it", func(string) error {
 		o.sizes, o.rounds = tinySizes, 1

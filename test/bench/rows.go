@@ -34,8 +34,13 @@ var (
 	ceiling = subject{name: "ceiling", product: noProduct}
 )
 
-func subjectNames() []string {
-	return []string{theirs.name, ours.name, kernel.name, pooled.name, ceiling.name}
+func subjectNames() []string { return namesOf([]subject{theirs, ours, kernel, pooled, ceiling}) }
+
+func namesOf(subjects []subject) (names []string) {
+	for _, s := range subjects {
+		names = append(names, s.name)
+	}
+	return names
 }
 
 // lifetime says how long a world serves.

@@ -53,13 +53,19 @@ func (r *runner) runRow(ctx context.Context, row row) error {
 	})
 	defer r.closeWorlds(func(worldSpec) bool { return row.lifetime != shared })
 
-	result := report.Row{Name: row.name, Sizes: row.describe(r.opts.sizes), Machine: describeMachine(), Started: time.Now()}
+	result := report.Row{Name: row.name, Sizes: row.describe(r.opts.sizes), Machine: describeMachine(), Started: time.Now(), Profiled: r.opts.profile}
+	if r.opts.resume {
+		if err := result.Resume(r.opts.out, namesOf(subjects)); err != nil {
+			return err
+		}
+	}
+	first := result.Rounds() + 1
 	run := trialFunc(func(s subject, round int) ([]figure, error) { return r.runTrial(ctx, row, s, round) })
 	if row.overlap {
-		run = r.runTogether(ctx, row, subjects)
+		run = r.runTogether(ctx, row, subjects, first)
 	}
 	var failures []error
-	for round := 1; round <= r.opts.rounds; round++ {
+	for round := first; round <= r.opts.rounds; round++ {
 		for _, s := range inTurn(subjects, round) {
 			figures, err := run(s, round)
 			if ctx.Err() != nil {
@@ -86,8 +92,8 @@ func (r *runner) runRow(ctx context.Context, row row) error {
 // trialFunc gives the figures of one subject in one round.
 type trialFunc func(s subject, round int) ([]figure, error)
 
-// runTogether runs all of a row's trials at once, and returns their outcomes.
-func (r *runner) runTogether(ctx context.Context, row row, subjects []subject) trialFunc {
+// runTogether runs all of a row's trials at once, from round first on, and returns their outcomes.
+func (r *runner) runTogether(ctx context.Context, row row, subjects []subject, first int) trialFunc {
 	type outcome struct {
 		figures []figure
 		err     error
@@ -97,7 +103,7 @@ func (r *runner) runTogether(ctx context.Context, row row, subjects []subject) t
 	for _, s := range subjects {
 		rounds := make([]outcome, r.opts.rounds)
 		outcomes[s] = rounds
-		for i := range rounds {
+		for i := first - 1; i < len(rounds); i++ {
 			own := &runner{lab: r.lab, opts: r.opts, worlds: map[worldSpec]*world{}}
 			trials.Go(func() { rounds[i].figures, rounds[i].err = own.runTrial(ctx, row, s, i+1) })
 		}

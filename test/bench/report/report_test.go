@@ -136,3 +136,34 @@ func TestSavedRowsAreReadBack(t *testing.T) {
 		t.Errorf("a broken file gives %v", err)
 	}
 }
+
+func TestOnlyARunOfTheSameKindIsResumed(t *testing.T) {
+	fresh := Row{Name: "tcp", Sizes: "10 s", Machine: "2 cores"}
+	for name, tt := range map[string]struct {
+		change  func(*Row)
+		rounds  int
+		refusal string
+	}{
+		"the same":        {func(*Row) {}, 2, ""},
+		"nothing saved":   {func(r *Row) { r.Name = "https" }, 0, ""},
+		"other sizes":     {func(r *Row) { r.Sizes = "1 s" }, 0, "is of 1 s"},
+		"another machine": {func(r *Row) { r.Machine = "8 cores" }, 0, "is from 8 cores"},
+		"profiled":        {func(r *Row) { r.Profiled = true }, 0, "-profile"},
+		"a failure":       {func(r *Row) { r.Failures = []string{"timed out"} }, 0, "failed trial"},
+		"other products":  {func(r *Row) { r.Add("rate", "ceiling", 1) }, 0, "measures ceiling, towline, upstream"},
+	} {
+		dir, saved, row := t.TempDir(), fresh, fresh
+		for range 2 {
+			saved.Add("rate", "upstream", 1)
+			saved.Add("rate", "towline", 2)
+		}
+		tt.change(&saved)
+		if err := saved.Save(dir); err != nil {
+			t.Fatal(err)
+		}
+		err := row.Resume(dir, []string{"upstream", "towline"})
+		if row.Rounds() != tt.rounds || (err == nil) != (tt.refusal == "") || err != nil && !strings.Contains(err.Error(), tt.refusal) {
+			t.Errorf("%s: %d rounds are kept, with the error %v", name, row.Rounds(), err)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,6 +22,8 @@ type Row struct {
 	Machine  string    `json:"machine"`
 	Started  time.Time `json:"started"`
 	Series   []Series  `json:"series"`
+	// Profiled is true if profiles were taken, which costs time.
+	Profiled bool `json:"profiled,omitempty"`
 	// Failures describe the trials that gave no figures.
 	Failures []string `json:"failures,omitempty"`
 }
@@ -41,6 +44,14 @@ func (r *Row) Add(measure, subject string, value float64) {
 	r.Series = append(r.Series, Series{measure, subject, []float64{value}})
 }
 
+// Rounds counts the rounds that have given a figure.
+func (r *Row) Rounds() (rounds int) {
+	for _, series := range r.Series {
+		rounds = max(rounds, len(series.Values))
+	}
+	return rounds
+}
+
 func (r *Row) find(measure, subject string) *Series {
 	i := slices.IndexFunc(r.Series, func(s Series) bool { return s.Measure == measure && s.Subject == subject })
 	if i < 0 {
@@ -59,6 +70,38 @@ func (r *Row) Save(dir string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, r.Name+".json"), append(content, '\n'), 0o644)
+}
+
+// Resume replaces a row that has not started with the one saved in dir, if there is one. That must
+// be a run of the same kind, of just these subjects.
+func (r *Row) Resume(dir string, subjects []string) error {
+	results, err := Load(dir, []string{r.Name})
+	if err != nil || len(results) == 0 {
+		return err
+	}
+	saved := results[0]
+	var measured []string
+	for _, series := range saved.Series {
+		measured = append(measured, series.Subject)
+	}
+	slices.Sort(measured)
+	var cause string
+	switch measured = slices.Compact(measured); {
+	case len(saved.Failures) > 0:
+		cause = "has a failed trial"
+	case saved.Sizes != r.Sizes:
+		cause = "is of " + saved.Sizes
+	case saved.Machine != r.Machine:
+		cause = "is from " + saved.Machine
+	case saved.Profiled != r.Profiled:
+		cause = "differs in -profile"
+	case !slices.Equal(measured, slices.Sorted(slices.Values(subjects))):
+		cause = "measures " + strings.Join(measured, ", ")
+	default:
+		*r = saved
+		return nil
+	}
+	return fmt.Errorf("the saved run of %s %s: leave out -resume to replace it, or choose another -out", r.Name, cause)
 }
 
 // Results are rows, from one run or several.

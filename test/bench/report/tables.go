@@ -25,12 +25,10 @@ func Tables(results Results, verdicts []Verdict, baseline string) string {
 // writeRow gives each measure a line, and each subject a column.
 func writeRow(out *strings.Builder, row Row, baseline string) {
 	var measures, subjects []string
-	rounds := 0
 	for _, series := range row.Series {
 		measures, subjects = appendNew(measures, series.Measure), appendNew(subjects, series.Subject)
-		rounds = max(rounds, len(series.Values))
 	}
-	fmt.Fprintf(out, "### %s\n\n%s. Rounds: %d. %s, %s.\n\n", row.Name, row.Sizes, rounds, row.Machine, row.Started.UTC().Format(time.DateOnly))
+	fmt.Fprintf(out, "### %s\n\n%s. Rounds: %d. %s, %s.\n\n", row.Name, row.Sizes, row.Rounds(), row.Machine, row.Started.UTC().Format(time.DateOnly))
 	writeHeader(out, append([]string{"Measure"}, subjects...)...)
 	for _, measure := range measures {
 		cells := []string{measure}
