@@ -148,7 +148,7 @@ func (p *pass) releaseAddress(ctx context.Context) error {
 		return net.Release(ctx, e.Spec.Shared.Hostname, p.wantedClaim().OwnerKey())
 	})
 	// A credential that never got the address must not block deletion.
-	if tailnet.Denied(err) && len(e.Status.Addresses) == 0 {
+	if tailnet.Denied(err) && len(p.status.Addresses) == 0 {
 		return nil
 	}
 	return err

@@ -69,10 +69,6 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		r.ungranted.Delete(req.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	waited, left := r.endGrantWait(ctx, e)
-	if left > 0 {
-		return reconcile.Result{RequeueAfter: left}, nil
-	}
 	replicas, err := r.pool.Replicas(ctx, e)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -81,6 +77,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if p.awaitsFirstAnswers() {
 		return reconcile.Result{RequeueAfter: answerPatience}, nil
 	}
+	if left := p.endGrantWait(ctx); left > 0 {
+		return reconcile.Result{RequeueAfter: left}, nil
+	}
+	unclaimed := len(p.status.Addresses) == 0
 
 	if err := p.dropCopies(ctx); err != nil {
 		return reconcile.Result{}, err
@@ -93,10 +93,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if kube.Outdated(err) {
 		return kube.Result(ctx, 0, err)
 	}
-	if err == nil && !waited && p.beginGrantWait(ctx) {
+	p.summarize(kube.Explain(err))
+	if err == nil && unclaimed && p.beginGrantWait(ctx) {
 		return reconcile.Result{RequeueAfter: grantPatience}, nil
 	}
-	p.summarize(kube.Explain(err))
 	poll := p.poll()
 	if err == nil {
 		poll = min(poll, cmp.Or(p.skipPassingStates(), poll))

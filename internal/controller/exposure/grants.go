@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -18,51 +19,56 @@ const grantPatience = 10 * time.Second
 // grantWait is a wait for a fleet's right to read a Secret.
 type grantWait struct {
 	fleet, secret string
-	until         time.Time
+	uid           types.UID
+	generation    int64
+	// unwritten is the status so far, with the addresses that have been claimed.
+	unwritten towlinev1.ExposureStatus
+	until     time.Time
 }
 
 // beginGrantWait reports whether a new shared address is about to list a Secret
-// that its group may not read yet. Proxies ask for a Secret as soon as it is
-// listed, and each refusal is a call and a line in the cluster's audit log.
-// Only an address that the control plane holds can wait: a route has no record but the status.
+// that its issuer may not read yet. That would ask at once and again, and each
+// refusal is a call and a line in the cluster's audit log. Nothing waits that
+// has no record but the status: a route, a failure, or the copy of a user's key.
 func (p *pass) beginGrantWait(ctx context.Context) bool {
-	e := p.exposure
-	if p.held == nil || len(e.Status.Addresses) > 0 || p.replicas.Inherited() {
+	e, listed := p.exposure, p.status.Certificates
+	if p.held == nil || p.replicas.Inherited() || !isWait(p.status.Problem) || len(listed) != 1 || listed[0].Issuer == "" {
 		return false
 	}
-	for _, c := range p.status.Certificates {
-		// Noted before looking, so that a grant in between still wakes it.
-		p.ungranted.Store(e.Name, grantWait{e.Spec.Fleet, c.Secret, time.Now().Add(grantPatience)})
-		if !p.fleets.Granted(ctx, e.Spec.Fleet, c.Secret) {
-			return true
-		}
+	// Noted before looking, so that a grant in between still wakes it.
+	p.ungranted.Store(e.Name, grantWait{e.Spec.Fleet, listed[0].Secret, e.UID, e.Generation, p.status, time.Now().Add(grantPatience)})
+	if !p.fleets.Granted(ctx, e.Spec.Fleet, listed[0].Secret) {
+		return true
 	}
 	p.ungranted.Delete(e.Name)
 	return false
 }
 
-// endGrantWait ends the Exposure's wait if it is over, or else gives the time that is left.
-func (r *reconciler) endGrantWait(ctx context.Context, e *towlinev1.Exposure) (ended bool, left time.Duration) {
-	stored, waits := r.ungranted.Load(e.Name)
+// endGrantWait gives the time that is left of the Exposure's wait, or else ends it and goes on from its status.
+func (p *pass) endGrantWait(ctx context.Context) time.Duration {
+	e := p.exposure
+	stored, waits := p.ungranted.Load(e.Name)
 	if !waits {
-		return false, 0
+		return 0
 	}
-	wait := stored.(grantWait)
-	left = time.Until(wait.until)
-	if left > 0 && e.DeletionTimestamp == nil && len(e.Status.Addresses) == 0 && !r.fleets.Granted(ctx, wait.fleet, wait.secret) {
-		return false, left
+	if wait := stored.(grantWait); wait.uid == e.UID && len(e.Status.Addresses) == 0 {
+		unchanged := e.Generation == wait.generation && e.DeletionTimestamp == nil
+		if left := time.Until(wait.until); left > 0 && unchanged && !p.fleets.Granted(ctx, wait.fleet, wait.secret) {
+			return left
+		}
+		p.status = wait.unwritten
 	}
-	r.ungranted.Delete(e.Name)
-	return true, 0
+	p.ungranted.Delete(e.Name)
+	return 0
 }
 
-// newlyGranted names the Exposures whose wait a Role or RoleBinding has ended.
-func (r *reconciler) newlyGranted(ctx context.Context, part client.Object) (requests []reconcile.Request) {
+// awaitingGrant names the Exposures whose wait a Role or RoleBinding may have ended.
+func (r *reconciler) awaitingGrant(_ context.Context, part client.Object) (requests []reconcile.Request) {
 	if part.GetLabels()[names.LabelPart] != render.PartGrant {
 		return nil
 	}
 	for name, stored := range r.ungranted.Range {
-		if wait := stored.(grantWait); r.fleets.Granted(ctx, wait.fleet, wait.secret) {
+		if stored.(grantWait).fleet == r.fleets.Of(part) {
 			requests = append(requests, r.request(name.(string)))
 		}
 	}

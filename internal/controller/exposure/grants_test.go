@@ -33,15 +33,19 @@ func firstPass(cached ...client.Object) *pass {
 	return &pass{
 		reconciler: &reconciler{client: cluster, fleets: fleet.NewManager(cluster, cluster, fleet.Config{Install: render.Install{Namespace: "ts"}}, nil)},
 		exposure:   &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: "web"}, Spec: towlinev1.ExposureSpec{Fleet: "edge"}},
-		status:     towlinev1.ExposureStatus{Certificates: []towlinev1.Certificate{{Secret: newSecret}}},
+		status:     towlinev1.ExposureStatus{Addresses: []string{"100.64.0.1"}, Certificates: []towlinev1.Certificate{{Secret: newSecret, Issuer: "edge-0"}}},
 		held:       &heldAddress{},
 	}
 }
 
-func TestOnlyANewAddressWaitsForAMissingGrant(t *testing.T) {
+func TestWhatWaitsForAGrant(t *testing.T) {
 	unbound, _ := grantOf("edge", newSecret)
-	route, shown := firstPass(), firstPass()
-	route.held, shown.exposure.Status.Addresses = nil, []string{"100.64.0.1"}
+	copied := towlinev1.Certificate{Secret: "tls-copy", CopyOf: &towlinev1.SecretRef{Name: "tls"}}
+	route, failing, copying, both := firstPass(), firstPass(), firstPass(), firstPass()
+	route.held = nil
+	failing.status.Problem = &towlinev1.Problem{Reason: "NoReadyBackend"}
+	copying.status.Certificates = []towlinev1.Certificate{copied}
+	both.status.Certificates = append(both.status.Certificates, copied)
 	for name, tt := range map[string]struct {
 		pass  *pass
 		waits bool
@@ -52,23 +56,30 @@ func TestOnlyANewAddressWaitsForAMissingGrant(t *testing.T) {
 		"another group has the grant": {firstPass(grantOf("inner", newSecret)), true},
 		"it is granted":               {firstPass(grantOf("edge", newSecret)), false},
 		"the address is a route":      {route, false},
-		"the address is shown":        {shown, false},
+		"there is a failure to show":  {failing, false},
+		"it has a user's key":         {copying, false},
+		"it has a user's key besides": {both, false},
 	} {
-		waits := tt.pass.beginGrantWait(t.Context())
-		if ended, left := tt.pass.endGrantWait(t.Context(), tt.pass.exposure); waits != tt.waits || ended || (left > 0) != tt.waits {
-			t.Errorf("%s: waits is %v, and the next pass finds ended %v with %s left", name, waits, ended, left)
+		if waits := tt.pass.beginGrantWait(t.Context()); waits != tt.waits {
+			t.Errorf("%s: waits is %v", name, waits)
+		}
+		own, _ := grantOf("edge", newSecret)
+		if woken := tt.pass.awaitingGrant(t.Context(), own); slices.Contains(woken, tt.pass.request("web")) != tt.waits {
+			t.Errorf("%s: the group's Role wakes %v", name, woken)
 		}
 	}
 }
 
-func TestAWaitForAGrantEnds(t *testing.T) {
+func TestAWaitForAGrantEndsWithTheAddressesInHand(t *testing.T) {
 	for name, tt := range map[string]struct {
 		happen       func(*testing.T, *pass)
-		wakes, ended bool
+		ends, claims bool
 	}{
-		"nothing happens":      {func(*testing.T, *pass) {}, false, false},
-		"it is overdue":        {func(*testing.T, *pass) { time.Sleep(grantPatience) }, false, true},
-		"the object is let go": {func(_ *testing.T, p *pass) { p.exposure.DeletionTimestamp = new(metav1.Now()) }, false, true},
+		"nothing happens":  {func(*testing.T, *pass) {}, false, false},
+		"it is overdue":    {func(*testing.T, *pass) { time.Sleep(grantPatience) }, true, true},
+		"it is edited":     {func(_ *testing.T, p *pass) { p.exposure.Generation++ }, true, true},
+		"it is deleted":    {func(_ *testing.T, p *pass) { p.exposure.DeletionTimestamp = new(metav1.Now()) }, true, true},
+		"it is made again": {func(_ *testing.T, p *pass) { p.exposure.UID = "another" }, true, false},
 		"it is granted": {func(t *testing.T, p *pass) {
 			role, binding := grantOf("edge", newSecret)
 			if err := errors.Join(p.client.Create(t.Context(), role), p.client.Create(t.Context(), binding)); err != nil {
@@ -78,15 +89,12 @@ func TestAWaitForAGrantEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				p := firstPass()
-				p.beginGrantWait(t.Context())
-				tt.happen(t, p)
-				role, _ := grantOf("edge", newSecret)
-				if woken := p.newlyGranted(t.Context(), role); slices.Contains(woken, p.request("web")) != tt.wakes {
-					t.Errorf("a change to the Role wakes %v", woken)
-				}
-				if ended, left := p.endGrantWait(t.Context(), p.exposure); ended != tt.ended || (left == 0) != tt.ended {
-					t.Errorf("ended is %v, with %s left", ended, left)
+				first := firstPass()
+				first.beginGrantWait(t.Context())
+				next := &pass{reconciler: first.reconciler, exposure: first.exposure}
+				tt.happen(t, next)
+				if left := next.endGrantWait(t.Context()); (left == 0) != tt.ends || slices.Equal(next.status.Addresses, first.status.Addresses) != tt.claims {
+					t.Errorf("%s is left, and the addresses are %v", left, next.status.Addresses)
 				}
 			})
 		})

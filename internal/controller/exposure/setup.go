@@ -51,8 +51,8 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool *f
 		Watches(&corev1.Pod{}, kube.EnqueueIndexed(r.client, exposures, fleet.IndexFleet, fleets.Of)).
 		Watches(&corev1.Pod{}, pool.EnqueueSeated()).
 		Watches(&corev1.ConfigMap{}, fleets.EnqueueReported()).
-		Watches(&rbacv1.Role{}, handler.EnqueueRequestsFromMapFunc(r.newlyGranted)).
-		Watches(&rbacv1.RoleBinding{}, handler.EnqueueRequestsFromMapFunc(r.newlyGranted)).
+		Watches(&rbacv1.Role{}, handler.EnqueueRequestsFromMapFunc(r.awaitingGrant)).
+		Watches(&rbacv1.RoleBinding{}, handler.EnqueueRequestsFromMapFunc(r.awaitingGrant)).
 		WatchesRawSource(source.Func(r.watchAddresses))
 	// A private fleet has its Exposure's name.
 	for _, part := range fleet.Parts() {
