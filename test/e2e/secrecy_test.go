@@ -134,7 +134,7 @@ func (s *scene) checkLeaksWouldShow(pod string) {
 		}
 	}
 	found := fmt.Sprint(s.findLeaks("device is running", s.ns))
-	if !containsAll(found, []string{pod + ".log", "message of Event", "status of Ingress", "data of ConfigMap"}) {
+	if !containsAll(found, []string{"log of Pod " + pod, "message of Event", "status of Ingress", "data of ConfigMap"}) {
 		s.t.Errorf("harmless words are found only in: %s", found)
 	}
 }
