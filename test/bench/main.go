@@ -40,13 +40,7 @@ func main() {
 func measure(opts options) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// The product's waits are those of a real installation.
-	l, err := lab.Start(lab.Options{WaitScale: 1})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, l.Close()) }()
-	r := &runner{lab: l, opts: opts, worlds: map[worldSpec]*world{}}
+	r := &runner{opts: opts, worlds: map[worldSpec]*world{}}
 	defer r.closeWorlds(func(worldSpec) bool { return true })
 	for _, row := range opts.rows {
 		if ctx.Err() == nil {

@@ -13,13 +13,11 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/test/bench/report"
 )
 
 // runner runs rows, and keeps the worlds that they can share.
 type runner struct {
-	lab    *lab.Lab
 	opts   options
 	worlds map[worldSpec]*world
 }
@@ -104,7 +102,7 @@ func (r *runner) runTogether(ctx context.Context, row row, subjects []subject, f
 		rounds := make([]outcome, r.opts.rounds)
 		outcomes[s] = rounds
 		for i := first - 1; i < len(rounds); i++ {
-			own := &runner{lab: r.lab, opts: r.opts, worlds: map[worldSpec]*world{}}
+			own := &runner{opts: r.opts, worlds: map[worldSpec]*world{}}
 			trials.Go(func() { rounds[i].figures, rounds[i].err = own.runTrial(ctx, row, s, i+1) })
 		}
 	}
@@ -156,7 +154,7 @@ func (r *runner) provideWorld(ctx context.Context, row row, t *trial) error {
 	}
 	starting <- struct{}{}
 	defer func() { <-starting }()
-	t.world = &world{lab: r.lab, worldSpec: spec}
+	t.world = &world{worldSpec: spec}
 	r.worlds[spec] = t.world
 	if err := t.start(ctx, r.opts.profile); err != nil {
 		return fmt.Errorf("start the world: %w", err)

@@ -60,10 +60,12 @@ var serial atomic.Int32
 func newName(prefix string) string { return fmt.Sprint(prefix, serial.Add(1)) }
 
 func (w *world) start(ctx context.Context, profiled bool) (err error) {
-	if w.tailnet, err = w.lab.NewTailnet(control.Options{Domain: newName("net") + ".ts.net"}); err != nil {
+	// Each world has a lab of its own, because an authority gets slower with every certificate
+	// that it has issued. The product's waits are those of a real installation.
+	if w.lab, err = lab.Start(lab.Options{WaitScale: 1, Tailnet: control.Options{Domain: newName("net") + ".ts.net"}}); err != nil {
 		return err
 	}
-	w.closers = append(w.closers, w.tailnet)
+	w.tailnet, w.closers = w.lab.Tailnet, append(w.closers, w.lab)
 	if w.laptop, err = w.newLaptop(ctx); err != nil {
 		return err
 	}
