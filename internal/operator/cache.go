@@ -57,7 +57,8 @@ func trim(in any) (any, error) {
 		return fleet.TrimNode(obj), nil
 	case *metav1.PartialObjectMetadata:
 		// kubectl apply keeps a Secret's whole content in an annotation.
-		obj.Annotations, obj.Labels = nil, nil
+		// Labels stay: a Gateway's listeners select namespaces by them.
+		obj.Annotations = nil
 	}
 	return in, nil
 }

@@ -58,6 +58,7 @@ func TestGatewayAPI(t *testing.T) {
 		"flows on a group":     gatewayFlows,
 		"certificates":         gatewayCertificates,
 		"grants while invalid": gatewayGrants,
+		"namespace selectors":  gatewaySelectors,
 		"rivals and leavers":   gatewayRivals,
 	})
 	if t.Failed() {
@@ -235,6 +236,27 @@ func gatewayGrants(s *scene) {
 	s.apply(gatewayOf("granted", plainListener), routeOf("HTTPRoute", "granted", "granted", toPort("web", 80)))
 	device := s.deviceCalled("granted", "tag:k8s")
 	s.awaitApp("http://"+device.IPv4.String(), "web")
+}
+
+// gatewaySelectors moves a route between two listeners by a label on its namespace.
+func gatewaySelectors(s *scene) {
+	const label = "example.com/team"
+	unlabelled, labelled := "http://"+s.fqdn("selective"), "http://"+s.fqdn("selective")+":8080"
+	s.apply(gatewayOf("selective", fmt.Sprintf(`
+  {name: unlabelled, protocol: HTTP, port: 80, allowedRoutes: {namespaces: {from: Selector, selector: {matchExpressions: [{key: %[1]s, operator: DoesNotExist}]}}}},
+  {name: labelled, protocol: HTTP, port: 8080, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {%[1]s: shop}}}}}`, label), on(gatewayGroup)))
+	s.world.scene(s.t, grantingNamespace).apply(routeOf("HTTPRoute", "guest", "selective, namespace: "+gatewayNamespace,
+		"rules: [{filters: [{type: RequestRedirect, requestRedirect: {hostname: example.com}}]}]"))
+	s.awaitStatus(unlabelled, http.StatusFound)
+	s.awaitStatus(labelled, http.StatusNotFound)
+
+	s.kubectl("label", "namespace", grantingNamespace, label+"=shop")
+	s.awaitStatus(unlabelled, http.StatusNotFound)
+	s.awaitStatus(labelled, http.StatusFound)
+
+	s.kubectl("label", "namespace", grantingNamespace, "--overwrite", label+"=other")
+	s.awaitGatewayLine("HTTPRoute", grantingNamespace+"/guest", "on selective: Accepted=False NotAllowedByListeners")
+	s.awaitStatus(labelled, http.StatusNotFound)
 }
 
 func gatewayRivals(s *scene) {

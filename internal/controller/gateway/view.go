@@ -91,10 +91,10 @@ func (v *view) Policies(service types.NamespacedName) []*gatewayv1.BackendTLSPol
 	return policies
 }
 
+// Selects refuses a namespace that is not cached yet, which would pass any selector that excludes by label.
 func (v *view) Selects(selector labels.Selector, name string) bool {
 	namespace := metadataOf("v1", api.KindNamespace)
-	v.get(v.session.client, types.NamespacedName{Name: name}, namespace)
-	return selector.Matches(labels.Set(namespace.Labels))
+	return v.get(v.session.client, types.NamespacedName{Name: name}, namespace) && selector.Matches(labels.Set(namespace.Labels))
 }
 
 func (v *view) HoldsCopy(secret types.NamespacedName) bool {
