@@ -63,12 +63,20 @@ func trim(in any) (any, error) {
 	return in, nil
 }
 
+// trimUserSecret also drops labels, of which every issued certificate has several.
+func trimUserSecret(in any) (any, error) {
+	if obj, ok := in.(metav1.Object); ok {
+		obj.SetLabels(nil)
+	}
+	return trim(in)
+}
+
 // userSecretCache watches the names and versions of Secrets in the watched namespaces,
 // so that a renewed certificate is noticed without holding anyone's Secrets.
 func userSecretCache(mgr ctrl.Manager, watched []string) (cache.Cache, error) {
 	c, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: trim,
+		DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: trimUserSecret,
 	})
 	if err != nil {
 		return nil, err
