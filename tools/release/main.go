@@ -19,10 +19,16 @@ import (
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	tailscaleroot "tailscale.com"
 )
 
 // versionVariable is what `towline version` prints.
 const versionVariable = "github.com/towline-k8s/towline/internal/cli.version"
+
+// libraryStamps give the version that devices report to the control plane. Without
+// them the Tailscale library takes itself for a development build, or a broken one.
+var libraryStamps = fmt.Sprintf("-X tailscale.com/version.shortStamp=%s -X tailscale.com/version.longStamp=%[1]s-towline",
+	strings.TrimSpace(tailscaleroot.VersionDotTxt))
 
 // release is one run of the command.
 type release struct {
@@ -122,7 +128,7 @@ func (r *release) compile(ctx context.Context, p platform, dir string, flags ...
 	if err != nil {
 		return program{}, err
 	}
-	args := []string{"build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w -X " + versionVariable + "=" + r.version()}
+	args := []string{"build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w " + libraryStamps + " -X " + versionVariable + "=" + r.version()}
 	cmd := exec.CommandContext(ctx, "go", slices.Concat(args, flags, []string{"-o", binary, r.pkg})...)
 	// The builder's own GOAMD64 or GOARM64 would shut out older processors.
 	cmd.Dir, cmd.Env = r.root, append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch, "GOAMD64=v1", "GOARM64=v8.0")
