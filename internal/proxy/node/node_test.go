@@ -8,17 +8,16 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"tailscale.com/ipn/ipnlocal"
 	"tailscale.com/tailcfg"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
+	"github.com/towline-k8s/towline/internal/proxy/background"
 	"github.com/towline-k8s/towline/internal/proxy/state"
 	"github.com/towline-k8s/towline/internal/proxy/tcp"
 	"github.com/towline-k8s/towline/lab/control"
@@ -65,23 +64,33 @@ func startControl(t *testing.T) *control.Server {
 	return server
 }
 
-func startNode(t *testing.T, server *control.Server, hostname string, edits ...func(*wire.Config)) (*Node, wire.Config) {
+// testNode is a Node that can be stopped.
+type testNode struct {
+	*Node
+	stop func()
+}
+
+func startNode(t *testing.T, server *control.Server, hostname string, edits ...func(*wire.Config)) (testNode, wire.Config) {
 	key, err := server.CreateKey(control.KeySpec{Tags: []string{"tag:k8s"}, Preauthorized: true})
 	must.Succeed(t, err)
 	secret := state.NewSecret(&secrets{data: map[string][]byte{}}, &corev1.Secret{})
-	n := New(Options{State: secret, Dir: t.TempDir(), Scale: 0.1, Handler: closed{}, Budget: tcp.NewBudget(1 << 20),
-		OnStatus: func() {}, OnTailnet: func() {}})
+	t.Cleanup(background.Start(secret.Run))
 	config := wire.Config{Node: wire.Node{Hostname: hostname, ServerURL: server.URL(), AuthKey: key.Secret}}
 	for _, edit := range edits {
 		edit(&config)
 	}
-	n.Configure(config)
-	var running sync.WaitGroup
-	running.Go(func() { secret.Run(t.Context()) })
-	running.Go(func() { n.Run(t.Context()) })
-	t.Cleanup(running.Wait)
+	n := runNode(t, Options{State: secret, Dir: t.TempDir(), PodUID: "pod", Scale: 0.1, Handler: closed{}, Budget: tcp.NewBudget(1 << 20),
+		OnStatus: func() {}, OnTailnet: func() {}}, config)
 	eventually(t, hostname+" runs", func() bool { return n.Status().Running })
 	return n, config
+}
+
+func runNode(t *testing.T, opts Options, config wire.Config) testNode {
+	n := New(opts)
+	n.Configure(config)
+	stop := background.Start(n.Run)
+	t.Cleanup(stop)
+	return testNode{n, stop}
 }
 
 func TestTheControlPlanesFetchOfServicesIsNoticed(t *testing.T) {
@@ -158,10 +167,31 @@ func TestAppConnectorKeepsLearnedRoutesAcrossEdits(t *testing.T) {
 	}
 	n.SetRouting(Routing{Routes: []netip.Prefix{first}, AppConnector: true})
 	advertises(first)
-	must.Succeed(t, n.instance.Load().server.Backend.(*ipnlocal.LocalBackend).AdvertiseRoute(learned))
+	must.Succeed(t, n.instance.Load().server.AdvertiseRoute(learned))
 	advertises(first, learned)
 	n.SetRouting(Routing{Routes: []netip.Prefix{second}, AppConnector: true})
 	advertises(second, learned)
 	n.SetRouting(Routing{Routes: []netip.Prefix{second}})
 	advertises(second)
+}
+
+func TestAppConnectorAdvertisesThePolicysRoutesAfterARestart(t *testing.T) {
+	server, route := startControl(t), netip.MustParsePrefix("198.51.100.0/24")
+	must.Succeed(t, server.EditPolicy(func(policy *control.Policy) {
+		policy.AppConnectors = []control.AppConnector{{Name: "app", Connectors: []string{"tag:k8s"}, Routes: []netip.Prefix{route}}}
+	}))
+	n, config := startNode(t, server, "connector")
+	n.SetRouting(Routing{AppConnector: true})
+	eventually(t, "the route is advertised and stored", func() bool {
+		stored, err := n.instance.Load().server.ReadRouteInfo()
+		return err == nil && len(stored.Control) > 0 && slices.Contains(n.Status().Routes, route)
+	})
+
+	n.stop()
+	n = runNode(t, n.opts, config)
+	n.SetRouting(Routing{AppConnector: true})
+	eventually(t, "the route is advertised again", func() bool { return slices.Contains(n.Status().Routes, route) })
+
+	must.Succeed(t, server.EditPolicy(func(policy *control.Policy) { policy.AppConnectors[0].Routes = nil }))
+	eventually(t, "the route leaves with the policy's", func() bool { return len(n.Status().Routes) == 0 })
 }

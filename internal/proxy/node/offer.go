@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"net"
 	"net/netip"
@@ -218,6 +219,9 @@ func (s *instance) applyAdvertisements(want offer) error {
 			edit.AdvertiseRoutes = append(edit.AdvertiseRoutes, netip.PrefixFrom(addr, addr.BitLen()))
 		}
 		edit.AppConnector.Advertise = want.routing.AppConnector
+		if want.routing.AppConnector && !s.applied.routing.AppConnector {
+			s.restoreLearnedRoutes()
+		}
 		for _, route := range s.server.Prefs().AdvertiseRoutes().All() {
 			learned := !slices.Contains(s.applied.routing.Routes, route) && !slices.Contains(want.routing.Routes, route)
 			if learned && want.routing.AppConnector {
@@ -229,4 +233,22 @@ func (s *instance) applyAdvertisements(want offer) error {
 		return fmt.Errorf("advertising Services and routes: %w", err)
 	}
 	return nil
+}
+
+// restoreLearnedRoutes advertises what an app connector has stored. The library
+// takes those routes to be in the preferences still, which tsnet empties at each start.
+func (s *instance) restoreLearnedRoutes() {
+	stored, err := s.server.ReadRouteInfo()
+	if err != nil {
+		return // The connector starts with nothing too, and learns its routes anew.
+	}
+	routes := stored.Control
+	for _, addrs := range stored.Domains {
+		for _, addr := range addrs {
+			routes = append(routes, netip.PrefixFrom(addr, addr.BitLen()))
+		}
+	}
+	if err := s.server.AdvertiseRoute(routes...); err != nil {
+		slog.Warn("cannot advertise the app connector's stored routes", "error", err)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"tailscale.com/ipn"
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tailcfg"
+	"tailscale.com/types/appctype"
 	"tailscale.com/types/key"
 	"tailscale.com/types/netmap"
 	"tailscale.com/types/views"
@@ -20,6 +21,8 @@ type Backend interface {
 	State() ipn.State
 	Prefs() ipn.PrefsView
 	EditPrefs(*ipn.MaskedPrefs) (ipn.PrefsView, error)
+	AdvertiseRoute(...netip.Prefix) error
+	ReadRouteInfo() (*appctype.RouteInfo, error)
 	SetServeConfig(config *ipn.ServeConfig, etag string) error
 	SetDNS(ctx context.Context, name, value string) error
 	WatchNotifications(ctx context.Context, mask ipn.NotifyWatchOpt, onAdded func(), seen func(*ipn.Notify) bool)
