@@ -94,6 +94,7 @@ func stackTCP(t testing.TB) (near, far net.Conn) {
 		Accept:     func(_, _ netip.AddrPort) func(net.Conn) { return func(conn net.Conn) { accepted <- conn } },
 		Listens:    func(_, _ netip.AddrPort) bool { return true },
 		PacketSize: func(netip.Addr) int { return packetSize },
+		Relayed:    func(netip.Addr) bool { return false },
 		Budget:     tcp.NewBudget(64 << 20), FirstPort: 32768, KeepaliveIdle: time.Hour, KeepaliveInterval: time.Hour,
 	})
 	t.Cleanup(s.Close)

@@ -41,6 +41,8 @@ type Limit struct {
 	Size int
 	// Probed is false while Size is only a safe guess.
 	Probed bool
+	// Relayed is true if the probe was answered through DERP.
+	Relayed bool
 }
 
 // Table has a Limit for each peer of one device. It is safe for concurrent use.
@@ -166,7 +168,7 @@ var logSmallMTU sync.Once
 // setMTU needs the Table's lock.
 func (p *path) setMTU(mtu int) {
 	size := p.route.fit(mtu)
-	p.limit.Store(&Limit{Size: size, Probed: true})
+	p.limit.Store(&Limit{Size: size, Probed: true, Relayed: !p.route.Endpoint.IsValid()})
 	if size < Full {
 		logSmallMTU.Do(func() {
 			slog.Info("the Pod's link or the path to a peer has a small MTU, so TCP uses smaller packets there", "mtu", mtu, "packetSize", size)

@@ -104,6 +104,7 @@ func tryRandomLink(t *testing.T, d dice) {
 	edit := func(s *Stack) {
 		s.options.Budget = NewBudget(pick[int64](d, 0, 64<<10, 64<<20, 64<<20))
 		wrappingAfter(d.Uint32N(100_000))(s)
+		pick(d, relayed, func(*Stack) {})(s)
 	}
 	a, b := n.connect(n.newClient(edit), n.newServer(edit))
 	if h := locked(a, func() handshake { return a.handshake }); h.sack == slices.Contains(hidden, sack) {

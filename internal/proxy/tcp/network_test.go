@@ -229,6 +229,7 @@ func testOptions(accepted chan<- *Conn) Options {
 		},
 		Listens:    func(_, _ netip.AddrPort) bool { return true },
 		PacketSize: func(netip.Addr) int { return testPacketSize },
+		Relayed:    func(netip.Addr) bool { return false },
 		Budget:     NewBudget(64 << 20), FirstPort: 32768, KeepaliveIdle: 5 * time.Minute, KeepaliveInterval: 75 * time.Second,
 	}
 }

@@ -34,7 +34,7 @@ func (c *Conn) due(now instant) packetKind {
 		return ackPacket
 	case c.state == established && c.snd.due(now):
 		return dataPacket
-	case c.rcv.ackDue:
+	case c.rcv.ackDue && c.rcv.heldUntil(now) == 0:
 		return ackPacket
 	case c.snd.emptyProbeDue:
 		return probePacket
@@ -50,6 +50,7 @@ func (c *Conn) output(buffers [][]byte, sizes []int, offset int) (n int) {
 	if c.state == established && now-c.snd.sizeCheckedAt > sizeCheckPeriod {
 		c.snd.sizeCheckedAt = now
 		c.limitPacketSize(c.stack.options.PacketSize(c.remote.Addr()))
+		c.rcv.pacer.relayed = c.stack.options.Relayed(c.remote.Addr())
 	}
 	for ; n < len(buffers); n++ {
 		kind := c.due(now)
@@ -82,7 +83,7 @@ func (c *Conn) writePacket(now instant, kind packetKind, packet []byte) (size in
 		c.fillACK(now, &seg)
 		seg.seq, c.snd.emptyProbeDue = c.snd.number(c.snd.acked-1), false
 	default:
-		c.fillACK(now, &seg)
+		c.fillBareACK(now, &seg)
 		seg.seq = c.snd.number(c.snd.acceptable())
 		seg.options = appendSACK(seg.options, c.rcv.base, c.rcv.report())
 	}
@@ -120,6 +121,19 @@ func (c *Conn) fillSYN(now instant, seg *segment) {
 
 func (c *Conn) fillACK(now instant, seg *segment) {
 	seg.ack, seg.window = c.rcv.number(), c.rcv.acknowledge()
+	c.fillTimestamps(now, seg)
+}
+
+func (c *Conn) fillBareACK(now instant, seg *segment) {
+	var part bool
+	if seg.ack, seg.window, part = c.rcv.acknowledgePart(now); part {
+		c.fillTimestamps(now, seg)
+	} else {
+		c.fillACK(now, seg)
+	}
+}
+
+func (c *Conn) fillTimestamps(now instant, seg *segment) {
 	if c.handshake.timestamps {
 		seg.options = appendTimestamps(seg.options, c.stack.timestamp(now), c.handshake.peerTimestamp)
 	}

@@ -49,6 +49,7 @@ type receiver struct {
 	// ackDue asks for an ACK now, and ackAt for one later.
 	ackDue bool
 	ackAt  instant
+	pacer  ackPacer
 	// quickACKs are the segments still to be acknowledged at once, and backoff what a wait in vain sets that to.
 	quickACKs, backoff int
 	// unreported has a byte of each span that has grown since the last ACK, and reported the last ACK's blocks.
@@ -111,7 +112,7 @@ func (r *receiver) take(now instant, start int64, payload []byte, fin bool, echo
 	if stored && kept == whole && !fin && !r.finished && !hadGaps && len(r.ahead) == 0 {
 		r.delayACK(now)
 	} else {
-		r.ackDue = true
+		r.ackDue, r.pacer.irregular = true, true
 	}
 	return r.expected() > before
 }
@@ -217,7 +218,7 @@ func (r *receiver) acknowledge() uint16 {
 	if r.ackAt != 0 && r.backoff > 0 {
 		r.backoff--
 	}
-	r.edge = max(r.edge, r.next)
+	r.edge, r.pacer.irregular = max(r.edge, r.next), false
 	r.acked, r.edge, r.ackDue, r.ackAt = r.expected(), r.wantedEdge(), false, 0
 	return uint16(min((r.edge-r.next)>>r.scale, math.MaxUint16))
 }

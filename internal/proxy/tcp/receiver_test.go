@@ -41,6 +41,28 @@ func (p *peer) wantRest(length int, want error) {
 	}
 }
 
+func relayed(s *Stack) { s.options.Relayed = func(netip.Addr) bool { return true } }
+
+func TestARelayedPeersClumpIsAcknowledgedInSteps(t *testing.T) {
+	withPeer(t, 50*ms, func(t *testing.T, p *peer) {
+		time.Sleep(sizeCheckPeriod)
+		p.timestamps = false
+		p.send(0, testMSS)
+		p.wantACK(testMSS)
+		time.Sleep(burstTime)
+		for i := range int64(3 * minACKStep) {
+			p.send((1+i)*testMSS, testMSS)
+		}
+		for step := range int64(3) {
+			got := p.take()
+			if acked, want := unwrap(got[len(got)-1].ack, p.base, 0), (1+(step+1)*minACKStep)*testMSS; acked != want {
+				t.Fatalf("after %d pauses %d are acknowledged, want %d", step, acked, want)
+			}
+			time.Sleep(burstTime)
+		}
+	}, relayed)
+}
+
 func TestSACKBlocksTellTheNewestFirst(t *testing.T) {
 	withPeer(t, ms, func(_ *testing.T, p *peer) {
 		p.send(1000, 1000)

@@ -39,7 +39,9 @@ type Options struct {
 	Listens func(src, dst netip.AddrPort) bool
 	// PacketSize gives the largest IP packet that reaches an address. It must not block.
 	PacketSize func(netip.Addr) int
-	Budget     *Budget
+	// Relayed reports whether packets from an address come through DERP. It must not block.
+	Relayed func(netip.Addr) bool
+	Budget  *Budget
 	// FirstPort is the lowest source port that Dial uses.
 	FirstPort uint16
 	// KeepaliveIdle is how long a peer may be silent before it is probed, and KeepaliveInterval the time between probes.

@@ -66,7 +66,9 @@ func (c *Conn) setTimer(now instant) {
 		c.ringBy(now, c.handshake.synTimeout())
 	case established:
 		first := c.idleTimeout()
-		for _, at := range [...]instant{t.read.at, t.write.at, c.rcv.ackAt, c.snd.timeoutAt, c.snd.flight.lossAt, c.snd.pacer.wakeAt} {
+		for _, at := range [...]instant{
+			t.read.at, t.write.at, c.rcv.ackAt, c.rcv.heldUntil(now), c.snd.timeoutAt, c.snd.flight.lossAt, c.snd.pacer.wakeAt,
+		} {
 			if at != 0 {
 				first = min(first, at)
 			}
