@@ -21,8 +21,8 @@ type Pong struct {
 }
 
 // probe gives the route to a peer and its MTU, unless the peer does not answer.
-func (t *Table) probe(peer tailcfg.NodeView) (route Route, mtu int, answered bool) {
-	pong, answered := t.findRoute(peer)
+func (t *Table) probe(p *path, peer tailcfg.NodeView) (route Route, mtu int, answered bool) {
+	pong, answered := t.findRoute(p, peer)
 	if !pong.Route.Endpoint.IsValid() {
 		// DERP carries any size, but the peer may yet be reached over the Pod's link.
 		return Route{}, t.linkMTU, answered
@@ -30,7 +30,7 @@ func (t *Table) probe(peer tailcfg.NodeView) (route Route, mtu int, answered boo
 	mtu = unlimited
 	if pong.Route.fit(t.routeMTU(pong.Route.Endpoint)) == Full && !t.carriesFull(peer, pong) {
 		// An outage, or a change of route, loses pings of every size.
-		if again, _ := t.findRoute(peer); again.Route != pong.Route {
+		if again, _ := t.findRoute(p, peer); again.Route != pong.Route {
 			return Route{}, 0, false
 		}
 		mtu = baseMTU
@@ -40,13 +40,15 @@ func (t *Table) probe(peer tailcfg.NodeView) (route Route, mtu int, answered boo
 }
 
 // findRoute gives the first answer over UDP, or else reports whether there was one over DERP.
-func (t *Table) findRoute(peer tailcfg.NodeView) (pong Pong, answered bool) {
+func (t *Table) findRoute(p *path, peer tailcfg.NodeView) (pong Pong, answered bool) {
 	pongs := make(chan Pong, routePings)
 	for i := 0; i < routePings && t.ctx.Err() == nil; i++ {
-		t.tailnet.Ping(peer, 0, func(p Pong) { pongs <- p })
-		if t.await(pongs, firstWait<<i, func(p Pong) bool {
-			pong, answered = p, true
-			return p.Route.Endpoint.IsValid()
+		t.tailnet.Ping(peer, 0, func(answer Pong) { pongs <- answer })
+		if t.await(pongs, firstWait<<i, func(answer Pong) bool {
+			pong, answered = answer, true
+			direct := answer.Route.Endpoint.IsValid()
+			p.relayed.Store(!direct)
+			return direct
 		}) {
 			break
 		}

@@ -41,8 +41,6 @@ type Limit struct {
 	Size int
 	// Probed is false while Size is only a safe guess.
 	Probed bool
-	// Relayed is true if the probe was answered through DERP.
-	Relayed bool
 }
 
 // Table has a Limit for each peer of one device. It is safe for concurrent use.
@@ -68,6 +66,8 @@ type path struct {
 	limit atomic.Pointer[Limit]
 	// due asks the next look-up to start a probe.
 	due atomic.Bool
+	// relayed says that the newest answer to a ping came through DERP.
+	relayed atomic.Bool
 
 	// The Table's lock guards these.
 	route    Route
@@ -98,17 +98,31 @@ func (t *Table) Close() {
 
 // Limit is cheap enough for each packet, and never waits for the probe that it may start.
 func (t *Table) Limit(addr netip.Addr) Limit {
+	if p := t.lookUp(addr); p != nil {
+		return *p.limit.Load()
+	}
+	return t.guess()
+}
+
+// Relayed reports whether packets to an address are known to go through DERP. It costs what Limit does.
+func (t *Table) Relayed(addr netip.Addr) bool {
+	p := t.lookUp(addr)
+	return p != nil && p.relayed.Load()
+}
+
+// lookUp gives nil for an address that no peer has or routes.
+func (t *Table) lookUp(addr netip.Addr) *path {
 	slot := &t.recent[addr.As16()[15]]
 	if known := slot.Load(); known != nil && known.addr == addr && !known.path.due.Load() {
-		return *known.path.limit.Load()
+		return known.path
 	}
 	peer, ok := t.tailnet.Peer(addr)
 	if !ok {
-		return t.guess()
+		return nil
 	}
 	p := t.pathTo(peer)
 	slot.Store(&alias{addr, p})
-	return *p.limit.Load()
+	return p
 }
 
 func (t *Table) guess() Limit { return Limit{Size: Route{}.fit(min(t.linkMTU, baseMTU))} }
@@ -135,7 +149,7 @@ func (p *path) expired() bool { return p.due.Load() && time.Since(p.probedAt) > 
 
 // update probes a path, and sets the time of its next probe. A peer that does not answer keeps its Limit.
 func (t *Table) update(p *path, peer tailcfg.NodeView) {
-	route, mtu, answered := t.probe(peer)
+	route, mtu, answered := t.probe(p, peer)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p.pause = min(max(2*p.pause, shortestPause), longestPause)
@@ -168,7 +182,7 @@ var logSmallMTU sync.Once
 // setMTU needs the Table's lock.
 func (p *path) setMTU(mtu int) {
 	size := p.route.fit(mtu)
-	p.limit.Store(&Limit{Size: size, Probed: true, Relayed: !p.route.Endpoint.IsValid()})
+	p.limit.Store(&Limit{Size: size, Probed: true})
 	if size < Full {
 		logSmallMTU.Do(func() {
 			slog.Info("the Pod's link or the path to a peer has a small MTU, so TCP uses smaller packets there", "mtu", mtu, "packetSize", size)

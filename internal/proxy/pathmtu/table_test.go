@@ -99,18 +99,18 @@ func TestAPeerStartsAtASafeSizeAndGetsWhatItsPathCarries(t *testing.T) {
 		linkMTU, first int
 		then           Limit
 	}{
-		"an ordinary path":       {conditions{route: direct6}, 1500, 1200, Limit{1280, true, false}},
-		"a lossy path":           {conditions{route: direct4, lostPings: 2}, 1500, 1200, Limit{1280, true, false}},
-		"a link that just fits":  {conditions{route: direct4, kernelMTU: 1340}, 1340, 1200, Limit{1280, true, false}},
-		"a link one byte short":  {conditions{route: direct4, kernelMTU: 1339}, 1339, 1200, Limit{1264, true, false}},
-		"a link under 1280":      {conditions{route: direct4, kernelMTU: 1230}, 1230, 1136, Limit{1168, true, false}},
-		"a tiny route":           {conditions{route: direct4, kernelMTU: 68}, 1500, 1200, Limit{480, true, false}},
-		"a black hole":           {conditions{route: direct4, blackHole: true}, 1500, 1200, Limit{1216, true, false}},
-		"a black hole over IPv6": {conditions{route: direct6, blackHole: true}, 1500, 1200, Limit{1200, true, false}},
-		"a peer relay":           {conditions{route: Route{direct6.Endpoint, true}, kernelMTU: 1280}, 1500, 1200, Limit{1184, true, false}},
-		"DERP":                   {conditions{}, 1500, 1200, Limit{1280, true, true}},
-		"DERP from a small link": {conditions{}, 1280, 1200, Limit{1200, true, true}},
-		"a silent peer":          {conditions{down: true}, 1500, 1200, Limit{1200, false, false}},
+		"an ordinary path":       {conditions{route: direct6}, 1500, 1200, Limit{1280, true}},
+		"a lossy path":           {conditions{route: direct4, lostPings: 2}, 1500, 1200, Limit{1280, true}},
+		"a link that just fits":  {conditions{route: direct4, kernelMTU: 1340}, 1340, 1200, Limit{1280, true}},
+		"a link one byte short":  {conditions{route: direct4, kernelMTU: 1339}, 1339, 1200, Limit{1264, true}},
+		"a link under 1280":      {conditions{route: direct4, kernelMTU: 1230}, 1230, 1136, Limit{1168, true}},
+		"a tiny route":           {conditions{route: direct4, kernelMTU: 68}, 1500, 1200, Limit{480, true}},
+		"a black hole":           {conditions{route: direct4, blackHole: true}, 1500, 1200, Limit{1216, true}},
+		"a black hole over IPv6": {conditions{route: direct6, blackHole: true}, 1500, 1200, Limit{1200, true}},
+		"a peer relay":           {conditions{route: Route{direct6.Endpoint, true}, kernelMTU: 1280}, 1500, 1200, Limit{1184, true}},
+		"DERP":                   {conditions{}, 1500, 1200, Limit{1280, true}},
+		"DERP from a small link": {conditions{}, 1280, 1200, Limit{1200, true}},
+		"a silent peer":          {conditions{down: true}, 1500, 1200, Limit{1200, false}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -127,17 +127,17 @@ func TestAPeerStartsAtASafeSizeAndGetsWhatItsPathCarries(t *testing.T) {
 func TestTheLimitFollowsThePath(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, network := newTable(t, 1500, conditions{route: direct4})
-		expectProbed(t, table, Limit{1280, true, false})
+		expectProbed(t, table, Limit{1280, true})
 		network.set(conditions{down: true})
-		expectProbed(t, table, Limit{1280, true, false})
+		expectProbed(t, table, Limit{1280, true})
 		network.set(conditions{route: direct4, blackHole: true})
-		expectProbed(t, table, Limit{1216, true, false})
+		expectProbed(t, table, Limit{1216, true})
 		network.set(conditions{route: direct4})
-		expectProbed(t, table, Limit{1280, true, false})
+		expectProbed(t, table, Limit{1280, true})
 
 		network.set(conditions{route: direct4, kernelMTU: 1300})
 		table.Refused(direct4.Endpoint)
-		if got := table.Limit(routedAddr); got != (Limit{1232, true, false}) {
+		if got := table.Limit(routedAddr); got != (Limit{1232, true}) {
 			t.Errorf("after a refused batch: got %+v", got)
 		}
 	})
@@ -176,6 +176,24 @@ func TestProbesOfABusyPeerBecomeRare(t *testing.T) {
 		const probes = 8
 		if got := network.pingsSent(); got > pingsPerProbe*probes {
 			t.Errorf("%d pings in a minute", got)
+		}
+	})
+}
+
+func TestAPeerIsRelayedFromItsFirstAnswerThroughDERPUntilOneOverUDP(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, network := newTable(t, 1500, conditions{})
+		if table.Relayed(peerAddr) {
+			t.Error("relayed before any answer")
+		}
+		time.Sleep(301 * time.Millisecond)
+		if !table.Relayed(peerAddr) {
+			t.Error("not relayed after an answer through DERP")
+		}
+		network.set(conditions{route: direct4})
+		time.Sleep(time.Minute)
+		if table.Relayed(peerAddr) {
+			t.Error("still relayed after an answer over UDP")
 		}
 	})
 }

@@ -50,6 +50,8 @@ func (c *Conn) output(buffers [][]byte, sizes []int, offset int) (n int) {
 	if c.state == established && now-c.snd.sizeCheckedAt > sizeCheckPeriod {
 		c.snd.sizeCheckedAt = now
 		c.limitPacketSize(c.stack.options.PacketSize(c.remote.Addr()))
+	}
+	if c.rcv.ackDue {
 		c.rcv.pacer.relayed = c.stack.options.Relayed(c.remote.Addr())
 	}
 	for ; n < len(buffers); n++ {

@@ -33,7 +33,7 @@ func (s *Server) newTCP() *tcp.Stack {
 		Accept:            s.accept,
 		Listens:           s.listens,
 		PacketSize:        s.PacketSize,
-		Relayed:           func(peer netip.Addr) bool { return s.mtus.Limit(peer).Relayed },
+		Relayed:           func(peer netip.Addr) bool { return s.mtus.Relayed(peer) },
 		Budget:            s.config.Budget,
 		FirstPort:         firstPort,
 		KeepaliveIdle:     durationKnob("TS_NETSTACK_KEEPALIVE_IDLE", keepaliveIdle),
