@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// To a relayed peer, the ACKs of each burstTime cover minACKStep segments, or ackGain times the reader's best rate.
+	// To a relayed peer, the ACKs of each burstTime cover minACKStep segments, or ackGain times the stream's rate.
 	minACKStep, ackGain = 2, 1.25
 	// A round trip under leastPacedRTT has no time to spread a window over.
 	leastPacedRTT = 5 * time.Millisecond
@@ -19,6 +19,8 @@ type ackPacer struct {
 	// irregular is set from a segment that was not simply the next one until the ACK for it. That ACK is
 	// urgent, and a peer would take one that ends within SACKed bytes for a sign that those were dropped.
 	irregular bool
+	// lastRate is what the reader took in the last round trip, in bytes a second.
+	lastRate float64
 	// No ACK goes beyond end before until.
 	end   int64
 	until instant
@@ -45,11 +47,12 @@ func (r *receiver) acknowledgePart(now instant) (number uint32, window uint16, o
 	}
 	p := &r.pacer
 	if now >= p.until {
-		byRate := int64(ackGain * float64(r.size) / windowGain * burstTime.Seconds() / r.rtt.Seconds())
-		// A late wake-up is made up for, as the pacer of data does.
+		rate := max(p.lastRate, float64(r.read-r.periodRead)/max(now-r.periodStart, r.rtt).Seconds())
+		byRate := int64(ackGain * rate * burstTime.Seconds())
+		// A late wake-up is made up for only as far as timers are coarse. More would be a burst again.
 		late := time.Duration(0)
 		if p.behind {
-			late = min(now-p.until, catchUpTime)
+			late = min(now-p.until, burstTime)
 		}
 		step := max(int64(minACKStep*r.mss), byRate) * int64(burstTime+late) / int64(burstTime)
 		p.end, p.until = r.acked+step, now+burstTime

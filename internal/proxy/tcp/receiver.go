@@ -197,7 +197,7 @@ func (r *receiver) consume(now instant, n int64) {
 	taken, elapsed := r.read-r.periodRead, now-r.periodStart
 	r.size = max(r.size, min(windowGain*int64(float64(taken)*min(1, float64(period)/float64(elapsed+1))), maxWindow))
 	if elapsed >= period {
-		r.periodStart, r.periodRead = now, r.read
+		r.periodStart, r.periodRead, r.pacer.lastRate = now, r.read, float64(taken)/elapsed.Seconds()
 	}
 	if edge := r.wantedEdge(); !r.finSeen && edge > r.edge && edge-r.next >= 2*(r.edge-r.next) {
 		r.ackDue = true

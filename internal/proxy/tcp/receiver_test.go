@@ -45,7 +45,6 @@ func relayed(s *Stack) { s.options.Relayed = func(netip.Addr) bool { return true
 
 func TestARelayedPeersClumpIsAcknowledgedInSteps(t *testing.T) {
 	withPeer(t, 50*ms, func(t *testing.T, p *peer) {
-		time.Sleep(sizeCheckPeriod)
 		p.timestamps = false
 		p.send(0, testMSS)
 		p.wantACK(testMSS)
