@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -99,6 +100,7 @@ func (l *Lab) start(opts Options) (err error) {
 func (l *Lab) Close() error { return l.cleanup.Run() }
 
 // NewTailnet starts a further control server. The lab sets Addrs, SetTXT and Logf.
+// Tests and benchmarks share such a tailnet, so it has no quota of Services unless opts gives one.
 func (l *Lab) NewTailnet(opts control.Options) (*control.Server, error) {
 	logger, err := l.newLogger("control")
 	if err != nil {
@@ -106,6 +108,7 @@ func (l *Lab) NewTailnet(opts control.Options) (*control.Server, error) {
 	}
 	opts.Addrs = []netip.Addr{HubIPv4, HubIPv6}
 	opts.Logf = logger.Printf
+	opts.ServiceQuota = cmp.Or(opts.ServiceQuota, math.MaxInt)
 	opts.SetTXT = func(name, value string) {
 		l.Authority.SetTXT(name, value)
 		l.Staging.SetTXT(name, value)

@@ -38,6 +38,9 @@ type memoryPlane struct {
 	minted  int
 	// lookUpErr fails the look-up of single devices.
 	lookUpErr error
+	// keysErr fails the listing of keys.
+	keysErr error
+	retags  int
 }
 
 func (p *memoryPlane) edit(change func()) {
@@ -46,8 +49,13 @@ func (p *memoryPlane) edit(change func()) {
 	change()
 }
 
-func (*memoryPlane) Capabilities() tailnet.Capabilities          { return tailnet.Capabilities{} }
-func (*memoryPlane) Keys(context.Context) ([]tailnet.Key, error) { return nil, nil }
+func (*memoryPlane) Capabilities() tailnet.Capabilities            { return tailnet.Capabilities{} }
+func (p *memoryPlane) Keys(context.Context) ([]tailnet.Key, error) { return nil, p.keysErr }
+
+func (p *memoryPlane) RetagDevice(context.Context, string, []string) error {
+	p.edit(func() { p.retags++ })
+	return nil
+}
 
 func (p *memoryPlane) MintKey(context.Context, tailnet.KeyRequest) (minted tailnet.Key, _ error) {
 	p.edit(func() {

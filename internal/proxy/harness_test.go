@@ -106,7 +106,7 @@ func newSerialWorld(t testing.TB) *world {
 	var err error
 	w.authority, err = authority.Start(authority.Options{})
 	w.check(err)
-	w.control, err = control.Start(control.Options{SetTXT: w.authority.SetTXT})
+	w.control, err = control.Start(control.Options{SetTXT: w.authority.SetTXT, ServiceQuota: 10_000})
 	w.check(err)
 	t.Cleanup(func() { w.check(errors.Join(w.control.Close(), w.authority.Close())) })
 	w.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})

@@ -1,6 +1,7 @@
 package tailnet
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ type server struct {
 	mu             sync.Mutex
 	delay          time.Duration
 	err, deleteErr error
+	keysErr        error
 	inFlight, peak int
 }
 
@@ -42,16 +44,17 @@ func (s *server) serve() error {
 	return err
 }
 
-func (s *server) Keys(context.Context) ([]Key, error)        { return nil, s.serve() }
-func (s *server) Devices(context.Context) ([]Device, error)  { return nil, s.serve() }
-func (s *server) DeleteKey(context.Context, string) error    { return s.serve() }
-func (s *server) DeleteDevice(context.Context, string) error { return s.deleteErr }
+func (s *server) Keys(context.Context) ([]Key, error)            { return nil, cmp.Or(s.serve(), s.keysErr) }
+func (s *server) Device(context.Context, string) (Device, error) { return Device{}, s.serve() }
+func (s *server) Devices(context.Context) ([]Device, error)      { return nil, s.serve() }
+func (s *server) DeleteKey(context.Context, string) error        { return s.serve() }
+func (s *server) DeleteDevice(context.Context, string) error     { return s.deleteErr }
 
 // inFakeTime runs a test on a clock that jumps, and lets its probes end.
 func inFakeTime(t *testing.T, s *server, test func(*testing.T, *Tailnet)) {
 	synctest.Test(t, func(t *testing.T) {
 		test(t, New(s, "", 0))
-		time.Sleep(2 * callTimeout)
+		time.Sleep(4 * callTimeout)
 	})
 }
 
@@ -100,7 +103,7 @@ func TestHangingServerHoldsFewCallersAndOnlyOnce(t *testing.T) {
 func TestRefusingServerOpensTheCircuit(t *testing.T) {
 	inFakeTime(t, &server{delay: time.Second, err: errDown}, func(t *testing.T, net *Tailnet) {
 		_ = net.DeleteKey(t.Context(), "k")
-		time.Sleep(2 * time.Second)
+		time.Sleep(3 * time.Second)
 		start := time.Now()
 		if err := net.DeleteKey(t.Context(), "k"); err == nil || time.Since(start) > 0 {
 			t.Errorf("the next call took %s and gave %v", time.Since(start), err)
@@ -141,6 +144,16 @@ func TestHangingFirstListingHoldsReadersBriefly(t *testing.T) {
 		}
 		if took := time.Since(start); took > firstListingLimit {
 			t.Errorf("ten readers took %s", took)
+		}
+	})
+}
+
+func TestAFailingListingOfKeysStopsNoOtherCall(t *testing.T) {
+	inFakeTime(t, &server{delay: time.Millisecond, keysErr: errDown}, func(t *testing.T, net *Tailnet) {
+		_, _ = net.Keys(t.Context())
+		time.Sleep(time.Second)
+		if err := net.DeleteKey(t.Context(), "k"); err != nil {
+			t.Error(err)
 		}
 	})
 }

@@ -16,10 +16,16 @@ type guarded struct {
 func guard(plane ControlPlane, scale wait.Scale) guarded {
 	probe := func(ctx context.Context) error {
 		_, err := plane.Keys(ctx)
+		// One call that is broken must not keep the circuit open. That there is no such device is an answer too.
+		if outage(err) != nil && outage(errOf(plane.Device(ctx, "0"))) == nil {
+			return nil
+		}
 		return err
 	}
 	return guarded{plane, newBreaker(probe, stallLimit, scale.Of(probeInterval))}
 }
+
+func errOf[T any](_ T, err error) error { return err }
 
 func fetch[T any](ctx context.Context, b *breaker, call func() (T, error)) (result T, err error) {
 	err = b.do(ctx, func() error {

@@ -83,7 +83,7 @@ type Key struct {
 	Expires time.Time
 }
 
-// Device is a machine in the tailnet.
+// Device is a machine in the tailnet. What the control plane leaves out is unknown: Name is then empty, and Tags nil.
 type Device struct {
 	// ID is the stable node ID.
 	ID string
@@ -97,6 +97,7 @@ type Device struct {
 	Addresses  []netip.Addr
 	Tags       []string
 	Online     bool
+	// Authorized is true unless the control plane says that it awaits approval.
 	Authorized bool
 	// OnlineUnknown is true if the control plane has left out whether it is online.
 	OnlineUnknown bool
@@ -107,6 +108,9 @@ type Device struct {
 	// ApprovedRoutes are the routes it may serve, advertised or not.
 	ApprovedRoutes []netip.Prefix
 }
+
+// Offline reports whether the control plane says that it does not hear from the device.
+func (d Device) Offline() bool { return !d.Online && !d.OnlineUnknown }
 
 // Claim asks for a share in an address.
 type Claim struct {

@@ -23,6 +23,9 @@ type Credential = restapi.Credential
 // Device is [model.Device].
 type Device = model.Device
 
+// Dialect is [model.Dialect].
+type Dialect = model.Dialect
+
 // Fault is [fault.Fault].
 type Fault = fault.Fault
 

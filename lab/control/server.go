@@ -46,6 +46,8 @@ type Options struct {
 	// EphemeralTimeout is how long an ephemeral device may stay offline.
 	// It defaults to 30 minutes.
 	EphemeralTimeout time.Duration
+	// ServiceQuota is the most Services that the tailnet may have. It defaults to 10.
+	ServiceQuota int
 
 	// Headscale, if set, models Headscale instead: its rules and its v1 API.
 	Headscale *model.Headscale
@@ -77,7 +79,7 @@ func Start(opts Options) (*Server, error) {
 	s := &Server{
 		Tailnet: model.New(model.Config{
 			Domain: opts.Domain, FailoverDelay: opts.FailoverDelay, EphemeralTimeout: opts.EphemeralTimeout,
-			Headscale: opts.Headscale,
+			ServiceQuota: opts.ServiceQuota, Headscale: opts.Headscale,
 		}),
 		Credentials: new(restapi.Credentials),
 		Injector:    new(fault.Injector),
@@ -103,9 +105,10 @@ func Start(opts Options) (*Server, error) {
 	mux := http.NewServeMux()
 	s.wire.Mount(mux)
 	if opts.Headscale != nil {
-		mux.Handle("/", fault.API(s.Injector, headscaleapi.Handler(s.Tailnet, *opts.Headscale), func(*http.Request) string { return "" }))
+		mux.Handle("/", fault.API(s.Injector, inDialect(s.Tailnet, headscaleapi.Handler(s.Tailnet, *opts.Headscale)),
+			func(*http.Request) string { return "" }))
 	} else {
-		mux.Handle("/api/", fault.API(s.Injector, restapi.Handler(s.Tailnet, s.Credentials),
+		mux.Handle("/api/", fault.API(s.Injector, inDialect(s.Tailnet, restapi.Handler(s.Tailnet, s.Credentials)),
 			func(r *http.Request) string { return restapi.Identify(s.Credentials, r) }))
 	}
 	s.http = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(logger.FuncWriter(opts.Logf), "", 0)}

@@ -55,7 +55,7 @@ func TestServiceFailsOver(t *testing.T) {
 
 func TestHundredsOfServices(t *testing.T) {
 	t.Parallel()
-	server := start(t, control.Options{})
+	server := start(t, control.Options{ServiceQuota: 300})
 	laptop, host := join(t, server, "laptop"), join(t, server, "host", "tag:k8s").greet()
 	var names []string
 	var addrs []netip.Addr

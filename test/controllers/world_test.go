@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -69,7 +70,7 @@ func (w *world) start(ctx context.Context) (err error) {
 		return err
 	}
 	w.closers = append(w.closers, w.api.Close)
-	if w.tailnet, err = control.Start(control.Options{}); err != nil {
+	if w.tailnet, err = control.Start(control.Options{ServiceQuota: math.MaxInt}); err != nil {
 		return err
 	}
 	w.closers = append(w.closers, w.tailnet.Close)

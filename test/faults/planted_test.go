@@ -27,7 +27,7 @@ var bugs = []bug{{
 	name: "leaks-keys",
 	patch: programs.Patch{
 		File: "internal/fleet/device/keys.go",
-		Old:  "if err := f.deleteKeys(ctx, replica); err != nil {", New: "if err := ctx.Err(); err != nil {",
+		Old:  "if err := f.clearKeys(ctx, replica); err != nil {", New: "if err := ctx.Err(); err != nil {",
 	},
 	caughtBy: checkState,
 	provokedBy: func(r plan.Round) bool {

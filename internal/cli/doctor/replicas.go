@@ -146,7 +146,7 @@ func (p *path) judge(device tailnet.Device, r replica) Finding {
 	case device.Expired:
 		return Broken.saying(
 			"the key of %s has expired, and the operator replaces the device: turn off key expiry for its tags to avoid that", fqdn)
-	case !device.Online && device.Authorized:
+	case device.Offline() && device.Authorized:
 		offline := Broken.saying(
 			"the control plane has lost contact with %s: check that network policies and firewalls let Pod %s reach it", fqdn, r.Pod.Name)
 		if p.row.Role == status.RoleEgress {

@@ -122,9 +122,9 @@ func (in *inventory) devicesIn(net *tailnet.Tailnet, name string, listed []tailn
 		record, recorded := records[device.ID]
 		recorded = recorded && (!net.Capabilities().ReusesIDs || record.MachineKey == device.MachineKey)
 		if recorded || machineKeys.Has(device.MachineKey) || in.sighted(name, device, listed) ||
-			(!device.Online && slices.Contains(device.Tags, in.ownerTag)) {
+			(device.Offline() && slices.Contains(device.Tags, in.ownerTag)) {
 			remove := func(ctx context.Context) error { return net.DeleteDevice(ctx, device.ID) }
-			found = append(found, resource{text: describeDevice(device.Name, device.ID), remove: remove, online: device.Online})
+			found = append(found, resource{text: describeDevice(device.Name, device.ID), remove: remove, online: !device.Offline()})
 		}
 	}
 	slices.SortFunc(found, func(a, b resource) int { return cmp.Compare(a.text, b.text) })

@@ -25,11 +25,13 @@ func (f *Fleet) conformAdopted(
 	if last.Retag || last.Tags != nil && !slices.Equal(last.Tags, now.Tags) {
 		tags = now.Tags
 	}
-	retagErr := f.retag(ctx, device, tags)
-	if retagErr != nil {
-		now.Tags, now.Retag = last.Tags, last.Retag
+	var retagErr, renameErr error
+	// The owner tag cannot be added to tags that are not told.
+	if tags != nil {
+		if retagErr = f.retag(ctx, device, tags); retagErr != nil {
+			now.Tags, now.Retag = last.Tags, last.Retag
+		}
 	}
-	var renameErr error
 	if last.Hostname != "" && last.Hostname != now.Hostname {
 		if renameErr = f.rename(ctx, ordinal, device); renameErr != nil {
 			now.Hostname = last.Hostname

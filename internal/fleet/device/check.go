@@ -133,7 +133,7 @@ func (f *Fleet) cutOff(ctx context.Context, device tailnet.Device, observed stat
 		return false
 	}
 	report, replica := observed.Report, names.Replica(f.spec.Name, observed.Ordinal)
-	if device.Online || device.OnlineUnknown || !report.Device.Running || report.Draining || report.Device.ID != device.ID {
+	if !device.Offline() || !report.Device.Running || report.Draining || report.Device.ID != device.ID {
 		f.offline.Delete(replica)
 		return false
 	}
@@ -145,7 +145,7 @@ func (f *Fleet) cutOff(ctx context.Context, device tailnet.Device, observed stat
 	}
 	// The listing may be older than the connection.
 	fresh, err := f.net.FreshDevice(ctx, device.ID)
-	return err == nil && !fresh.Online
+	return err == nil && fresh.Offline()
 }
 
 // Verified gives a replica's device, provided that the ledger holds it. A

@@ -36,10 +36,13 @@ type Manager struct {
 	tailnets Tailnets
 	pacer    *tailnet.Pacer
 
-	offline  sync.Map // replica name to when its device was first seen offline
-	reissues sync.Map // fleet name to *rate.Limiter
+	offline   sync.Map // replica name to when its device was first seen offline
+	uncleared sync.Map // replica name to when the clean-up of its keys first failed
+	reissues  sync.Map // fleet name to *rate.Limiter
 	// refusals spaces out, by keyRequest, the keys of a replica whose keys are refused.
 	refusals *flowcontrol.Backoff
+	// retagged has, by ID, the tags that a device was last given.
+	retagged *cache.Expiring
 	// baseDomains has each tailnet's baseDomain for a poll, as finding one reads every ledger.
 	baseDomains *cache.Expiring
 }
@@ -52,6 +55,7 @@ func NewManager(
 	return &Manager{
 		Config: config, client: c, live: live, reader: reader, tailnets: tailnets, pacer: pacer,
 		refusals:    flowcontrol.NewBackOff(config.Scale.Of(reissueInterval), config.Scale.Of(longestReissuePause)),
+		retagged:    cache.NewExpiring(),
 		baseDomains: cache.NewExpiring(),
 	}
 }

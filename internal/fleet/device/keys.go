@@ -3,6 +3,7 @@ package device
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -28,6 +29,8 @@ const (
 	reissueInterval = 30 * time.Second
 	// longestReissuePause ends the doubling of that pause for a replica whose keys keep being refused.
 	longestReissuePause = 5 * time.Minute
+	// cleanupPatience is how long new keys wait for a control plane that fails to list or delete old ones.
+	cleanupPatience = 30 * time.Second
 )
 
 // needsKey reports whether a replica has no working login and no untried key.
@@ -105,7 +108,7 @@ func (f *Fleet) issueKey(ctx context.Context, ordinal int, s stored, observed st
 		if (asking || previous != "") && !f.reissueLimiter().Allow() {
 			return f.loginFailing(replica, observed)
 		}
-		if err := f.deleteKeys(ctx, replica); err != nil {
+		if err := f.clearKeys(ctx, replica); err != nil {
 			return err
 		}
 		if err := f.deleteDevice(ctx, ordinal, s.state); err != nil {
@@ -159,6 +162,22 @@ func (f *Fleet) reissueLimiter() *rate.Limiter {
 	limiter := known.(*rate.Limiter)
 	limiter.SetBurst(f.spec.Replicas)
 	return limiter
+}
+
+// clearKeys is deleteKeys before a new key. Only a passing failure holds that key
+// back, since an old one that stays can be used once, and for an hour.
+func (f *Fleet) clearKeys(ctx context.Context, replica string) error {
+	err := f.deleteKeys(ctx, replica)
+	if _, failed := errors.AsType[*tailnet.Error](err); !failed {
+		f.uncleared.Delete(replica)
+		return err
+	}
+	since, _ := f.uncleared.LoadOrStore(replica, time.Now())
+	if tailnet.Is(err, tailnet.Unavailable) && time.Since(since.(time.Time)) < cleanupPatience {
+		return err
+	}
+	log.FromContext(ctx).V(1).Info("leaving unused auth keys to expire", "replica", replica, "cause", err.Error())
+	return nil
 }
 
 // deleteKeys removes a replica's unused keys. They are found by description,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
+
+// retagMemory is how long a device whose tags are not told is taken to keep those that it was given.
+const retagMemory = time.Hour
 
 // conform gives a device the tags and name that its object asks for.
 func (f *Fleet) conform(ctx context.Context, ordinal int, device tailnet.Device) *towlinev1.Problem {
@@ -25,19 +29,24 @@ func (f *Fleet) conform(ctx context.Context, ordinal int, device tailnet.Device)
 
 func (f *Fleet) retag(ctx context.Context, device tailnet.Device, tags []string) error {
 	tags = f.WithOwnerTag(tags)
-	if sets.New(tags...).Equal(sets.New(device.Tags...)) {
+	wanted := strings.Join(tags, ",")
+	if last, _ := f.retagged.Get(device.ID); sets.New(tags...).Equal(sets.New(device.Tags...)) || device.Tags == nil && last == wanted {
 		return nil
 	}
-	return f.pacer.Do("retag/"+device.ID+"/"+strings.Join(tags, ","), func() error {
+	return f.pacer.Do("retag/"+device.ID+"/"+wanted, func() error {
 		defer f.net.SeenDevices.Drop(device.ID)
-		return f.net.RetagDevice(ctx, device.ID, tags)
+		err := f.net.RetagDevice(ctx, device.ID, tags)
+		if err == nil {
+			f.retagged.Set(device.ID, wanted, retagMemory)
+		}
+		return err
 	})
 }
 
 // rename gives a device the name it should have, once that name is free.
 func (f *Fleet) rename(ctx context.Context, ordinal int, device tailnet.Device) error {
 	want := f.spec.Hostnames[ordinal]
-	if device.Name == want || f.spec.numbered() {
+	if device.Name == want || device.Name == "" || f.spec.numbered() {
 		return nil
 	}
 	err := f.pacer.Do("rename/"+device.ID+"/"+want, func() error {

@@ -40,6 +40,7 @@ func (f *Fleet) Deregister(ctx context.Context, ordinal int) (stranded bool, err
 		return false, err
 	}
 	f.offline.Delete(replica)
+	f.uncleared.Delete(replica)
 	return stranded, nil
 }
 
@@ -48,7 +49,7 @@ func (f *Fleet) neverHadKey(ctx context.Context, ordinal int, stateSecret *corev
 	return err == nil && s.config.Node.AuthKey == "" && wire.NodeID(stateSecret) == "" && f.ledger.Devices[ordinal].ID == ""
 }
 
-// AnyOnline asks the control plane whether a device is online that the ledger or one of the fleet's Secrets holds.
+// AnyOnline asks the control plane whether a device may be online that the ledger or one of the fleet's Secrets holds.
 func (f *Fleet) AnyOnline(ctx context.Context) (bool, error) {
 	var secrets corev1.SecretList
 	if err := f.reader.ListLive(ctx, f.spec.Name, &secrets); err != nil {
@@ -57,7 +58,7 @@ func (f *Fleet) AnyOnline(ctx context.Context) (bool, error) {
 	devices, err := f.net.Devices(ctx)
 	return slices.ContainsFunc(devices, func(device tailnet.Device) bool {
 		holdsKey := func(secret corev1.Secret) bool { return holdsKeyOf(&secret, device) }
-		return device.Online && (f.ledger.Lists(device) || slices.ContainsFunc(secrets.Items, holdsKey))
+		return !device.Offline() && (f.ledger.Lists(device) || slices.ContainsFunc(secrets.Items, holdsKey))
 	}), err
 }
 
@@ -71,7 +72,7 @@ func (m *Manager) RemoveAbandoned(ctx context.Context, net *tailnet.Tailnet, id 
 		net.SeenDevices.Drop(id)
 		return true, nil
 	}
-	if err != nil || device.Online || !slices.Contains(device.Tags, m.OwnerTag) {
+	if err != nil || !device.Offline() || !slices.Contains(device.Tags, m.OwnerTag) {
 		return false, err
 	}
 	// A restored state Secret may be waiting for its Pod, with no ledger yet.

@@ -24,9 +24,9 @@ func (f *Fleet) confirmLost(ctx context.Context, ordinal int, s stored, observed
 		case id == s.nodeID() && !observed.LoggedOut(id):
 			return &towlinev1.Problem{Reason: reason.DeviceUnverified, Severity: towlinev1.Waiting,
 				Message: "waiting for the control plane to confirm the proxy's device"}
-		case device.Online:
+		case !device.Offline():
 			return &towlinev1.Problem{Reason: reason.DeviceStillOnline, Message: fmt.Sprintf(
-				"Secret %s holds no working login for device %q, which is kept because it is online: "+
+				"Secret %s holds no working login for device %q, which is kept while it may be online: "+
 					"it is replaced once whatever runs it has stopped, or when you delete it in the control plane", s.state.Name, device.Name)}
 		}
 	}
@@ -52,7 +52,7 @@ func (f *Fleet) removeSwapped(ctx context.Context, record state.Record, s stored
 	if observed.Report.Device.ID == record.ID {
 		return false, nil
 	}
-	if device, alive, err := f.stillAlive(ctx, record.ID, record, s); err != nil || alive && device.Online {
+	if device, alive, err := f.stillAlive(ctx, record.ID, record, s); err != nil || alive && !device.Offline() {
 		return false, err
 	}
 	return true, f.net.RemoveRecorded(ctx, record.ID, record.MachineKey)

@@ -20,7 +20,7 @@ type node struct {
 	GivenName       string         `json:"givenName"`
 	Addresses       []netip.Addr   `json:"ipAddresses"`
 	Tags            []string       `json:"tags"`
-	Online          bool           `json:"online"`
+	Online          *bool          `json:"online"`
 	Expiry          time.Time      `json:"expiry"`
 	ApprovedRoutes  []netip.Prefix `json:"approvedRoutes"`
 	AvailableRoutes []netip.Prefix `json:"availableRoutes"`
@@ -30,7 +30,8 @@ func (n node) device() tailnet.Device {
 	slices.SortFunc(n.Addresses, netip.Addr.Compare)
 	return tailnet.Device{
 		ID: n.ID, Name: n.GivenName, MachineKey: n.MachineKey, Addresses: n.Addresses, Tags: n.Tags,
-		Online: n.Online, Authorized: true, Expired: !n.Expiry.IsZero() && n.Expiry.Before(time.Now()),
+		Online: n.Online != nil && *n.Online, OnlineUnknown: n.Online == nil,
+		Authorized: true, Expired: !n.Expiry.IsZero() && n.Expiry.Before(time.Now()),
 		ApprovedRoutes: n.ApprovedRoutes, AdvertisedRoutes: n.AvailableRoutes,
 	}
 }

@@ -109,6 +109,8 @@ type call struct {
 	// Elsewhere it says that this is not the API we expect.
 	mayBeMissing bool
 	maxReply     int64
+	// mayBeEmpty is set for a listing in which nothing is deleted for being absent.
+	mayBeEmpty bool
 }
 
 func (c *Client) do(ctx context.Context, call call) error {
@@ -162,12 +164,16 @@ func decode(action string, body []byte, out any) error {
 }
 
 // list fetches a listing. The reply must have the field, though it may be
-// null: callers delete things on the strength of what is not listed.
+// null: callers delete things on the strength of what is not listed. If
+// call.mayBeEmpty, a reply with no field at all lists nothing.
 func list[T any](ctx context.Context, c *Client, call call, field string) ([]T, error) {
 	var reply map[string]json.RawMessage
 	call.method, call.out, call.maxReply = http.MethodGet, &reply, maxListing
 	if err := c.do(ctx, call); err != nil {
 		return nil, err
+	}
+	if call.mayBeEmpty && reply != nil && len(reply) == 0 {
+		return nil, nil
 	}
 	var items []T
 	if err := decode(call.action, reply[field], &items); err != nil {

@@ -118,7 +118,7 @@ func TestBrokenListingIsAnError(t *testing.T) {
 		"empty":       {Reply: control.ReplyEmpty},
 		"not JSON":    {Reply: control.ReplyMalformed},
 		"null":        {Body: `null`},
-		"no list":     {Body: `{}`},
+		"no list":     {Body: `{"status":"ok"}`},
 		"cut short":   {Body: `{"devices":[],"keys":[],"vipServices":[`},
 		"blank entry": {Body: `{"devices":[{}],"keys":[{}],"vipServices":[{}]}`},
 		"not found":   {Status: 404},

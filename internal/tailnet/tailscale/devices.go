@@ -23,14 +23,17 @@ type apiDevice struct {
 	Addresses         []netip.Addr   `json:"addresses"`
 	Tags              []string       `json:"tags"`
 	Connected         *bool          `json:"connectedToControl"`
-	Authorized        bool           `json:"authorized"`
+	LastSeen          timestamp      `json:"lastSeen"`
+	Authorized        *bool          `json:"authorized"`
 	External          bool           `json:"isExternal"`
-	KeyExpiryDisabled bool           `json:"keyExpiryDisabled"`
+	KeyExpiryDisabled *bool          `json:"keyExpiryDisabled"`
 	Expires           timestamp      `json:"expires"`
 	AdvertisedRoutes  []netip.Prefix `json:"advertisedRoutes"`
 	EnabledRoutes     []netip.Prefix `json:"enabledRoutes"`
 }
 
+// convert takes no absent field for false. Headscale has no connectedToControl, but gives
+// lastSeen only for a device that is offline, as Tailscale does.
 func (d apiDevice) convert() tailnet.Device {
 	return tailnet.Device{
 		ID:               d.NodeID,
@@ -40,9 +43,9 @@ func (d apiDevice) convert() tailnet.Device {
 		Addresses:        ipv4First(d.Addresses),
 		Tags:             d.Tags,
 		Online:           d.Connected != nil && *d.Connected,
-		OnlineUnknown:    d.Connected == nil,
-		Authorized:       d.Authorized,
-		Expired:          !d.KeyExpiryDisabled && d.Expires.passed(),
+		OnlineUnknown:    d.Connected == nil && d.LastSeen.IsZero(),
+		Authorized:       d.Authorized == nil || *d.Authorized,
+		Expired:          d.KeyExpiryDisabled != nil && !*d.KeyExpiryDisabled && d.Expires.passed(),
 		AdvertisedRoutes: d.AdvertisedRoutes,
 		ApprovedRoutes:   d.EnabledRoutes,
 	}

@@ -68,7 +68,8 @@ func (c call) refusal(reply rest.Reply, token tailnet.Secret) *tailnet.Error {
 	case isNameClash(message):
 		kind, fix = tailnet.NameTaken, "choose another hostname, or remove the device or Service that has this one"
 	case status == http.StatusBadRequest && strings.Contains(message, "tag"):
-		kind, fix = tailnet.Invalid, "list each tag under tagOwners in the tailnet policy, with the operator's tag as an owner"
+		kind, fix = tailnet.Invalid, "list each tag under tagOwners in the tailnet policy, with the operator's tag as an owner; "+
+			"to be given along with others, that tag must own itself"
 	case status == http.StatusBadRequest, status == http.StatusUnprocessableEntity, status == http.StatusNotImplemented:
 		kind, fix = tailnet.Invalid, "correct what it names"
 	default:

@@ -81,7 +81,13 @@ func (c *Client) MintKey(ctx context.Context, req tailnet.KeyRequest) (tailnet.K
 // Keys lists the auth keys that can still be used, without their secrets.
 func (c *Client) Keys(ctx context.Context) ([]tailnet.Key, error) {
 	const action = "list auth keys"
-	listed, err := list[apiKey](ctx, c, call{operation: "list_keys", action: action, scope: keysScope, path: keysPath + "?all=true"}, "keys")
+	listing := call{operation: "list_keys", action: action, scope: keysScope, path: keysPath + "?all=true", mayBeEmpty: true}
+	listed, err := list[apiKey](ctx, c, listing, "keys")
+	// All keys include those of a credential that was replaced. Without the right to that, its own will do.
+	if tailnet.Is(err, tailnet.Forbidden) || tailnet.Is(err, tailnet.Invalid) {
+		listing.path = keysPath
+		listed, err = list[apiKey](ctx, c, listing, "keys")
+	}
 	if err != nil {
 		return nil, err
 	}

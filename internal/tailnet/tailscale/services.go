@@ -35,7 +35,7 @@ const (
 func (c *Client) SharedAddresses(ctx context.Context) ([]tailnet.SharedAddress, error) {
 	const action = "list Tailscale Services"
 	listed, err := list[service](ctx, c,
-		call{operation: "list_services", action: action, scope: servicesScope, path: servicesPath}, "vipServices")
+		call{operation: "list_services", action: action, scope: servicesScope, path: servicesPath, mayBeEmpty: true}, "vipServices")
 	if err != nil {
 		return nil, err
 	}

@@ -76,6 +76,8 @@ type Call struct {
 	Body string
 	// Status is what the server answered or meant to, and 0 if the client left first.
 	Status int
+	// ReplyBytes is the size of the answer's body.
+	ReplyBytes int
 	// Faulted says that a fault disturbed the call.
 	Faulted bool
 }
@@ -166,7 +168,7 @@ func API(in *Injector, next http.Handler, identify func(*http.Request) string) h
 		reply := f.run(call, next, r)
 		call.Faulted = faulted
 		if reply != nil {
-			call.Status = reply.Code
+			call.Status, call.ReplyBytes = reply.Code, reply.Body.Len()
 		}
 		// Log before answering, so that a client finds its own call in the log.
 		in.mu.Lock()

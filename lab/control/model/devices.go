@@ -155,14 +155,25 @@ func (t *Tailnet) DeviceNamed(name string) (Device, bool) {
 // AddOfflineDevice adds a device that has never connected, as if someone else
 // had left it behind. With no tags it belongs to [DefaultUser].
 func (t *Tailnet) AddOfflineDevice(hostname string, tags ...string) (d Device) {
-	t.change(func() {
-		n := t.addNode(key.NewMachine().Public(), time.Now().Add(-time.Hour))
-		n.nodeKey, n.authorized = key.NewNode().Public(), true
-		n.setOwner(DefaultUser, tags)
-		t.setHostinfo(n, &tailcfg.Hostinfo{Hostname: hostname, OS: "linux"})
-		d = t.device(n)
-	})
+	t.change(func() { d = t.device(t.addOffline(hostname, tags)) })
 	return d
+}
+
+// AddCrowd adds n such devices in one step, named prefix0 and so on.
+func (t *Tailnet) AddCrowd(n int, prefix string, tags ...string) {
+	t.change(func() {
+		for i := range n {
+			t.addOffline(prefix+strconv.Itoa(i), tags)
+		}
+	})
+}
+
+func (t *Tailnet) addOffline(hostname string, tags []string) *node {
+	n := t.addNode(key.NewMachine().Public(), time.Now().Add(-time.Hour))
+	n.nodeKey, n.authorized = key.NewNode().Public(), true
+	n.setOwner(DefaultUser, tags)
+	t.setHostinfo(n, &tailcfg.Hostinfo{Hostname: hostname, OS: "linux"})
+	return n
 }
 
 // DeleteDevice removes a device. It is not told: its map stream ends, and its

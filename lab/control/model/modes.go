@@ -56,6 +56,7 @@ type modes struct {
 	https         scoped[bool]
 	failoverDelay scoped[time.Duration]
 	spoiledKeys   scoped[int]
+	dialect       Dialect
 }
 
 func newModes(config Config) modes {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"tailscale.com/tailcfg"
 )
 
@@ -143,7 +144,7 @@ func (t *Tailnet) Restrict(destinations ...string) error {
 }
 
 // CheckTags refuses the tags that a holder of the given tags or login name may
-// not hand out: those that it neither has nor owns.
+// not hand out. It must own each, unless it asks for exactly those that it has.
 func (t *Tailnet) CheckTags(holder, tags []string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -152,8 +153,10 @@ func (t *Tailnet) CheckTags(holder, tags []string) error {
 
 func (p *Policy) checkTags(holder, tags []string) error {
 	held := func(name string) bool { return slices.Contains(holder, name) }
+	own := slices.DeleteFunc(slices.Clone(holder), func(name string) bool { return !strings.HasPrefix(name, "tag:") })
+	exact := sets.New(own...).Equal(sets.New(tags...))
 	return refuseTags(tags, func(tag string) bool {
-		return tailcfg.CheckTag(tag) == nil && (held(tag) || slices.ContainsFunc(p.TagOwners[tag], held))
+		return tailcfg.CheckTag(tag) == nil && (exact || slices.ContainsFunc(p.TagOwners[tag], held))
 	})
 }
 

@@ -158,6 +158,10 @@ func (t *Tailnet) PutServiceAt(name string, spec ServiceSpec) (Service, error) {
 	if err := t.checkServiceName(s, name, spec.Name); err != nil {
 		return Service{}, err
 	}
+	if s == nil && len(t.services) >= t.config.ServiceQuota {
+		// The hosted service's words and status are not known.
+		return Service{}, refuse("this tailnet has reached its limit of %d services", t.config.ServiceQuota)
+	}
 	addrs, err := t.serviceAddrs(s, spec.Addrs)
 	if err != nil {
 		return Service{}, err

@@ -18,6 +18,8 @@ const (
 	DefaultDomain           = "lab.ts.net"
 	DefaultFailoverDelay    = 2 * time.Second
 	DefaultEphemeralTimeout = 30 * time.Minute
+	// DefaultServiceQuota is the allowance that Tailscale has published.
+	DefaultServiceQuota = 10
 )
 
 // Config holds a tailnet's settings. The zero value is usable.
@@ -28,6 +30,8 @@ type Config struct {
 	FailoverDelay time.Duration
 	// EphemeralTimeout is how long an ephemeral device may stay offline.
 	EphemeralTimeout time.Duration
+	// ServiceQuota is the most Services that the tailnet may have.
+	ServiceQuota int
 	// Headscale, if set, makes the tailnet follow Headscale's rules.
 	Headscale *Headscale
 }
@@ -59,6 +63,7 @@ func New(config Config) *Tailnet {
 	config.Domain = cmp.Or(config.Domain, DefaultDomain)
 	config.FailoverDelay = cmp.Or(config.FailoverDelay, DefaultFailoverDelay)
 	config.EphemeralTimeout = cmp.Or(config.EphemeralTimeout, DefaultEphemeralTimeout)
+	config.ServiceQuota = cmp.Or(config.ServiceQuota, DefaultServiceQuota)
 	return &Tailnet{
 		config:   config,
 		services: map[string]*service{},

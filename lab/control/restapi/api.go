@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/towline-k8s/towline/lab/control/model"
 )
@@ -122,13 +123,11 @@ func withBody[T any](serve func(request, T) (any, error)) func(request) (any, er
 
 // checkTags refuses tags that the caller may not hand out.
 func (a *api) checkTags(caller access, tags []string) error {
-	holder := caller.tags
 	if caller.allows(ScopeAll) {
-		for tag := range a.tailnet.Policy().TagOwners {
-			holder = append(holder[:len(holder):len(holder)], tag)
-		}
+		defined := a.tailnet.Policy().TagOwners
+		tags = slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { _, ok := defined[tag]; return ok })
 	}
-	return a.tailnet.CheckTags(holder, tags)
+	return a.tailnet.CheckTags(caller.tags, tags)
 }
 
 // orEmpty makes a nil list encode as [] and not as null.

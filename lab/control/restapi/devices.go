@@ -73,8 +73,8 @@ func (d deviceReply) filterable() url.Values {
 }
 
 func (d deviceReply) matches(filters url.Values) bool {
-	fields := d.filterable()
 	for name, wanted := range filters {
+		fields := d.filterable()
 		if slices.ContainsFunc(wanted, func(v string) bool { return !slices.Contains(fields[name], v) }) {
 			return false
 		}
@@ -119,6 +119,12 @@ func (a *api) routeDevices() {
 func (a *api) listDevices(r request) (any, error) {
 	query, filters := r.URL.Query(), r.URL.Query()
 	filters.Del("fields")
+	if a.tailnet.Dialect().IgnoresFilters {
+		clear(filters)
+	}
+	if fields := query.Get("fields"); fields != "" && fields != "default" && fields != "all" {
+		return nil, badRequest("invalid fields %q", fields)
+	}
 	for name := range filters {
 		if !(deviceReply{}).filterable().Has(name) {
 			return nil, badRequest("cannot filter devices by %q", name)

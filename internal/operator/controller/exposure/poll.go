@@ -53,7 +53,7 @@ func (r *reconciler) workloadSettled(ctx context.Context, e *towlinev1.Exposure)
 	return err == nil && !upgrading && workload.OriginOf(set).Defaults == r.podDefaults
 }
 
-// devicesSettled reports whether each device is in the ledger and online, so that no timer runs
+// devicesSettled reports whether each device is in the ledger and not offline, so that no timer runs
 // for it, and has an address in the status, by which listingSource finds the Exposure.
 func (r *reconciler) devicesSettled(ctx context.Context, in input) bool {
 	if in.plane.err != nil {
@@ -62,7 +62,7 @@ func (r *reconciler) devicesSettled(ctx context.Context, in input) bool {
 	for _, replica := range in.replicas {
 		device, err := r.fleets.Devices.Verified(ctx, in.plane.net, in.exposure.Spec.Fleet, replica)
 		reported := func(addr netip.Addr) bool { return slices.Contains(replica.Report.Device.Addresses, addr.String()) }
-		if err != nil || !device.Online || device.Expired || !slices.ContainsFunc(device.Addresses, reported) {
+		if err != nil || device.Offline() || device.Expired || !slices.ContainsFunc(device.Addresses, reported) {
 			return false
 		}
 	}

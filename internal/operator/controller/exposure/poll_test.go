@@ -72,6 +72,7 @@ func TestADeviceIsPolledWhileAnythingIsUnsettled(t *testing.T) {
 	for name, edit := range map[string]func(*world){
 		"settled":                  func(*world) {},
 		"offline":                  func(w *world) { w.listed.Online = false },
+		"settled, online or not":   func(w *world) { w.listed.Online, w.listed.OnlineUnknown = false, true },
 		"not in the ledger yet":    func(w *world) { w.recorded = "earlier" },
 		"at another address":       func(w *world) { w.listed = onlineDevice("n1", "100.64.0.9") },
 		"on its way into the pool": func(w *world) { w.spec.Pool = true },

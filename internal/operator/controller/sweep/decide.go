@@ -212,7 +212,7 @@ func (c *cluster) strayDevices(listed listing, us identity) []debris {
 	}
 	var found []debris
 	for _, device := range listed.devices {
-		if us.tag != "" && slices.Contains(device.Tags, us.tag) && !device.Online && !c.devices.Has(device.ID) {
+		if us.tag != "" && slices.Contains(device.Tags, us.tag) && device.Offline() && !c.devices.Has(device.ID) {
 			found = append(found, debris{kind: kindDevice, name: device.ID})
 		}
 	}

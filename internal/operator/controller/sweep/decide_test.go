@@ -98,6 +98,7 @@ func TestWhatIsDebris(t *testing.T) {
 	key := listing{keys: []tailnet.Key{{ID: "k1", Description: "towline us a-0"}, {ID: "k2", Description: "towline them a-0"}, {ID: "k3"}}}
 	device := listing{devices: []tailnet.Device{
 		{ID: "n1", Tags: []string{"tag:k8s", "tag:ours"}}, {ID: "online", Tags: []string{"tag:ours"}, Online: true},
+		{ID: "untold", Tags: []string{"tag:ours"}, OnlineUnknown: true},
 		{ID: "shared-tag", Tags: []string{"tag:k8s"}},
 	}}
 

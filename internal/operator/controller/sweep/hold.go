@@ -58,7 +58,7 @@ func (c *cluster) holdOn(d debris, listed listing) hold {
 }
 
 func (f *storedFleet) isOnline(device tailnet.Device) bool {
-	return device.Online && (f.ledger.Lists(device) || f.machineKeys.Has(device.MachineKey))
+	return !device.Offline() && (f.ledger.Lists(device) || f.machineKeys.Has(device.MachineKey))
 }
 
 // holdOnAddress judges our share in a Tailscale Service. After a restore, only
@@ -85,7 +85,7 @@ func (s *sweeper) holdOnAddress(ctx context.Context, d debris, c *cluster, liste
 	}
 	hosts, err := net.Hosts(ctx, d.name)
 	runsElsewhere := func(device tailnet.Device) bool {
-		return device.Online && slices.Contains(hosts, device.ID) && !c.runsDevice(device)
+		return !device.Offline() && slices.Contains(hosts, device.ID) && !c.runsDevice(device)
 	}
 	if slices.ContainsFunc(listed.devices, runsElsewhere) {
 		return heldOnline, nil
