@@ -2,11 +2,16 @@ package kube
 
 import (
 	"cmp"
+	"context"
+	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // IgnoreAbsent drops the error for an object, or a whole kind, that is not there.
@@ -30,6 +35,21 @@ func PodCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 		}
 	}
 	return corev1.PodCondition{}
+}
+
+// SetPodCondition merges in one condition, so it does not race the kubelet's own writes.
+// The UID keeps it from a successor of the same name.
+func SetPodCondition(ctx context.Context, c client.Client, pod *corev1.Pod, conditionType corev1.PodConditionType, holds bool) error {
+	status := corev1.ConditionFalse
+	if holds {
+		status = corev1.ConditionTrue
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":%q,"lastTransitionTime":%q}]}}`,
+		pod.UID, conditionType, status, time.Now().UTC().Format(time.RFC3339))
+	if err := c.Status().Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("setting the condition %s: %w", conditionType, err)
+	}
+	return nil
 }
 
 // PodReady reports whether a Pod's Ready condition is true.

@@ -118,4 +118,6 @@ const (
 	EventSource = "tailscale-operator"
 	// EgressGate is the readiness gate on the Pods of an egress group.
 	EgressGate = "tailscale.com/egress-services"
+	// NodeSilent is a condition of those Pods. It is true from before Kubernetes finds their Node lost.
+	NodeSilent = "towline.dev/node-silent"
 )

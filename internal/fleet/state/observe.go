@@ -71,7 +71,7 @@ func (r *Reader) withReports(ctx context.Context, fleet string, replicas Replica
 
 // observePod reads what a Pod reports as one of a fleet's replicas.
 func (r *Reader) observePod(ctx context.Context, fleet string, ordinal int, pod *corev1.Pod, ledger Ledger) (Replica, error) {
-	replica, cm := Replica{Ordinal: ordinal, Pod: pod, NodeLost: r.nodeLost(ctx, pod.Spec.NodeName)}, &corev1.ConfigMap{}
+	replica, cm := Replica{Ordinal: ordinal, Pod: pod, NodeLost: NodeSilent(pod) || r.nodeLost(ctx, pod.Spec.NodeName)}, &corev1.ConfigMap{}
 	if err := r.client.Get(ctx, r.key(names.Report(names.Replica(fleet, ordinal))), cm,
 		client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return replica, err

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -27,7 +28,7 @@ type Replica struct {
 	Dead bool
 	// CutOff is true when the control plane does not hear from the device, and so sends it no traffic.
 	CutOff bool
-	// NodeLost is true when Kubernetes no longer hears from the Pod's node.
+	// NodeLost is true when Kubernetes no longer hears from the Pod's node, or that is NodeSilent.
 	NodeLost bool
 	// predecessor is set for a Pod of Tailscale's operator, whose state Secret is its report.
 	predecessor *predecessor
@@ -163,4 +164,14 @@ func Responsive(pod *corev1.Pod) bool {
 		}
 	}
 	return kube.PodReady(pod)
+}
+
+// HasEgressGate reports whether a Pod is one of an egress group.
+func HasEgressGate(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: names.EgressGate})
+}
+
+// NodeSilent reports whether the operator has found a Pod's node silent.
+func NodeSilent(pod *corev1.Pod) bool {
+	return kube.PodCondition(pod, names.NodeSilent).Status == corev1.ConditionTrue
 }

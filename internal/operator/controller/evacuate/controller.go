@@ -1,6 +1,7 @@
 // Package evacuate removes fleets' Pods from lost nodes, so that their StatefulSets make
 // them again elsewhere. Kubernetes never does, as it cannot know that they have stopped.
 // It takes two witnesses, the Node and one more, and the Pod is fenced before it goes.
+// Replicas of egress groups are taken out of traffic sooner, which needs no fence.
 package evacuate
 
 import (
@@ -55,14 +56,18 @@ type reconciler struct {
 	suspects sync.Map // string to map[types.UID]time.Time
 }
 
-// Setup adds the controller to mgr.
+// Setup adds the controllers to mgr.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) error {
 	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, dial: (&net.Dialer{}).DialContext}
 	lost := predicate.NewPredicateFuncs(func(node client.Object) bool { return kube.NodeLost(node.(*corev1.Node)) })
+	egress := predicate.NewPredicateFuncs(func(pod client.Object) bool { return takesEgress(pod.(*corev1.Pod)) })
 	return errors.Join(
 		kube.Index(ctx, mgr.GetFieldIndexer(), &corev1.Pod{}, indexNode, func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }),
 		ctrl.NewControllerManagedBy(mgr).Named("evacuate").For(&corev1.Node{}, builder.WithPredicates(lost)).
 			WithOptions(controller.Options{MaxConcurrentReconciles: workers}).Complete(r),
+		ctrl.NewControllerManagedBy(mgr).Named("egress-watch").For(&corev1.Pod{}, builder.WithPredicates(egress)).
+			WithOptions(controller.Options{MaxConcurrentReconciles: egressWorkers}).
+			Complete(egressWatch{client: r.client, live: r.live, fleets: fleets, dial: r.dial}),
 	)
 }
 

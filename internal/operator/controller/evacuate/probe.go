@@ -52,14 +52,18 @@ func manyLost(all []corev1.Node) bool {
 
 func (dial dialer) answers(ctx context.Context, node *corev1.Node) bool {
 	return slices.ContainsFunc(internalAddresses(node), func(address string) bool {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		conn, err := dial(ctx, "tcp", net.JoinHostPort(address, kubeletPort))
-		if err == nil {
-			_ = conn.Close() // Nothing was sent.
-		}
-		return err == nil || errors.Is(err, syscall.ECONNREFUSED)
+		return dial.reaches(ctx, net.JoinHostPort(address, kubeletPort))
 	})
+}
+
+func (dial dialer) reaches(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := dial(ctx, "tcp", address)
+	if err == nil {
+		_ = conn.Close() // Nothing was sent.
+	}
+	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
 }
 
 func internalAddresses(node *corev1.Node) (addresses []string) {

@@ -57,7 +57,7 @@ type progress struct {
 
 // SetupWithManager registers the controller.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	gated := predicate.NewPredicateFuncs(func(obj client.Object) bool { return hasGate(obj.(*corev1.Pod)) })
+	gated := predicate.NewPredicateFuncs(func(obj client.Object) bool { return state.HasEgressGate(obj.(*corev1.Pod)) })
 	return ctrl.NewControllerManagedBy(mgr).
 		Named("gate").
 		For(&corev1.Pod{}, builder.WithPredicates(gated)).
@@ -81,14 +81,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	if reached {
-		return ctrl.Result{}, r.open(ctx, pod)
+		return ctrl.Result{}, kube.SetPodCondition(ctx, r.Client, pod, names.EgressGate, true)
 	}
 	return ctrl.Result{RequeueAfter: r.Scale.Of(retryPeriod)}, nil
 }
 
 // gatingGroup gives the egress group of a Pod whose gate is closed, or else nil.
 func (r *Reconciler) gatingGroup(ctx context.Context, pod *corev1.Pod) (*tsv1.ProxyGroup, error) {
-	if !hasGate(pod) || isOpen(pod) || pod.DeletionTimestamp != nil || pod.Labels[names.LabelParentType] != names.ParentProxyGroup {
+	if !state.HasEgressGate(pod) || isOpen(pod) || pod.DeletionTimestamp != nil ||
+		pod.Labels[names.LabelParentType] != names.ParentProxyGroup {
 		return nil, nil
 	}
 	group := &tsv1.ProxyGroup{}
@@ -171,17 +172,6 @@ func (r *Reconciler) reported(ctx context.Context, pod *corev1.Pod) (map[string]
 	return report.Exposures, nil
 }
 
-// open merges in one condition, so it does not race the kubelet's own writes.
-// The UID keeps it from a successor of the same name.
-func (r *Reconciler) open(ctx context.Context, pod *corev1.Pod) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":"True","lastTransitionTime":%q}]}}`,
-		pod.UID, names.EgressGate, time.Now().UTC().Format(time.RFC3339))
-	if err := r.Client.Status().Patch(ctx, pod, client.RawPatch(types.StrategicMergePatchType, patch)); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("opening the gate: %w", err)
-	}
-	return nil
-}
-
 // passedBy gives the Pod's own set, which only its one reconcile uses.
 func (r *Reconciler) passedBy(pod *corev1.Pod) map[string]bool {
 	key, fresh := client.ObjectKeyFromObject(pod), progress{pod.UID, map[string]bool{}}
@@ -190,10 +180,6 @@ func (r *Reconciler) passedBy(pod *corev1.Pod) map[string]bool {
 	}
 	r.progress.Store(key, fresh)
 	return fresh.passed
-}
-
-func hasGate(pod *corev1.Pod) bool {
-	return slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: names.EgressGate})
 }
 
 func isOpen(pod *corev1.Pod) bool {
