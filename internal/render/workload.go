@@ -84,13 +84,9 @@ func listens(port intstr.IntOrString) *corev1.Probe {
 	}
 }
 
-// Parallel reports whether the fleet can have several Pods. One that is stuck must then not hold up the next.
-func (f Fleet) Parallel() bool {
-	return !f.Private() || f.Parent.Type == names.ParentConnector || f.Parent.Type == names.ParentPool
-}
-
+// podManagement lets no Pod that is stuck hold up the next.
 func (f Fleet) podManagement() appsv1.PodManagementPolicyType {
-	if f.Parallel() {
+	if f.Replicated() {
 		return appsv1.ParallelPodManagement
 	}
 	return appsv1.OrderedReadyPodManagement
@@ -138,12 +134,16 @@ func (f Fleet) container() corev1.Container {
 			TimeoutSeconds:   3,
 			FailureThreshold: 3,
 		},
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU:    resource.MustParse("10m"),
-			corev1.ResourceMemory: resource.MustParse("32Mi"),
-		}},
+		Resources:       defaultResources(),
 		SecurityContext: RestrictedContainer(),
 	}
+}
+
+func defaultResources() corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{Requests: corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse("10m"),
+		corev1.ResourceMemory: resource.MustParse("32Mi"),
+	}}
 }
 
 func fromField(name, path string) corev1.EnvVar {

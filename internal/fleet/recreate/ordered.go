@@ -38,8 +38,8 @@ func StepToOrdered(ctx context.Context, live client.Client, namespace string) (l
 	ordered := Policy{Client: live, Live: live, Want: appsv1.OrderedReadyPodManagement}
 	var failures []error
 	for _, name := range sets.List(fleets) {
-		done, err := ordered.Step(ctx, client.ObjectKey{Namespace: namespace, Name: name})
-		if !done {
+		result, err := ordered.Step(ctx, client.ObjectKey{Namespace: namespace, Name: name})
+		if result == Unfinished {
 			left = append(left, name)
 		}
 		if !kube.Outdated(err) {

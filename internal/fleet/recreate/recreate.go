@@ -58,37 +58,54 @@ type Policy struct {
 	Want appsv1.PodManagementPolicyType
 }
 
-// Step takes the next step for a StatefulSet, and reports whether none is left.
-func (p Policy) Step(ctx context.Context, key client.ObjectKey) (done bool, err error) {
+// Result says where a Step has left a StatefulSet.
+type Result int
+
+// The Results.
+const (
+	// Unfinished has steps left.
+	Unfinished Result = iota
+	// Done has the wanted policy.
+	Done
+	// Missing does not exist, and has no copy to be made from.
+	Missing
+)
+
+// Step takes the next step for a StatefulSet.
+func (p Policy) Step(ctx context.Context, key client.ObjectKey) (Result, error) {
 	set := &appsv1.StatefulSet{}
 	if err := p.Live.Get(ctx, key, set); client.IgnoreNotFound(err) != nil {
-		return false, err
+		return Unfinished, err
 	}
 	saved, err := ReadCopy(ctx, p.Live, key)
 	switch exists := set.Name != ""; {
 	case err != nil:
-		return false, err
+		return Unfinished, err
 	case set.DeletionTimestamp != nil:
-		return false, nil // The garbage collector is at it.
+		return Unfinished, nil // The garbage collector is at it.
 	case exists && set.Spec.PodManagementPolicy != p.Want:
-		return false, p.remove(ctx, set, saved)
+		return Unfinished, p.remove(ctx, set, saved)
+	case saved == nil && exists:
+		return Done, nil
 	case saved == nil:
-		return true, nil
+		return Missing, nil
 	}
 	old := &appsv1.StatefulSet{}
 	if err := json.Unmarshal([]byte(saved.Data[copyKey]), old); err != nil {
-		return false, fmt.Errorf("ConfigMap %s is unreadable; delete it to have StatefulSet %s made afresh: %w", saved.Name, key.Name, err)
+		return Unfinished, fmt.Errorf("ConfigMap %s is unreadable; delete it to have StatefulSet %s made afresh: %w", saved.Name, key.Name, err)
 	}
 	if set.Name == "" {
 		if set, err = p.create(ctx, key, old); err != nil {
-			return false, err
+			return Unfinished, err
 		}
 	}
 	if err := p.restoreOwners(ctx, set, old); err != nil {
-		return false, err
+		return Unfinished, err
 	}
-	err = kube.Delete(ctx, p.Client, saved)
-	return err == nil, err
+	if err := kube.Delete(ctx, p.Client, saved); err != nil {
+		return Unfinished, err
+	}
+	return Done, nil
 }
 
 // remove saves a StatefulSet over any earlier copy, and deletes exactly what it has saved.

@@ -22,7 +22,7 @@ import (
 // MakeParallel re-creates a StatefulSet that was made as OrderedReady. Until it reports
 // that the cache shows the result, the StatefulSet must not be taken for missing.
 func (w Fleet) MakeParallel(ctx context.Context) (done bool, err error) {
-	if !w.spec.Parallel() {
+	if !w.spec.Replicated() {
 		return true, nil
 	}
 	key, set := w.Key(w.spec.Name), &appsv1.StatefulSet{}
@@ -37,21 +37,17 @@ func (w Fleet) MakeParallel(ctx context.Context) (done bool, err error) {
 	case parallel && saved == nil, exists && !state.Owns(w.spec, set):
 		return true, nil
 	}
-	done, err = recreate.Policy{Client: w.client, Live: w.live, Want: appsv1.ParallelPodManagement}.Step(ctx, key)
+	result, err := recreate.Policy{Client: w.client, Live: w.live, Want: appsv1.ParallelPodManagement}.Step(ctx, key)
 	if errors.Is(err, recreate.ErrRefused) {
 		log.FromContext(ctx).Info("a StatefulSet stays OrderedReady for now", "name", key.Name, "cause", err.Error())
 		return true, nil
 	}
-	if !done || exists {
-		return done && parallel, err
-	}
-	err = w.live.Get(ctx, key, &appsv1.StatefulSet{})
-	return err != nil && client.IgnoreNotFound(err) == nil, client.IgnoreNotFound(err)
+	return result == recreate.Done && parallel || result == recreate.Missing && !exists, err
 }
 
 // DropCopy deletes what an unfinished MakeParallel has saved.
 func (w Fleet) DropCopy(ctx context.Context) error {
-	if !w.spec.Parallel() {
+	if !w.spec.Replicated() {
 		return nil
 	}
 	return w.DeleteNamed(ctx, recreate.Copy(w.Key(w.spec.Name)))
@@ -60,10 +56,9 @@ func (w Fleet) DropCopy(ctx context.Context) error {
 // spare keeps Kubernetes from stopping the Pods that serve while others cannot. set is about to be
 // written, and newTemplate says that its template is not the live one. The pool's Pods stand in for no other.
 func (w Fleet) spare(set *appsv1.StatefulSet, c change, newTemplate bool) {
-	if !w.spec.Parallel() || w.spec.Parent.Type == names.ParentPool || c.live.Name == "" {
+	if !w.spec.Replicated() || w.spec.Parent.Type == names.ParentPool || c.live.Name == "" {
 		return
 	}
-	set.Spec.PodManagementPolicy = c.live.Spec.PodManagementPolicy // MakeParallel may have been refused.
 	set.Spec.Replicas = new(int32(safeSize(c.observed, w.spec.Replicas, int(*c.live.Spec.Replicas))))
 	revision := c.live.Status.UpdateRevision
 	if newTemplate || isPaused(c.live) && c.live.Status.ObservedGeneration != c.live.Generation {

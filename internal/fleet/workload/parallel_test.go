@@ -21,7 +21,7 @@ import (
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/render"
-	"github.com/towline-k8s/towline/internal/wait"
+	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/apiserver"
 	"github.com/towline-k8s/towline/test/must"
 )
@@ -69,12 +69,8 @@ type cluster struct {
 
 func (k *cluster) until(what string, condition func() error) {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(k.t.Context(), 3*time.Minute)
-	defer cancel()
-	for err := condition(); err != nil; err = condition() {
-		if wait.Sleep(ctx, 50*time.Millisecond) != nil {
-			k.t.Fatalf("waiting until %s: %v", what, err)
-		}
+	if err := lab.Wait(k.t.Context(), 3*time.Minute, func(context.Context) error { return condition() }); err != nil {
+		k.t.Fatalf("waiting until %s: %v", what, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -62,6 +63,8 @@ func (w Fleet) apply(ctx context.Context, c change, from Origin) error {
 	hash := templateHash(c.want)
 	annotate(c.want, AnnotationAdmitted, hash)
 	c.record(c.want, from)
+	// The policy is immutable, and MakeParallel may have been refused.
+	c.want.Spec.PodManagementPolicy = cmp.Or(c.live.Spec.PodManagementPolicy, c.want.Spec.PodManagementPolicy)
 	w.spare(c.want, c, c.live.Annotations[AnnotationAdmitted] != hash)
 	// Pods that do not come may have been refused since. A new StatefulSet has had no time to make them.
 	overdue := len(c.observed) == 0 && w.spec.Replicas > 0 && time.Since(c.live.CreationTimestamp.Time) > kube.LongestLag
