@@ -184,22 +184,6 @@ func (in *inventory) compareDomain(ctx context.Context, net *tailnet.Tailnet, na
 	return nil
 }
 
-// checkGivenID refuses an ID that may be another cluster's, since it owns what no Exposure here has claimed.
-func (in *inventory) checkGivenID(name string, addresses []tailnet.SharedAddress) error {
-	claimed := in.sharedHostnames(name)
-	for _, address := range addresses {
-		owned := slices.ContainsFunc(address.Owners, func(owner string) bool {
-			_, ours := tailnet.HolderIn(owner, in.id)
-			return ours
-		})
-		if in.orphaned && owned && !slices.Contains(claimed, address.Name) {
-			return fmt.Errorf("the ID %s owns svc:%s, which nothing in this cluster names, so it may be another cluster's: "+
-				"check --operator-id, or remove that Tailscale Service by hand", in.id, address.Name)
-		}
-	}
-	return nil
-}
-
 // addressesOfUnknownOwner describes the Tailscale Services in which an install that has lost its ID may have a share.
 // Even a sole owner may be another cluster, as the operator may have released its own entry before it was stopped.
 func (in *inventory) addressesOfUnknownOwner(ctx context.Context, net *tailnet.Tailnet, name string) (found []string, err error) {

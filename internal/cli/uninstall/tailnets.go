@@ -162,13 +162,16 @@ func (in *inventory) addressesIn(ctx context.Context, net *tailnet.Tailnet, name
 	if tailnet.Is(err, tailnet.Forbidden) && len(in.recordedAddresses(name)) == 0 {
 		return nil, nil // An install with no ingress group needs no right to them.
 	}
-	if err := in.checkGivenID(name, addresses); err != nil {
-		return nil, err
-	}
+	claimed := in.sharedHostnames(name)
 	for _, address := range addresses {
 		for _, owner := range address.Owners {
 			if _, ours := tailnet.HolderIn(owner, in.id); !ours {
 				continue
+			}
+			// The ID of an orphaned install was typed in.
+			if in.orphaned && !slices.Contains(claimed, address.Name) {
+				return nil, fmt.Errorf("the ID %s owns svc:%s, which nothing in this cluster names, so it may be another cluster's: "+
+					"check --operator-id, or remove that Tailscale Service by hand", in.id, address.Name)
 			}
 			text := "Tailscale Service svc:" + address.Name
 			if len(address.Owners) > 1 {
