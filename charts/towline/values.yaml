@@ -200,6 +200,11 @@ proxyConfig:
   # Accepted and ignored: proxies forward in user space, or with nftables on the kernel path.
   firewallMode: auto
 
+nameserverConfig:
+  # The requests and limits of a DNSConfig's nameserver. Empty means requests
+  # of 10m CPU and 32Mi of memory.
+  resources: {}
+
 apiServerProxyConfig:
   # Serves the Kubernetes API at operatorConfig.hostname. "true" impersonates the
   # caller's tailnet identity, "noauth" passes on the caller's own credentials.

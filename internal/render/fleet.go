@@ -31,6 +31,8 @@ type Install struct {
 	// PriorityClass is for the Pods of private fleets.
 	PriorityClass string
 	Scale         wait.Scale
+	// NameserverResources, if set, replace the nameserver's default requests.
+	NameserverResources *corev1.ResourceRequirements
 	// IPv6 says that the cluster's Pods have IPv6 addresses.
 	IPv6 bool
 }

@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
@@ -127,12 +127,9 @@ func (n Nameserver) pod() corev1.PodSpec {
 				ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(wire.NameserverPort)}},
 				PeriodSeconds: 2,
 			},
-			LivenessProbe: listens(intstr.FromInt32(wire.NameserverPort)),
-			Lifecycle:     &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: nameserverDrain}}},
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-				corev1.ResourceCPU:    resource.MustParse("10m"),
-				corev1.ResourceMemory: resource.MustParse("32Mi"),
-			}},
+			LivenessProbe:   listens(intstr.FromInt32(wire.NameserverPort)),
+			Lifecycle:       &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: nameserverDrain}}},
+			Resources:       ptr.Deref(n.NameserverResources.DeepCopy(), defaultResources()),
 			SecurityContext: RestrictedContainer(),
 		}},
 	}

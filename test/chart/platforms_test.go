@@ -10,6 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	"github.com/towline-k8s/towline/internal/install/settings"
+	workloads "github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/lab/apiserver"
 	"github.com/towline-k8s/towline/lab/programs"
 	"github.com/towline-k8s/towline/lab/upstream"
@@ -84,5 +87,15 @@ func TestUnsupportedKubernetesIsRefused(t *testing.T) {
 		if _, err := helm(t, "installCRDs: false", "template", chart, "--kube-version", version); (err == nil) != supported {
 			t.Errorf("on %s: %v", version, err)
 		}
+	}
+}
+
+func TestTheNameserverGetsItsResources(t *testing.T) {
+	pod := operatorPod(t, "nameserverConfig: {resources: {limits: {cpu: 0.5, memory: 64Mi}}}")
+	read := must.Get(settings.Read(func(name string) string { return variable(pod, name) }))
+	nameserver := workloads.Nameserver{Install: read.Fleets.Install, Config: &tsv1.DNSConfig{}}
+	got := nameserver.Deployment().Spec.Template.Spec.Containers[0].Resources
+	if got.Limits.Cpu().String() != "500m" || got.Limits.Memory().String() != "64Mi" || len(got.Requests) > 0 {
+		t.Errorf("it has %+v", got)
 	}
 }

@@ -101,6 +101,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"operatorConfig: {replicas: -1}":           "replicas",
 		"operatorConfig: {image: {digest: abc}}":   "digest",
 		"operatorConfig: {extraEnv: [{value: a}]}": "extraEnv",
+
+		"nameserverConfig: {resources: {limits: {memory: 64MB}}}": "memory",
 	} {
 		t.Run(values, func(t *testing.T) {
 			if _, err := helm(t, values, "template", "release", copyChart(t)); err == nil || !strings.Contains(err.Error(), want) {

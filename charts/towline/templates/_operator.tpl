@@ -31,6 +31,7 @@
   "PROXY_UPGRADE_BATCH" $proxy.upgradeBatch
   "PROXY_POOL_REPLICAS" (($proxy.pool | default dict).replicas | default "")
   "PROXY_FIREWALL_MODE" $proxy.firewallMode
+  "NAMESERVER_RESOURCES" ((.Values.nameserverConfig | default dict).resources | default "")
   "APISERVER_PROXY" (.Values.apiServerProxyConfig | default dict).mode
 }}
 {{- if eq (include "towline.credentials" .) "headscale" }}

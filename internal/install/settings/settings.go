@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/install"
 	"github.com/towline-k8s/towline/internal/tailnet/headscale"
@@ -143,6 +145,9 @@ func (env *environment) install(config *install.Config) {
 	batch := env.text("PROXY_UPGRADE_BATCH", "3")
 	if config.UpgradeBatch, err = strconv.Atoi(batch); err != nil || config.UpgradeBatch < 1 {
 		env.fail("PROXY_UPGRADE_BATCH is %q: give a number of fleets, 1 or more", batch)
+	}
+	if err := yaml.UnmarshalStrict([]byte(env.text("NAMESERVER_RESOURCES", "")), &config.NameserverResources); err != nil {
+		env.fail("NAMESERVER_RESOURCES (the Helm value nameserverConfig.resources) must hold requests and limits, as in a container: %w", err)
 	}
 	config.Scale, err = wait.Parse(env.text(wait.Env, ""))
 	env.faults = append(env.faults, err)

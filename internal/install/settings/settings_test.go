@@ -32,6 +32,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"OPERATOR_DEFAULT_LOAD_BALANCER": "yes please",
 		"OPERATOR_OWNER_TAG":             "tag:k8s",
 		"CLIENT_ID_FILE":                 "",
+		"NAMESERVER_RESOURCES":           "limits: {memory: lots}",
 		"TOWLINE_WAIT_SCALE":             "0",
 	} {
 		if _, err := settingsWith(map[string]string{name: value}); err == nil || !strings.Contains(err.Error(), name) {
