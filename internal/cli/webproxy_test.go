@@ -22,13 +22,15 @@ func TestOnlyWhatIsOutsideTheClusterTakesTheWebProxy(t *testing.T) {
 		{"10.96.0.1", ".example.com", "control.example.com", false},
 		{"10.96.0.1", "*", "control.example.com", false},
 		{"api.example.com", "", "api.example.com", true},
+		{"near.example.com", "", "near.example.com", false},
 	} {
 		for name, value := range map[string]string{
 			"HTTPS_PROXY": "http://office.example.com:3128", "KUBERNETES_SERVICE_HOST": c.apiServer, "NO_PROXY": "", "no_proxy": c.exempt,
+			"KUBERNETES_SERVICE_PORT": "443",
 		} {
 			t.Setenv(name, value)
 		}
-		must.Succeed(t, BypassWebProxy())
+		must.Succeed(t, bypassWebProxy(func(address string) bool { return address == "near.example.com:443" }))
 		if via := must.Get(httpproxy.FromEnvironment().ProxyFunc()(&url.URL{Scheme: "https", Host: c.host})); (via != nil) != c.proxied {
 			t.Errorf("%+v: goes through %v", c, via)
 		}
