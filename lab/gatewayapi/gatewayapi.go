@@ -1,5 +1,5 @@
-// Package gatewayapi installs the Gateway API's CRDs in a lab cluster. They come from the module
-// that the product is built against, and none is kept in the checkout.
+// Package gatewayapi installs the Gateway API's CRDs in a lab cluster. They come from its Go
+// module, and none is kept in the checkout.
 package gatewayapi
 
 import (
@@ -15,6 +15,9 @@ import (
 // Source is the module's directory. It must be given to lab.Main or lab.Enter by whatever calls Install.
 var Source = programs.Source("gateway-api-source", ".", "sigs.k8s.io/gateway-api")
 
+// Previous is the directory of the minor release before that of Source.
+var Previous = programs.Source("gateway-api-previous", "lab/programs/gatewayapi", "sigs.k8s.io/gateway-api")
+
 // Channel is one of the Gateway API's release channels.
 type Channel string
 
@@ -27,7 +30,12 @@ const (
 // Install applies the CRDs of some resources, such as "tcproutes", or with none named all that the
 // channel has in the group gateway.networking.k8s.io. It waits until they are established.
 func Install(ctx context.Context, cluster *lab.Cluster, channel Channel, resources ...string) error {
-	root, err := Source.Path(ctx)
+	return InstallFrom(ctx, cluster, Source, channel, resources...)
+}
+
+// InstallFrom is Install for Source or Previous.
+func InstallFrom(ctx context.Context, cluster *lab.Cluster, release programs.Program, channel Channel, resources ...string) error {
+	root, err := release.Path(ctx)
 	if err != nil {
 		return err
 	}

@@ -67,16 +67,16 @@ func ClassStatus(class *gatewayv1.GatewayClass, releases map[Kind]string) gatewa
 	return status
 }
 
-// versionCondition holds for the minor release that Towline is built and tested against.
+// versionCondition holds for the minor release that Towline is built against, and for the one before. Both are tested.
 func versionCondition(releases map[Kind]string) metav1.Condition {
 	const condition = gatewayv1.GatewayClassConditionStatusSupportedVersion
 	ours := version.MustParseGeneric(consts.BundleVersion)
 	for _, kind := range Kinds {
 		release, installed := releases[kind]
 		if found, err := version.ParseGeneric(release); installed &&
-			(err != nil || found.Major() != ours.Major() || found.Minor() != ours.Minor()) {
+			(err != nil || found.Major() != ours.Major() || found.Minor() != ours.Minor() && found.Minor()+1 != ours.Minor()) {
 			return fails(condition, gatewayv1.GatewayClassReasonUnsupportedVersion, fmt.Sprintf(
-				"the CRD of %s is from release %.64q, and Towline is tested with %s: it serves the fields that this release has",
+				"the CRD of %s is from release %.64q, and Towline is tested with %s and the minor release before: it serves the fields that %[3]s has",
 				kind, release, consts.BundleVersion))
 		}
 	}

@@ -20,22 +20,27 @@ import (
 	api "github.com/towline-k8s/towline/internal/translate/gateway"
 	"github.com/towline-k8s/towline/lab/apiserver"
 	"github.com/towline-k8s/towline/lab/gatewayapi"
+	"github.com/towline-k8s/towline/lab/programs"
 	"github.com/towline-k8s/towline/test/must"
 )
 
-func TestRoutesAreReadAndReportedInTheVersionThatIsServed(t *testing.T) {
+// serverWith starts an API server with CRDs from a release's experimental channel.
+func serverWith(t *testing.T, release programs.Program, kinds []api.Kind) *apiserver.Server {
 	ctrl.SetLogger(logr.Discard())
-	source, err := gatewayapi.Source.Path(t.Context())
+	source, err := release.Path(t.Context())
 	must.Succeed(t, err)
-	kinds := []api.Kind{api.KindTLSRoute, api.KindTCPRoute, api.KindUDPRoute}
 	options := apiserver.Options{Scheme: runtime.NewScheme()}
 	must.Succeed(t, apiextensionsv1.AddToScheme(options.Scheme))
 	for _, kind := range kinds {
 		file := gatewayv1.GroupName + "_" + api.Definitions[kind].Plural + ".yaml"
 		options.CRDs = append(options.CRDs, filepath.Join(source, "config/crd/experimental", file))
 	}
-	server := apiserver.New(t, options)
+	return apiserver.New(t, options)
+}
 
+func TestRoutesAreReadAndReportedInTheVersionThatIsServed(t *testing.T) {
+	kinds := []api.Kind{api.KindTLSRoute, api.KindTCPRoute, api.KindUDPRoute}
+	server := serverWith(t, gatewayapi.Source, kinds)
 	for _, kind := range kinds {
 		checkRoute(t, server, kind, "v1")
 		// Releases before 1.5 or 1.6 do not have v1, which is the first in the list.
@@ -44,6 +49,19 @@ func TestRoutesAreReadAndReportedInTheVersionThatIsServed(t *testing.T) {
 		patch := `[{"op": "replace", "path": "/spec/versions/0/served", "value": false}]`
 		must.Succeed(t, server.Client.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(patch))))
 		checkRoute(t, server, kind, api.Definitions[kind].Versions[1])
+	}
+}
+
+func TestThePreviousReleaseIsSupported(t *testing.T) {
+	server := serverWith(t, gatewayapi.Previous, api.Kinds)
+	for kind, version := range map[api.Kind]string{api.KindTLSRoute: "v1", api.KindTCPRoute: "v1alpha2", api.KindUDPRoute: "v1alpha2"} {
+		checkRoute(t, server, kind, version)
+	}
+	found, _, err := discover(t.Context(), server.Client)
+	must.Succeed(t, err)
+	status := api.ClassStatus(&gatewayv1.GatewayClass{}, found.releases())
+	if len(found) != len(api.Kinds) || !meta.IsStatusConditionTrue(status.Conditions, "SupportedVersion") {
+		t.Errorf("with %s, the class has %+v", found, status.Conditions)
 	}
 }
 
