@@ -76,3 +76,11 @@ func TestOnlyAPodThatForwardsEveryPortRefusesASidecar(t *testing.T) {
 		}
 	}
 }
+
+func TestAProxyClassMayAskForASidecar(t *testing.T) {
+	const inject = "sidecar.istio.io/inject"
+	class := &tsv1.ProxyClass{Spec: tsv1.ProxyClassSpec{StatefulSet: &tsv1.StatefulSet{Pod: &tsv1.Pod{Labels: tsv1.Labels{inject: "true"}}}}}
+	if got := (render.Fleet{Egress: render.EgressAll, Class: class}).StatefulSet().Spec.Template.Labels[inject]; got != "true" {
+		t.Errorf("the label is %q", got)
+	}
+}
