@@ -49,6 +49,8 @@ type ClusterOptions struct {
 	KubeProxyPause time.Duration
 	// AuditReads makes ReadsSince work.
 	AuditReads bool
+	// Trust, in PEM, adds to the lab's authorities in every Pod.
+	Trust []byte
 
 	// Tailnet is the one that Install joins. It defaults to the lab's first.
 	Tailnet *control.Server
@@ -101,7 +103,7 @@ func (l *Lab) NewCluster(ctx context.Context, opts ClusterOptions) (*Cluster, er
 		RealNodes:      opts.RealNodes,
 		Images:         images,
 		BuiltImages:    built,
-		CABundle:       l.Trust(),
+		CABundle:       append(l.Trust(), opts.Trust...),
 		ExtraEnv:       []string{"TS_NO_LOGS_NO_SUPPORT=true"},
 		AuditReads:     opts.AuditReads,
 		KubeProxyPause: opts.KubeProxyPause,

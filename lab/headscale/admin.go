@@ -20,6 +20,8 @@ import (
 	"tailscale.com/types/key"
 	"tailscale.com/types/logger"
 	"tailscale.com/util/eventbus"
+
+	"github.com/towline-k8s/towline/lab/control/model"
 )
 
 // Node is a node as the API lists it.
@@ -28,6 +30,8 @@ type Node struct {
 	IPAddresses   []netip.Addr
 	Tags          []string
 	Online        bool
+	// Expiry is zero for a node that has none.
+	Expiry time.Time
 	// SubnetRoutes are those for which it is primary.
 	AvailableRoutes, ApprovedRoutes, SubnetRoutes []netip.Prefix
 }
@@ -49,6 +53,7 @@ func (s *Server) request(ctx context.Context, method, path string, body, reply a
 		return err
 	}
 	req.Header.Set("Authorization", "Bearer "+s.APIKey)
+	req.Header.Set("Content-Type", "application/json")
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return err
@@ -85,6 +90,16 @@ func (s *Server) NewAPIKey(ctx context.Context) (string, error) {
 // ExpireAPIKey expires a key from NewAPIKey.
 func (s *Server) ExpireAPIKey(ctx context.Context, apiKey string) error {
 	return s.Call(ctx, "POST", "/apikey/expire", map[string]string{"prefix": strings.TrimPrefix(apiKey, "hskey-api-")[:12]}, nil)
+}
+
+// OAuthClient makes a credential for Tailscale's operator. It needs the API in Tailscale's style, which came after 0.29.
+func (s *Server) OAuthClient(ctx context.Context) (id, secret string, err error) {
+	body := map[string]any{"keyType": "client", "scopes": []string{"devices:core", "auth_keys"}, "tags": []string{model.OperatorTag}}
+	var reply struct{ ID, Key string }
+	if err := s.request(ctx, "POST", "/api/v2/tailnet/-/keys", body, &reply); err != nil {
+		return "", "", fmt.Errorf("make an OAuth client, which needs a Headscale later than 0.29: %w", err)
+	}
+	return reply.ID, reply.Key, nil
 }
 
 // AuthKey makes a key for one machine, which without tags is a person's.

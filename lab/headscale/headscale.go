@@ -18,6 +18,7 @@ import (
 	"tailscale.com/tailcfg"
 
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/control/fault"
 	"github.com/towline-k8s/towline/lab/control/model"
 	"github.com/towline-k8s/towline/lab/internal/cleanup"
 )
@@ -27,7 +28,12 @@ const (
 	BinVariable = "HEADSCALE_BIN"
 	// Domain is the server's base_domain.
 	Domain = "nodes.example.com"
+	// Zone names the shared addresses of docs/headscale.md.
+	Zone = "k8s.example.com"
 )
+
+// Range holds the shared addresses of docs/headscale.md.
+var Range = netip.MustParsePrefix("100.100.0.0/24")
 
 // Options configure a Server.
 type Options struct {
@@ -40,6 +46,15 @@ type Options struct {
 	SplitDNS    map[string]netip.Addr
 	// Capabilities are granted by the policy.
 	Capabilities []Capability
+}
+
+// ForTowline gives the Options of a server that is set up as in docs/headscale.md.
+func ForTowline(addr netip.Addr, log string) Options {
+	return Options{
+		Addr: addr, Log: log,
+		AutoApprove: map[netip.Prefix][]string{Range: {"tag:k8s"}},
+		SplitDNS:    map[string]netip.Addr{Zone: Range.Addr().Next()},
+	}
 }
 
 // Capability is a grant of one app capability. From and To are selectors.
@@ -59,7 +74,10 @@ type Server struct {
 	APIKey string
 	// WriteExtraRecords replaces the file at dns.extra_records_path.
 	WriteExtraRecords func(content []byte) error
+	// Faults disturb the calls to the API at URL. The control protocol is encrypted, and out of their reach.
+	Faults fault.Injector
 
+	uplink uplink
 	// plain is the address behind the TLS front.
 	plain   string
 	userID  string
@@ -88,7 +106,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	go s.relay(front)
+	s.relay(front)
 	var reply struct{ User struct{ ID string } }
 	err = s.Call(ctx, "POST", "/user", map[string]string{"name": control.DefaultUser}, &reply)
 	s.userID = reply.User.ID
@@ -121,6 +139,12 @@ func (s *Server) startModel(opts Options) error {
 		return nil
 	}
 	return nil
+}
+
+// Values are the Helm values that install Towline on the server, with a key of its API, Range and Zone.
+func (s *Server) Values(apiKey string) string {
+	return fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
+		s.URL, apiKey, s.CA, Range, Zone)
 }
 
 // Close stops the server.

@@ -6,12 +6,15 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/towline-k8s/towline/lab/headscale"
 )
 
 // standardRounds is the least number of rounds on which a target is judged.
@@ -126,12 +129,13 @@ func (o *options) choose(pattern, products string) error {
 		return fmt.Errorf("-run: %w", err)
 	}
 	for _, row := range rows {
-		if wanted.MatchString(row.name) && len(o.subjectsOf(row)) > 0 {
+		if wanted.MatchString(row.name) && len(o.subjectsOf(row)) > 0 && (!row.onHeadscale || os.Getenv(headscale.BinVariable) != "") {
 			o.rows = append(o.rows, row)
 		}
 	}
 	if len(o.rows) == 0 {
-		return fmt.Errorf("no row matches -run and -products; the rows are %s", strings.Join(rowNames(), ", "))
+		return fmt.Errorf("no row matches -run and -products; the rows are %s, and those for Headscale need %s",
+			strings.Join(rowNames(), ", "), headscale.BinVariable)
 	}
 	return nil
 }

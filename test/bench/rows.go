@@ -65,6 +65,8 @@ type row struct {
 	lifetime lifetime
 	// slowVolumes makes volumes refresh once a minute, and not at once.
 	slowVolumes bool
+	// onHeadscale rows run against a real Headscale, and only if there is one.
+	onHeadscale bool
 	// overlap makes all trials run at once, each in a world of its own. It is for rows that mostly wait.
 	overlap bool
 	// prepare, if set, runs once in each perRow world.
@@ -75,7 +77,7 @@ type row struct {
 }
 
 func (r row) worldFor(s subject) worldSpec {
-	spec := worldSpec{product: s.product, volumeRefresh: node.AtOnce, linked: r.grid != nil}
+	spec := worldSpec{product: s.product, volumeRefresh: node.AtOnce, linked: r.grid != nil, onHeadscale: r.onHeadscale}
 	if r.slowVolumes {
 		spec.volumeRefresh = time.Minute
 	}
@@ -156,6 +158,7 @@ var (
 // rows run in this order. Those that share worlds follow each other, and the slowest come last.
 var rows = []row{
 	httpsRow, tcpRow, idleRow, stalledRow, firstAnswerRow, firstAnswerRow.withSlowVolumes(),
+	headscaleAnswerRow, headscaleSharedRow, headscaleFailoverRow,
 	linkRow, relayedRow, smallBuffersRow, mtuRow, fairnessRow,
 	routeEditRow, crowdedRow, slowEditRow, memoryRow, atRestRow,
 	scaleIngressRow, scaleEgressRow, largeIngressRow, largeEgressRow,

@@ -34,6 +34,13 @@ var targets = slices.Concat(
 	[]report.Target{
 		firstAnswerRow.versus("Apply to first answer", answerTime, ours, report.AtMost, 0.5),
 		firstAnswerRow.versus("Apply to first answer, in the pool", answerTime, pooled, report.AtMost, 0.25),
+		headscaleAnswerRow.versus("Headscale: apply to first answer", answerTime, ours, report.AtMost, 0.4),
+		headscaleAnswerRow.versus("Headscale: apply to first answer, in the pool", answerTime, pooled, report.AtMost, 0.4),
+		never("Headscale: addresses shown before they answer", headscaleAnswerRow.of(shownEarly, ours)),
+		never("Headscale: addresses shown before they answer, in the pool", headscaleAnswerRow.of(shownEarly, pooled)),
+		never("Headscale: shared addresses shown before they answer", headscaleSharedRow.of(shownEarly, ours)),
+		{Name: "Headscale: gap in s when the serving replica dies", Of: headscaleFailoverRow.of(failoverGap, ours),
+			Bound: report.Below, Limit: 4, OnMost: true},
 		limit("Route edit, p99 in s", routeEditRow.of(editP99, ours), report.AtMost, 0.2),
 		limit("Route edit on a crowded group, p99 in s", crowdedRow.of(editP99, ours), report.AtMost, 0.2),
 		memoryRow.versus("Memory per standalone exposure, in the pool", exposureMemory, pooled, report.AtMost, 0.2),

@@ -17,6 +17,7 @@ import (
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/app"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/headscale"
 	"github.com/towline-k8s/towline/lab/upstream"
 	"github.com/towline-k8s/towline/test/bench/usage"
 )
@@ -32,6 +33,8 @@ type worldSpec struct {
 	kubeProxyPause time.Duration
 	// linked worlds are for the rows with links, whose proxies stay from row to row.
 	linked bool
+	// onHeadscale worlds use the Headscale of HEADSCALE_BIN, and leave the lab's tailnet empty.
+	onHeadscale bool
 }
 
 func (s worldSpec) isTowline() bool { return s.product == towlineProduct || s.product == pooledProduct }
@@ -44,6 +47,8 @@ type world struct {
 	tailnet *control.Server
 	laptop  *lab.Client
 	cluster *lab.Cluster
+	// headscale is nil unless the world is onHeadscale.
+	headscale *headscale.Server
 	// peer is a stock tailscaled that serves the app, once startPeer has run.
 	peer *lab.Client
 	// watchers are laptops that each reach one replica of the ingress group.
@@ -71,6 +76,13 @@ func (w *world) start(ctx context.Context, profiled bool) (err error) {
 		return err
 	}
 	w.tailnet, w.closers = w.lab.Tailnet, append(w.closers, w.lab)
+	var trust []byte
+	if w.onHeadscale {
+		if err := w.startHeadscale(ctx); err != nil {
+			return err
+		}
+		trust = w.headscale.CA
+	}
 	if w.laptop, err = w.newLaptop(ctx); err != nil {
 		return err
 	}
@@ -79,6 +91,7 @@ func (w *world) start(ctx context.Context, profiled bool) (err error) {
 	}
 	w.cluster, err = w.lab.NewCluster(ctx, lab.ClusterOptions{
 		Tailnet: w.tailnet, VolumeRefresh: w.volumeRefresh, KubeProxyPause: w.kubeProxyPause, PodSecurity: "privileged", AuditReads: true,
+		Trust: trust,
 	})
 	if err != nil {
 		return err
@@ -94,10 +107,13 @@ func (w *world) start(ctx context.Context, profiled bool) (err error) {
 }
 
 func (w *world) install(ctx context.Context, profiled bool) error {
-	if w.product == upstreamProduct {
-		return upstream.Install(ctx, w.cluster)
+	values, err := w.headscaleValues(ctx)
+	if err != nil {
+		return err
 	}
-	var values []string
+	if w.product == upstreamProduct {
+		return upstream.Install(ctx, w.cluster, values...)
+	}
 	if w.product == pooledProduct {
 		w.idleProxies = replicas
 		values = append(values, fmt.Sprintf("proxyConfig: {pool: {replicas: %d}}", replicas))
@@ -111,8 +127,15 @@ func (w *world) install(ctx context.Context, profiled bool) error {
 	return w.cluster.Apply(ctx, proxyClasses(profiled))
 }
 
-func (w *world) newLaptop(ctx context.Context) (*lab.Client, error) {
-	laptop, err := w.lab.NewClient(ctx, lab.ClientOptions{Tailnet: w.tailnet})
+func (w *world) newLaptop(ctx context.Context) (_ *lab.Client, err error) {
+	opts := lab.ClientOptions{Tailnet: w.tailnet}
+	if w.onHeadscale {
+		opts.LoginServer, opts.Trust = w.headscale.URL, w.headscale.CA
+		if opts.AuthKey, err = w.headscale.AuthKey(ctx); err != nil {
+			return nil, err
+		}
+	}
+	laptop, err := w.lab.NewClient(ctx, opts)
 	if err == nil {
 		w.closers = append(w.closers, laptop)
 	}
@@ -157,7 +180,12 @@ func (w *world) fallOutOfStep(ctx context.Context) error {
 	return pause(ctx, rand.N(max(w.volumeRefresh, 500*time.Millisecond)))
 }
 
-func (w *world) fqdn(hostname string) string { return hostname + "." + w.tailnet.Domain() }
+func (w *world) fqdn(hostname string) string {
+	if w.onHeadscale {
+		return hostname + "." + headscale.Domain
+	}
+	return hostname + "." + w.tailnet.Domain()
+}
 
 // clear removes the standalone exposures, and waits until their proxies have gone.
 func (w *world) clear(ctx context.Context) error {

@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	headscaleZone = "k8s.example.com"
+	headscaleZone = headscale.Zone
 	// headscaleGroup lasts as long as the world, and is the first to serve its zone.
 	headscaleGroup = "edge"
 	// trustedNamespace is the value that lets the namespace "trusted" take any tag and address.
 	trustedNamespace = `tenants: {trusted: {allowedTags: ["*"], allowedAddresses: ["*"]}}`
 )
 
-var headscaleRange = netip.MustParsePrefix("100.100.0.0/24")
+var headscaleRange = headscale.Range
 
 // headscaleScene is a scene whose tailnet is Headscale's, so the world's own is nil.
 type headscaleScene struct {
@@ -42,15 +42,12 @@ type headscaleScene struct {
 // newHeadscaleScene follows docs/headscale.md up to the first site, "first".
 func newHeadscaleScene(t *testing.T) headscaleScene {
 	ctx := t.Context()
-	server, err := headscale.Start(ctx, headscale.Options{
-		Addr: lab.HubIPv4, Log: filepath.Join(sandbox.RunDir(), t.Name()+"-headscale.log"),
-		AutoApprove: map[netip.Prefix][]string{headscaleRange: {"tag:k8s"}},
-		SplitDNS:    map[string]netip.Addr{headscaleZone: headscaleRange.Addr().Next()},
-		Capabilities: []headscale.Capability{
-			{Name: deviceCapability, Value: grantedValue, From: robotTag, To: "tag:k8s"},
-			{Name: sharedCapability, Value: grantedValue, From: robotTag, To: headscaleRange.String()},
-		},
-	})
+	opts := headscale.ForTowline(lab.HubIPv4, filepath.Join(sandbox.RunDir(), t.Name()+"-headscale.log"))
+	opts.Capabilities = []headscale.Capability{
+		{Name: deviceCapability, Value: grantedValue, From: robotTag, To: "tag:k8s"},
+		{Name: sharedCapability, Value: grantedValue, From: robotTag, To: headscaleRange.String()},
+	}
+	server, err := headscale.Start(ctx, opts)
 	check(t, err)
 	t.Cleanup(func() { check(t, server.Close()) })
 	h, w := headscaleScene{server: server}, &world{}
@@ -72,8 +69,7 @@ func newHeadscaleScene(t *testing.T) headscaleScene {
 		_, _ = w.cluster.Close(), w.laptop.Close()
 	})
 	h.values = []string{
-		fmt.Sprintf("{controlPlane: headscale, loginServer: %q, headscale: {apiKey: %q, ca: %q, addressRange: %s, dns: {zone: %s}}}",
-			server.URL, h.apiKey, server.CA, headscaleRange, headscaleZone),
+		server.Values(h.apiKey),
 		"tenants: {headscale: {allowedAddresses: [100.64.0.0/10]}}", trustedNamespace,
 		// Headscale spends a bcrypt on every API call, so the lab's usual pace of polling swamps a small machine.
 		`operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "0.25"}]}`,
