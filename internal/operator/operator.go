@@ -31,6 +31,7 @@ import (
 	"github.com/towline-k8s/towline/internal/operator/controller/certaccess"
 	"github.com/towline-k8s/towline/internal/operator/controller/evacuate"
 	"github.com/towline-k8s/towline/internal/operator/controller/exposure"
+	"github.com/towline-k8s/towline/internal/operator/controller/failover"
 	"github.com/towline-k8s/towline/internal/operator/controller/gateway"
 	"github.com/towline-k8s/towline/internal/operator/controller/grouppolicy"
 	"github.com/towline-k8s/towline/internal/operator/controller/peerrelay"
@@ -161,6 +162,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings) 
 		certaccess.Setup(mgr, fleets.Reader, s.Fleets.Namespace),
 		upgrades.Setup(ctx, mgr, metrics.Registry),
 		evacuate.Setup(ctx, mgr, fleets),
+		failover.Setup(mgr, fleets),
 		sweep.Setup(mgr, fleets, s.SweepInterval),
 		proxyclass.Setup(mgr, s.Fleets.Namespace),
 		records.Setup(ctx, mgr, fleets),

@@ -16,6 +16,8 @@ type Capabilities struct {
 	// NoticesSilence is true when it soon calls a device offline whose machine has lost power or its
 	// network. Without that, a device stays online until its TCP connection times out, in a quarter of an hour.
 	NoticesSilence bool
+	// BatchesMaps is true when it tells peers of a change a second or two late, and the device itself with them.
+	BatchesMaps bool
 	// ReusesIDs is true when another server, or this one after a restore, may
 	// give a device's ID to a stranger.
 	ReusesIDs bool

@@ -22,8 +22,9 @@ type Hosting struct {
 	CA string
 	// Range holds this cluster's shared addresses. It may be invalid.
 	Range netip.Prefix
-	// Approver is set when the operator is asked to approve routes.
-	Approver RouteApprover
+	// Approver edits approved routes. ApproveRoutes asks the operator to approve new ones with it.
+	Approver      RouteApprover
+	ApproveRoutes bool
 	// TagOwners reads them from the policy, as it was a moment ago.
 	TagOwners func(context.Context) (TagOwners, error)
 	// Zone is where shared addresses are named, and DNSAddress where ingress
@@ -39,6 +40,7 @@ type Hosting struct {
 // Configure tells a proxy what it does in place of its control plane. An ingress group's also answers for the zone.
 func (t *Tailnet) Configure(settings *wire.Settings, tailnetName string, ingressGroup bool) {
 	settings.ControlCA, settings.NoACME = t.Hosting.CA, !t.Capabilities().Certificates
+	settings.BatchedMaps = t.Capabilities().BatchesMaps
 	if t.Hosting.Zone != "" && ingressGroup {
 		settings.Names = wire.Names{Zone: t.Hosting.Zone, Address: t.Hosting.DNSAddress, Tailnet: tailnetName}
 	}

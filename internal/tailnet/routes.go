@@ -22,13 +22,18 @@ type RouteApprover interface {
 }
 
 // ApprovesRoutes reports whether the operator is asked to approve routes.
-func (t *Tailnet) ApprovesRoutes() bool { return t.Hosting.Approver != nil }
+func (t *Tailnet) ApprovesRoutes() bool { return t.Hosting.ApproveRoutes }
 
 // EditRoutes edits a device's approved routes if ApprovesRoutes. Either way it gives the device as it now is.
 func (t *Tailnet) EditRoutes(ctx context.Context, id string, approve, revoke []netip.Prefix) (Device, error) {
 	if !t.ApprovesRoutes() {
 		return t.FreshDevice(ctx, id)
 	}
+	return t.SetRoutes(ctx, id, approve, revoke)
+}
+
+// SetRoutes is EditRoutes whether or not the operator ApprovesRoutes, for approvals that it only borrows. It needs an Approver.
+func (t *Tailnet) SetRoutes(ctx context.Context, id string, approve, revoke []netip.Prefix) (Device, error) {
 	return t.seen(t.Hosting.Approver.EditRoutes(ctx, id, approve, revoke))
 }
 

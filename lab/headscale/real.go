@@ -39,6 +39,7 @@ derp:
     region_code: lab
     region_name: Lab
     ipv4: %[4]s
+    ipv6: none
     stun_listen_addr: %[3]s
     private_key_path: %[1]s/derp.key
     automatically_add_embedded_derp_region: true

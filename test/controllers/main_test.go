@@ -36,6 +36,7 @@ func run(m *testing.M) (err error) {
 		return err
 	}
 	flag.Parse()
+	confineProxies()
 	theWorld = &world{}
 	defer func() { err = errors.Join(err, theWorld.close()) }()
 	if err := theWorld.start(context.Background()); err != nil {

@@ -52,6 +52,10 @@ type quirk struct {
 	stalled bool
 	// node is where a new Pod goes, unless that has a fault.
 	node string
+	// genuine runs the proxy itself, in this process.
+	genuine bool
+	// stopped has the kubelet say that the container has ended. A genuine proxy runs on.
+	stopped bool
 }
 
 // nodeFault is what has become of a Node. Its kubelet does nothing in either case.
@@ -99,7 +103,12 @@ func (p *proxies) set(pod string, q quirk) {
 
 func (p *proxies) run(ctx context.Context) error {
 	var passes sync.WaitGroup
-	defer passes.Wait()
+	defer func() {
+		passes.Wait()
+		for _, end := range p.sessions {
+			end()
+		}
+	}()
 	passes.Go(func() {
 		for wait.Sleep(ctx, standInPace) == nil {
 			if err := p.pass(ctx); err != nil {
@@ -151,6 +160,9 @@ func (p *proxies) runPod(ctx context.Context, pod *corev1.Pod, exposures []towli
 	}
 	if orphan, err := collectOrphan(ctx, p.client, pod); orphan || err != nil {
 		return err
+	}
+	if p.quirks[pod.Name].genuine {
+		return p.runGenuine(ctx, pod)
 	}
 	self, err := p.join(ctx, pod)
 	if err := errors.Join(err, reportRunning(ctx, p.client, pod, self.Running)); err != nil || p.quirks[pod.Name].stalled {

@@ -28,7 +28,7 @@ var (
 
 func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}, netip.Prefix{})); diff != "" {
 		t.Errorf("%s, -want +got:\n%s", what, diff)
 	}
 }
@@ -50,8 +50,9 @@ func TestConfigs(t *testing.T) {
 		return config, err
 	}
 	checkOpens(t, read, map[string]wire.Config{
-		"1/state":  {Node: wire.Node{Version: "alpha0", Hostname: "shop"}, Settings: wire.Settings{Replicas: 1}},
-		"3/config": {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{Revoked: "2", RevokedKey: "mkey:01"}},
+		"1/state":          {Node: wire.Node{Version: "alpha0", Hostname: "shop"}, Settings: wire.Settings{Replicas: 1}},
+		"3/config":         {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{Revoked: "2", RevokedKey: "mkey:01"}},
+		"3/config-batched": {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{BatchedMaps: true}},
 		"1/config": {
 			Node: wire.Node{
 				Version: "alpha0", Hostname: "edge-0", ServerURL: "https://control.example", AcceptDNS: true, AcceptRoutes: true, Locked: true,
@@ -97,6 +98,9 @@ func TestLedgers(t *testing.T) {
 			Tailnet: "second", Domain: "example.ts.net", FirstDomain: "first.ts.net", Kept: "blog", Stranded: true,
 			Devices: map[int]fleetstate.Record{0: {ID: "n1", MachineKey: "mkey:01", Dead: true}, 1: {ID: "n2", CutOff: true}},
 		},
+		"3/ledger-owed": {Devices: map[int]fleetstate.Record{}, Owed: []fleetstate.Approval{
+			{ID: "7", MachineKey: "mkey:01", Routes: []netip.Prefix{netip.MustParsePrefix("100.100.0.7/32")}},
+		}},
 		"2/ledger": {Devices: map[int]fleetstate.Record{}, Adopted: &fleetstate.Adoption{
 			Devices:  map[string]fleetstate.Request{"n1": {Hostname: "edge-0", Tags: []string{"tag:k8s"}, Retag: true}},
 			Served:   []towlinev1.Source{{Kind: towlinev1.SourceIngress, Namespace: "shop", Name: "web", UID: "uid-web"}},

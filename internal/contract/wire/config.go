@@ -94,6 +94,8 @@ type Settings struct {
 	ACMEStaging bool `json:"acmeStaging,omitempty"`
 	// NoACME says that every certificate comes from the operator.
 	NoACME bool `json:"noACME,omitempty"`
+	// BatchedMaps says that a new device runs only once the control plane has told it its own home relay.
+	BatchedMaps bool `json:"batchedMaps,omitempty"`
 	// ControlCA is, in PEM, a private authority of the control plane and its relays.
 	ControlCA string `json:"controlCA,omitempty"`
 	// Names, if set, has the replica answer DNS for the tailnet's shared addresses.

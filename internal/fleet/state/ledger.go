@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,15 @@ type Ledger struct {
 	Devices map[int]Record `json:"devices,omitempty"`
 	// Adopted is set for a fleet that Tailscale's operator made.
 	Adopted *Adoption `json:"adopted,omitempty"`
+	// Owed are approvals that a failover has taken, or is about to, and has yet to give back.
+	Owed []Approval `json:"owed,omitempty"`
+}
+
+// Approval is routes that a device is allowed to serve.
+type Approval struct {
+	ID         string         `json:"id"`
+	MachineKey string         `json:"machineKey"`
+	Routes     []netip.Prefix `json:"routes"`
 }
 
 // Record is one device in a Ledger.

@@ -61,6 +61,9 @@ func (r Replica) Running() bool {
 	return Responsive(r.Pod)
 }
 
+// Stopped reports whether the replica has no Pod, or its kubelet says that the proxy's container does not run.
+func (r Replica) Stopped() bool { return r.Pod == nil || containerStopped(r.Pod) }
+
 // Domain is the MagicDNS suffix of the replica's device.
 func (r Replica) Domain() string { return tailnet.DomainOf(r.Report.Device.FQDN) }
 

@@ -51,6 +51,8 @@ type instance struct {
 	acks      acknowledgements
 	hosted    hostedAddresses
 	self      selfView
+
+	announcement announcement
 }
 
 var instanceCount atomic.Uint64
@@ -107,6 +109,9 @@ func (s *instance) watch(ctx context.Context) {
 	for ctx.Err() == nil {
 		s.server.WatchNotifications(ctx, mask, nil, func(note *ipn.Notify) bool {
 			s.notice(note)
+			if note.State != nil && *note.State == ipn.Running {
+				s.watcher.Go(func() { s.announce(ctx) })
+			}
 			return true
 		})
 	}

@@ -155,7 +155,7 @@ func (s *instance) observe(status *Status) {
 		status.Problem = problemUnapproved
 	case nm.TKAEnabled && nm.SelfNode.KeySignature().Len() == 0:
 		status.Problem = problemUnsigned
-	case state == ipn.Running && status.FQDN != "" && len(status.Own) > 0:
+	case state == ipn.Running && status.FQDN != "" && len(status.Own) > 0 && s.announced(nm.SelfNode, now):
 		status.Problem = nil
 	}
 }

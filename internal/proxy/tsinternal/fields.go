@@ -10,21 +10,24 @@ import (
 var unexported = struct {
 	stack, derpRoots, endpoint, waitQueue, systemDial string
 	listener, four, six, lock, socket, sharedSocket   string
+	controlLoop, controlClient                        string
 	logBuffer, logFileSize                            string
 }{
-	stack:        "ipstack",                // netstack.Impl
-	derpRoots:    "extraRootCAs",           // magicsock.Conn, written
-	endpoint:     "ep",                     // gonet.TCPConn and gonet.UDPConn
-	waitQueue:    "wq",                     // the same
-	systemDial:   "sysDialForTest",         // tsdial.Dialer, written
-	listener:     "testOnlyPacketListener", // magicsock.Conn, written
-	four:         "pconn4",                 // magicsock.Conn
-	six:          "pconn6",                 // the same
-	lock:         "mu",                     // magicsock.RebindingUDPConn and filch.Filch
-	socket:       "pconn",                  // the same, written
-	sharedSocket: "pconnAtomic",            // the same, written
-	logBuffer:    "logbuffer",              // tsnet.Server
-	logFileSize:  "maxFileSize",            // filch.Filch, written
+	stack:         "ipstack",                // netstack.Impl
+	derpRoots:     "extraRootCAs",           // magicsock.Conn, written
+	endpoint:      "ep",                     // gonet.TCPConn and gonet.UDPConn
+	waitQueue:     "wq",                     // the same
+	systemDial:    "sysDialForTest",         // tsdial.Dialer, written
+	listener:      "testOnlyPacketListener", // magicsock.Conn, written
+	four:          "pconn4",                 // magicsock.Conn
+	six:           "pconn6",                 // the same
+	lock:          "mu",                     // magicsock.RebindingUDPConn, filch.Filch and ipnlocal.LocalBackend
+	socket:        "pconn",                  // the same, written
+	sharedSocket:  "pconnAtomic",            // the same, written
+	controlLoop:   "ccAuto",                 // ipnlocal.LocalBackend
+	controlClient: "direct",                 // controlclient.Auto
+	logBuffer:     "logbuffer",              // tsnet.Server
+	logFileSize:   "maxFileSize",            // filch.Filch, written
 }
 
 // field gives the address of a field of the struct that pointer leads to, if it has the expected name and type.

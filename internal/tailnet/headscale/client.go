@@ -93,7 +93,7 @@ func New(o Options) (*Client, error) {
 func (*Client) Capabilities() tailnet.Capabilities { return Capabilities }
 
 // Capabilities are those of every Headscale.
-var Capabilities = tailnet.Capabilities{Product: "Headscale", ReusesIDs: true}
+var Capabilities = tailnet.Capabilities{Product: "Headscale", BatchesMaps: true, ReusesIDs: true}
 
 // call is one request to the API.
 type call struct {

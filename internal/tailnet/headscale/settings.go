@@ -79,8 +79,6 @@ func (c Config) Connect(o Options) (*tailnet.Tailnet, error) {
 	net := tailnet.New(client, client.url, o.Scale)
 	net.Hosting = c.Hosting
 	net.Hosting.TagOwners = client.watchTagOwners(o.Scale)
-	if c.ApproveRoutes {
-		net.Hosting.Approver = client
-	}
+	net.Hosting.Approver, net.Hosting.ApproveRoutes = client, c.ApproveRoutes
 	return net, nil
 }

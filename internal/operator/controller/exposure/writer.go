@@ -30,6 +30,10 @@ const (
 	awaitingFirstReplica
 	// awaitingOtherReplicas is a new shared address that only some replicas serve.
 	awaitingOtherReplicas
+	// awaitingApproval is a new route that Headscale is still storing. That takes two of its batches, of 500 ms each.
+	awaitingApproval
+	// awaitingClients is a new route that is approved. Headscale tells clients every 800 ms, and a standby never.
+	awaitingClients
 )
 
 // statusWriter writes statuses, and debounces those of a stage: they are written only if the stage lasts.
@@ -62,6 +66,8 @@ func newStatusWriter(
 		awaitingRBAC:          10 * time.Second,
 		awaitingFirstReplica:  scale.Of(20 * time.Second),
 		awaitingOtherReplicas: 5 * time.Second,
+		awaitingApproval:      1200 * time.Millisecond,
+		awaitingClients:       time.Second,
 	}
 	return &statusWriter{client: c, canRead: canRead, delays: delays, pending: map[string]*pendingStatus{}}
 }
@@ -84,6 +90,11 @@ func (w *statusWriter) write(
 		current = startStage(e, replicas, status)
 	}
 	left := w.timeLeft(e, current)
+	if left == 0 && status.Routed && status.Published && !e.Status.Published {
+		if left = w.timeLeft(e, awaitingClients); left > 0 {
+			current = awaitingClients
+		}
+	}
 	if left > 0 {
 		// Proxies need the address and the certificate's name now. Only users read the rest.
 		status.Serving, status.Published, status.CertificateExpiry, status.Problem = 0, false, nil, nil
@@ -104,6 +115,8 @@ func (w *statusWriter) withheld(
 	case e.DeletionTimestamp != nil:
 	case awaitsReports(e, replicas):
 		return w.timeLeft(e, awaitingReports)
+	case awaitsApproval(e, replicas):
+		return w.timeLeft(e, awaitingApproval)
 	case namesFirstIssuer(e, replicas, status) && !w.canRead(ctx, e.Spec.Fleet, status.Certificates[0].Secret):
 		return w.timeLeft(e, awaitingRBAC)
 	}
@@ -120,6 +133,16 @@ func awaitsReports(e *towlinev1.Exposure, replicas state.Replicas) bool {
 		_, reported := r.Entry(e)
 		return !reported
 	})
+}
+
+// awaitsApproval reports whether a replica advertises a route of which nothing is shown yet.
+// A look at the control plane that came too soon would put off the next by seconds.
+func awaitsApproval(e *towlinev1.Exposure, replicas state.Replicas) bool {
+	return e.Status.Routed && !e.Status.Published && e.Status.Problem == nil &&
+		slices.ContainsFunc(replicas.Running(), func(r state.Replica) bool {
+			entry, _ := r.Entry(e)
+			return entry.Serving
+		})
 }
 
 // namesFirstIssuer reports whether a status is the first to have a shared address, and tells

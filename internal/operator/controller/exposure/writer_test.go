@@ -109,6 +109,30 @@ func TestANewSharedAddressWritesNoPassingStates(t *testing.T) {
 	})
 }
 
+func TestANewRouteIsPublishedOnceClientsHaveHeardOfIt(t *testing.T) {
+	withWriter(t, "approved", func(t *testing.T, w *writerRig) {
+		e := sharedExposure()
+		e.Status.Routed = true
+		if left := w.withheld(t.Context(), e, reporting(e, pending), e.Status); left > 0 {
+			t.Errorf("it waits %s for a route that nobody advertises", left)
+		}
+		replicas := reporting(e, serving, serving)
+		left := w.withheld(t.Context(), e, replicas, e.Status)
+		if left == 0 {
+			t.Error("Headscale gets no time to approve it")
+		}
+		time.Sleep(left)
+		for _, after := range []time.Duration{0, 800 * time.Millisecond} {
+			if time.Sleep(after); w.writes(e, replicas, factsOf(e.Status)) {
+				t.Errorf("%s after the approval the status is %+v", after, e.Status)
+			}
+		}
+		if time.Sleep(time.Second); !w.writes(e, replicas, factsOf(e.Status)) || !e.Status.Published || len(w.pending) > 0 {
+			t.Errorf("in the end the status is %+v, and it remembers %+v", e.Status, w.pending)
+		}
+	})
+}
+
 // firstClaim is a new Exposure, and the facts once it has claimed its address and made its Secret.
 func firstClaim() (*towlinev1.Exposure, facts) {
 	e := sharedExposure()
