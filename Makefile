@@ -73,10 +73,12 @@ fuzz: ## Fuzz each parser for FUZZTIME; FUZZ=Report chooses targets by name
 
 SEEDS := 1-200
 WORLDS := 4
+CONTROL := tailscale
+DATAPATH := userspace
 
 .PHONY: soak
-soak: ## Run the fault suite; SEEDS=17,40-60 chooses the seeds, WORLDS=2 how many clusters run them
-	go test -timeout 0 -count 1 -v ./test/faults -run TestSeeds -seeds '$(SEEDS)' -worlds '$(WORLDS)'
+soak: ## Run the fault suite; SEEDS=17,40-60 chooses the seeds, WORLDS=2 how many clusters run them; also CONTROL=headscale, DATAPATH=kernel
+	go test -timeout 0 -count 1 -v ./test/faults -run TestSeeds -seeds '$(SEEDS)' -worlds '$(WORLDS)' -control '$(CONTROL)' -datapath '$(DATAPATH)'
 
 .PHONY: soak-planted
 soak-planted: ## Show that the fault suite catches three bugs that are put in on purpose

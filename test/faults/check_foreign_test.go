@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/towline-k8s/towline/lab"
-	"github.com/towline-k8s/towline/lab/control"
 	"github.com/towline-k8s/towline/test/faults/plan"
 )
 
@@ -24,37 +21,16 @@ var foreignObjects = []string{
 	ingress(plan.Namespace, "theirs", "other", "theirs", ""),
 }
 
-// addForeign makes what belongs to others. In the tailnet, all of it is named after plan.TakenName.
+// addForeign makes what belongs to others.
 func (w *world) addForeign(ctx context.Context) error {
-	w.tailnet.AddOfflineDevice(plan.TakenName+"-proxy", plan.UsualTag)
-	w.tailnet.AddOfflineDevice(plan.TakenName + "-laptop")
-	_, keyErr := w.tailnet.CreateKey(control.KeySpec{Tags: []string{plan.UsualTag}, Description: plan.TakenName})
-	byHand := control.ServiceSpec{Name: "svc:" + plan.TakenName, Ports: []string{"tcp:443"}, Tags: []string{plan.UsualTag}}
-	byOperator := byHand
-	byOperator.Name, byOperator.Annotations = byHand.Name+"-cluster",
-		map[string]string{lab.OwnerAnnotation: `{"ownerRefs":[{"operatorID":"another"}]}`}
-	_, handErr := w.tailnet.PutService(byHand)
-	_, operatorErr := w.tailnet.PutService(byOperator)
-	return errors.Join(keyErr, handErr, operatorErr, w.apply(ctx, foreignObjects...))
+	return errors.Join(w.plane.addForeign(ctx), w.apply(ctx, foreignObjects...))
 }
 
 // describeForeign gives a line for each thing that addForeign made and that still exists.
-func (w *world) describeForeign(ctx context.Context) (lines []string, err error) {
-	for _, d := range w.tailnet.Devices() {
-		if strings.HasPrefix(d.Hostname, plan.TakenName) {
-			lines = append(lines, fmt.Sprintf(
-				"device %s %s %v, authorized %t, expired %t, routes %v", d.ID, d.Label, d.Tags, d.Authorized, d.Expired, d.ApprovedRoutes))
-		}
-	}
-	for _, key := range w.tailnet.Keys() {
-		if key.Description == plan.TakenName {
-			lines = append(lines, fmt.Sprintf("key %s %s", key.ID, key.State))
-		}
-	}
-	for _, service := range w.tailnet.Services() {
-		if strings.HasPrefix(service.Name, "svc:"+plan.TakenName) {
-			lines = append(lines, fmt.Sprintf("Service %+v", service))
-		}
+func (w *world) describeForeign(ctx context.Context) ([]string, error) {
+	lines, err := w.plane.describeForeign(ctx)
+	if err != nil {
+		return nil, err
 	}
 	for _, manifest := range foreignObjects {
 		obj, err := parse(manifest)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"tailscale.com/types/key"
 
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/test/faults/plan"
@@ -47,7 +49,27 @@ func (w *world) readIdentities(ctx context.Context) (*identities, error) {
 	for _, service := range w.tailnet.Services() {
 		known[service.Name] = fmt.Sprint(service.Addrs)
 	}
+	routes, err := w.routedAddresses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for name, route := range routes {
+		known[name] = route.String()
+	}
 	return &identities{known: known, inMemory: map[string]keeper{}, moved: map[string]bool{}, seemTwice: map[key.MachinePublic]bool{}}, nil
+}
+
+// routedAddresses gives the shared addresses that are routes, under the names that they would have as Tailscale Services.
+func (w *world) routedAddresses(ctx context.Context) (map[string]netip.Prefix, error) {
+	var list towlinev1.ExposureList
+	err := w.cluster.Client.List(ctx, &list)
+	routes := map[string]netip.Prefix{}
+	for _, e := range list.Items {
+		if _, address, routed := e.RoutedName(); routed {
+			routes["svc:"+e.Spec.Shared.Hostname] = netip.MustParsePrefix(address + "/32")
+		}
+	}
+	return routes, err
 }
 
 // ofObject is the pattern for all of an object's identities.

@@ -12,6 +12,11 @@ import (
 // inventory leaves out the EndpointSlices of Services that exist, whose number is Kubernetes' affair.
 func (w *world) inventory(ctx context.Context) ([]string, error) {
 	all, err := w.cluster.Inventory(ctx, w.tailnet)
+	if err != nil {
+		return nil, err
+	}
+	further, err := w.plane.inventory(ctx)
+	all = append(all, further...)
 	return slices.DeleteFunc(slices.Clone(all), func(item string) bool {
 		name, isSlice := strings.CutPrefix(item, "EndpointSlice ")
 		return isSlice && slices.ContainsFunc(all, func(service string) bool { return strings.HasPrefix("Service "+name, service) })
@@ -32,7 +37,11 @@ func (w *world) checkInventory(ctx context.Context, objects []plan.Object) error
 				got[i] = kind + " of " + o.Name
 			}
 		}
-		for _, kind := range needs(o, objects) {
+		kinds := needs(o, objects)
+		if o.Served() {
+			kinds = append(kinds, w.plane.needs(o)...)
+		}
+		for _, kind := range kinds {
 			want = append(want, kind+" of "+o.Name)
 		}
 	}
@@ -42,7 +51,7 @@ func (w *world) checkInventory(ctx context.Context, objects []plan.Object) error
 	return nil
 }
 
-// needs lists the kind of each part that an object should have.
+// needs lists the kind of each part that an object should have on any control plane.
 func needs(o plan.Object, others []plan.Object) []string {
 	each := func(kinds ...string) []string { return slices.Repeat(kinds, len(o.Devices())) }
 	// The ConfigMaps are the ledger and each replica's report.
@@ -65,9 +74,9 @@ func needs(o plan.Object, others []plan.Object) []string {
 		return slices.Concat(devices, workload, []string{"Exposure", "Service"})
 	case o.Place == plan.Pooled:
 		return append(devices, "Exposure")
-	case o.Kind == plan.Ingress:
-		return []string{"Exposure", "Service", "Secret"}
+	case o.Shared():
+		return []string{"Exposure"}
 	}
-	// The Service is a Tailscale Service, or for egress the one that Pods connect to.
+	// The Service is the one that Pods connect to for egress.
 	return []string{"Exposure", "Service"}
 }

@@ -55,7 +55,7 @@ func (w *world) startMeter() *meter {
 		}
 		return false
 	}}
-	m.taps = []*fault.Injected{w.apiServer.Inject(watch), w.tailnet.Inject(watch)}
+	m.taps = []*fault.Injected{w.apiServer.Inject(watch), w.plane.injector().Inject(watch)}
 	return m
 }
 

@@ -8,5 +8,5 @@ func (w *world) checkLogs() error {
 	if err != nil {
 		return err
 	}
-	return logs.Leaks(w.cluster.Credential.Secret)
+	return logs.Leaks(w.plane.secret())
 }

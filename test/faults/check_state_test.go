@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -37,7 +38,7 @@ func (w *world) checkSettled(ctx context.Context, objects []plan.Object) error {
 // checkServed fails unless each object has what it asks for, and says so.
 func (w *world) checkServed(ctx context.Context, objects []plan.Object) error {
 	for _, check := range []func(context.Context, []plan.Object) error{
-		w.checkDevices, w.checkServices, w.checkExposures, w.checkStatuses, w.checkStored, w.checkPods,
+		w.checkExposures, w.checkStatuses, w.checkPods, w.checkTailnet,
 	} {
 		if err := check(ctx, objects); err != nil {
 			return err
@@ -46,45 +47,42 @@ func (w *world) checkServed(ctx context.Context, objects []plan.Object) error {
 	return nil
 }
 
-func (w *world) checkDevices(_ context.Context, objects []plan.Object) error {
+func (w *world) checkTailnet(ctx context.Context, objects []plan.Object) error {
+	all, err := w.plane.devices(ctx)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(w.checkDevices(objects, all), w.checkAddresses(ctx, objects, all), w.checkStored(ctx, objects, all))
+}
+
+func (w *world) checkDevices(objects []plan.Object, all devices) error {
 	for _, o := range objects {
 		var routes []string
 		if o.Kind == plan.Connector {
 			routes = []string{w.route(o) + "/32"}
 		}
 		for _, label := range o.Devices() {
-			d, exists := w.tailnet.DeviceNamed(label)
+			d, exists := all[label]
 			if !exists {
 				return fmt.Errorf("there is no device %s", label)
 			}
-			if !d.Connected || d.Expired || !slices.Equal(d.Tags, []string{o.Tag}) || fmt.Sprint(d.AdvertisedRoutes) != fmt.Sprint(routes) {
-				return fmt.Errorf(
-					"device %s is connected %t, expired %t, with %v and routes %v", label, d.Connected, d.Expired, d.Tags, d.AdvertisedRoutes)
+			if !d.connected || d.expired || !slices.Equal(d.tags, []string{o.Tag}) || fmt.Sprint(d.routes) != fmt.Sprint(routes) {
+				return fmt.Errorf("device %s is connected %t, expired %t, with %v and routes %v", label, d.connected, d.expired, d.tags, d.routes)
 			}
 		}
 	}
 	return nil
 }
 
-// checkServices fails unless each Tailscale Service is advertised by its group's replicas and no others.
-func (w *world) checkServices(_ context.Context, objects []plan.Object) error {
+// checkAddresses fails unless each shared address is advertised by its group's replicas and no others.
+func (w *world) checkAddresses(ctx context.Context, objects []plan.Object, all devices) error {
 	for _, o := range objects {
 		if !o.Shared() {
 			continue
 		}
-		service, err := w.tailnet.Service(serviceName(o))
-		if err != nil {
-			return fmt.Errorf("%s: %w", serviceName(o), err)
-		}
-		var hosts []string
-		for _, host := range service.Hosts {
-			if device, _ := w.tailnet.Device(host.DeviceID); host.Advertised {
-				hosts = append(hosts, device.Label)
-			}
-		}
 		group := objects[slices.IndexFunc(objects, func(g plan.Object) bool { return g.Name == o.Group })]
-		if slices.Sort(hosts); !slices.Equal(hosts, group.Devices()) || !slices.Equal(service.Tags, []string{o.Tag}) {
-			return fmt.Errorf("%s has the hosts %v and %v", service.Name, hosts, service.Tags)
+		if err := w.plane.checkAddress(ctx, o, group.Devices(), all); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -110,7 +108,7 @@ func (w *world) checkExposures(ctx context.Context, _ []plan.Object) error {
 }
 
 // checkStored fails unless each device would outlast its Pod.
-func (w *world) checkStored(ctx context.Context, objects []plan.Object) error {
+func (w *world) checkStored(ctx context.Context, objects []plan.Object, all devices) error {
 	stored, err := w.readIdentities(ctx)
 	if err != nil {
 		return err
@@ -118,7 +116,7 @@ func (w *world) checkStored(ctx context.Context, objects []plan.Object) error {
 	ids := slices.Collect(maps.Values(stored.known))
 	for _, o := range objects {
 		for _, label := range o.Devices() {
-			if device, _ := w.tailnet.DeviceNamed(label); !slices.Contains(ids, device.ID) {
+			if !slices.Contains(ids, all[label].id) {
 				return fmt.Errorf("no Secret holds the device %s", label)
 			}
 		}
@@ -187,9 +185,9 @@ func (w *world) tellsTruth(o plan.Object, s status) bool {
 	case o.Place == plan.Hidden:
 		return len(s.Conditions)+len(s.LoadBalancer.Ingress) == 0
 	case o.Kind == plan.Ingress:
-		return len(s.LoadBalancer.Ingress) == 1 && s.LoadBalancer.Ingress[0].Hostname == w.fqdn(o)
+		return len(s.LoadBalancer.Ingress) == 1 && s.LoadBalancer.Ingress[0].Hostname == w.plane.fqdn(o)
 	case o.Kind == plan.Rival:
-		return meta.IsStatusConditionFalse(s.Conditions, tsv1.ConditionIngressSvcValid)
+		return meta.IsStatusConditionFalse(s.Conditions, w.plane.refusal())
 	case o.Kind == plan.Group:
 		condition = tsv1.ConditionProxyGroupReady
 	case o.Kind == plan.Connector:

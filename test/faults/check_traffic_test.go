@@ -38,10 +38,10 @@ func (w *world) newHTTPClient(dial func(ctx context.Context, network, address st
 
 // request fails unless the right backend answers through an object.
 func (w *world) request(ctx context.Context, o plan.Object) error {
-	from, url, want := w.fromLaptop, "http://"+w.fqdn(o), cmp.Or(o.Namespace, plan.Namespace)
+	from, url, want := w.fromLaptop, "http://"+w.plane.fqdn(o), cmp.Or(o.Namespace, plan.Namespace)
 	switch o.Kind {
 	case plan.Ingress:
-		url = "https://" + w.fqdn(o)
+		url = "https://" + w.plane.fqdn(o)
 	case plan.Connector:
 		url = "http://" + w.route(o)
 	case plan.Egress:

@@ -3,11 +3,13 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/test/faults/plan"
 )
@@ -60,42 +62,53 @@ func (w *world) manifest(o plan.Object) string {
 			groupType = "egress"
 		}
 		return fmt.Sprintf(
-			"{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: %s}, spec: {type: %s, replicas: %d, tags: [%q]}}",
-			o.Name, groupType, o.Replicas, o.Tag)
+			"{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: %s}, spec: {type: %s, replicas: %d, tags: [%q]%s}}",
+			o.Name, groupType, o.Replicas, o.Tag, fleetClass())
 	case plan.Connector:
 		return fmt.Sprintf(`{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: %s},
-  spec: {hostnamePrefix: %s, replicas: %d, tags: [%q], subnetRouter: {advertiseRoutes: [%s/32]}}}`, o.Name, o.Hostname(), o.Replicas, o.Tag, w.route(o))
+  spec: {hostnamePrefix: %s, replicas: %d, tags: [%q], subnetRouter: {advertiseRoutes: [%s/32]}%s}}`,
+			o.Name, o.Hostname(), o.Replicas, o.Tag, w.route(o), fleetClass())
 	case plan.Ingress:
 		class := "tailscale"
 		if o.Place == plan.Hidden {
 			class = "other"
 		}
-		return ingress(o.Namespace, o.Name, class, o.Hostname(), annotations(o, ""))
+		return ingress(o.Namespace, o.Name, class, o.Hostname(), w.annotations(o, ""))
 	case plan.Egress:
 		return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s, annotations: {%s}},
   spec: {type: ExternalName, externalName: placeholder, ports: [{name: http, port: 80}]}}`,
-			o.Namespace, o.Name, annotations(o, "tailscale.com/tailnet-fqdn: "+w.laptop.FQDN))
+			o.Namespace, o.Name, w.annotations(o, "tailscale.com/tailnet-fqdn: "+w.laptop.FQDN))
 	}
-	return appService(o.Namespace, o.Name, annotations(o, `tailscale.com/expose: "true"`))
+	return appService(o.Namespace, o.Name, w.annotations(o, `tailscale.com/expose: "true"`))
+}
+
+// fleetClass ends the spec of a ProxyGroup or a Connector, which needs a class only for the kernel path.
+func fleetClass() string {
+	if *datapath == wire.DatapathKernel {
+		return ", proxyClass: " + ownClass
+	}
+	return ""
 }
 
 // annotations put an object in its place. own is the one that its kind needs.
-func annotations(o plan.Object, own string) string {
+func (w *world) annotations(o plan.Object, own string) string {
 	if o.Place == plan.Hidden {
 		return ""
 	}
-	list := fmt.Sprintf("tailscale.com/tags: %q", o.Tag)
+	list := []string{w.plane.claim(o)}
 	if own != "" {
-		list += fmt.Sprintf(", %s, tailscale.com/hostname: %s", own, o.Hostname())
+		list = append(list, own, "tailscale.com/hostname: "+o.Hostname())
 	}
 	switch o.Place {
 	case plan.Alone:
-		list += ", tailscale.com/proxy-class: " + ownClass
+		list = append(list, "tailscale.com/proxy-class: "+ownClass)
 	case plan.Grouped:
-		list += ", tailscale.com/proxy-group: " + o.Group
+		list = append(list, "tailscale.com/proxy-group: "+o.Group)
 	}
-	return list
+	return strings.TrimPrefix(strings.Join(list, ", "), ", ")
 }
+
+func tagAnnotation(o plan.Object) string { return fmt.Sprintf("tailscale.com/tags: %q", o.Tag) }
 
 func ingress(namespace, name, class, host, annotations string) string {
 	return fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: %s, name: %s, annotations: {%s}},

@@ -18,7 +18,7 @@ func (w *world) injector(server plan.Server) *fault.Injector {
 	if server == plan.APIServer {
 		return w.apiServer
 	}
-	return w.tailnet.Injector
+	return w.plane.injector()
 }
 
 // caller names the Pod that makes a call. It gives "" for the laptop's, for streams, which have

@@ -19,6 +19,8 @@ type parts struct {
 	exposure, statefulSet, pod string
 	// replica names the state Secret.
 	replica string
+	// certificate names the Secret of its first certificate, if it has one.
+	certificate string
 }
 
 func (w *world) partsOf(ctx context.Context, o plan.Object) (parts, error) {
@@ -34,10 +36,14 @@ func (w *world) partsOf(ctx context.Context, o plan.Object) (parts, error) {
 			continue
 		}
 		replica := names.Replica(e.Spec.Fleet, 0)
+		p := parts{exposure: e.Name, statefulSet: e.Spec.Fleet, pod: replica, replica: replica}
 		if assignment := wire.AssignmentOf(&e); assignment.Pod != "" {
-			return parts{e.Name, names.Pool, assignment.Pod, replica}, nil
+			p.statefulSet, p.pod = names.Pool, assignment.Pod
 		}
-		return parts{e.Name, e.Spec.Fleet, replica, replica}, nil
+		if len(e.Status.Certificates) > 0 {
+			p.certificate = e.Status.Certificates[0].Secret
+		}
+		return p, nil
 	}
 	return parts{}, errMissed
 }
@@ -60,7 +66,7 @@ func (r *run) harmPart(ctx context.Context, f plan.Fault) (ending, error) {
 		r.identities.allow(ofObject(f.Target))
 		return nil, r.deleteOurs(ctx, &towlinev1.Exposure{}, p.exposure)
 	case plan.DeleteCertificate:
-		return nil, r.deleteOurs(ctx, &corev1.Secret{}, r.fqdn(f.Target))
+		return nil, r.deleteOurs(ctx, &corev1.Secret{}, p.certificate)
 	case plan.DeleteService:
 		r.identities.allow(serviceName(f.Target))
 		if _, err := r.tailnet.Service(serviceName(f.Target)); err != nil {
@@ -90,14 +96,17 @@ func (r *run) harmIdentity(ctx context.Context, f plan.Fault, p parts) error {
 		r.traffic.touch(p.replica)
 		r.identities.allow(p.replica)
 		if f.Harm == plan.DeleteDevice {
-			return r.tailnet.DeleteDevice(id)
+			return r.plane.deleteDevice(ctx, id)
 		}
-		return r.tailnet.ExpireDevice(id)
+		return r.plane.expireDevice(ctx, id)
 	}
 	return fmt.Errorf("the suite cannot inject %q", f.Sort)
 }
 
 func (w *world) deleteOurs(ctx context.Context, obj client.Object, name string) error {
+	if name == "" {
+		return errMissed
+	}
 	obj.SetNamespace(w.cluster.Namespace)
 	obj.SetName(name)
 	return w.cluster.Client.Delete(ctx, obj)

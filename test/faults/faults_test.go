@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/towline-k8s/towline/lab/authority"
-	"github.com/towline-k8s/towline/lab/control"
 	"github.com/towline-k8s/towline/lab/control/model"
 	"github.com/towline-k8s/towline/test/faults/plan"
 )
@@ -42,7 +41,7 @@ func (r *run) inject(ctx context.Context, f plan.Fault) (ending, error) {
 	case plan.RefuseOrder:
 		return r.refuseOrder(f), nil
 	case plan.SpoilAuthKey:
-		return r.spoilAuthKey(), nil
+		return r.plane.spoilAuthKey(ctx), nil
 	case plan.DeleteNamespace:
 		return nil, r.cluster.Client.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.plan.Doomed}})
 	}
@@ -52,8 +51,8 @@ func (r *run) inject(ctx context.Context, f plan.Fault) (ending, error) {
 // takeAway stops a server. No step can be taken without the API server, so that fault is waited out here.
 func (r *run) takeAway(ctx context.Context, f plan.Fault) (ending, error) {
 	if f.Server == plan.ControlPlane {
-		r.tailnet.SetOutage(true)
-		return func() bool { r.tailnet.SetOutage(false); return true }, nil
+		r.plane.setOutage(true)
+		return func() bool { r.plane.setOutage(false); return true }, nil
 	}
 	r.cluster.StopAPIServer()
 	time.Sleep(f.For)
@@ -66,7 +65,7 @@ func (r *run) takeAway(ctx context.Context, f plan.Fault) (ending, error) {
 // refuseOrder fails one order, with a server error or a rate limit. After a
 // second the product would rightly wait for ten minutes.
 func (r *run) refuseOrder(f plan.Fault) ending {
-	refusal := authority.Refusal{Name: r.fqdn(f.Target), Status: http.StatusInternalServerError, Times: 1}
+	refusal := authority.Refusal{Name: r.plane.fqdn(f.Target), Status: http.StatusInternalServerError, Times: 1}
 	if f.Nth > 1 {
 		refusal.Status, refusal.RetryAfter = http.StatusTooManyRequests, 2*time.Second
 	}
@@ -74,15 +73,5 @@ func (r *run) refuseOrder(f plan.Fault) ending {
 	return func() bool {
 		remove()
 		return slices.ContainsFunc(r.lab.Authority.Orders(refusal.Name), func(o authority.Order) bool { return o.Status == refusal.Status })
-	}
-}
-
-// spoilAuthKey makes the next key one that no longer works when its proxy tries it.
-func (r *run) spoilAuthKey() ending {
-	before := len(r.tailnet.Keys())
-	r.tailnet.SpoilKeys(control.Everywhere, 1)
-	return func() bool {
-		r.tailnet.SpoilKeys(control.Everywhere, 0)
-		return len(r.tailnet.Keys()) > before
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/programs"
 	"github.com/towline-k8s/towline/test/faults/plan"
@@ -24,7 +25,20 @@ var (
 	budget   = flag.Duration("budget", 0, "start no seed after this long; 0 runs them all")
 	patience = flag.Duration("patience", 3*time.Minute, "how long a round may take to settle; the default allows for a busy machine")
 	planted  = flag.Bool("planted", false, "run the suite against builds with a bug put in, which it must catch")
+
+	controlName = flag.String("control", tailscaleName, "tailscale, or headscale: the real one if HEADSCALE_BIN is set")
+	datapath    = flag.String("datapath", wire.DatapathUserspace, "userspace or kernel: the path of every proxy outside the pool")
 )
+
+const tailscaleName, headscaleName = "tailscale", "headscale"
+
+// leftOut gives the kinds of fault that cannot apply to the control plane.
+func leftOut() []plan.Sort {
+	if *controlName == headscaleName {
+		return notOnHeadscale
+	}
+	return nil
+}
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -34,6 +48,14 @@ func TestMain(m *testing.M) {
 	}
 	if *worlds < 1 {
 		fmt.Fprintln(os.Stderr, "-worlds: give 1 or more")
+		os.Exit(2)
+	}
+	if *controlName != tailscaleName && *controlName != headscaleName {
+		fmt.Fprintln(os.Stderr, "-control: give tailscale or headscale")
+		os.Exit(2)
+	}
+	if *datapath != wire.DatapathUserspace && *datapath != wire.DatapathKernel {
+		fmt.Fprintln(os.Stderr, "-datapath: give userspace or kernel")
 		os.Exit(2)
 	}
 	var builds []programs.Program
@@ -78,13 +100,14 @@ func work(t *testing.T, l *lab.Lab, queue <-chan uint64, total *summary) {
 				return
 			}
 		}
-		result := w.run(t.Context(), plan.For(seed))
+		result := w.run(t.Context(), plan.For(seed, leftOut()...))
 		if total.add(result); len(result.violations) == 0 {
 			t.Logf("seed %d passed in %s", seed, result.took)
 			continue
 		}
 		w.cluster.Dump()
-		t.Errorf("%s\nThe logs are in %s. To run it again:\n\n    make soak SEEDS=%d\n", result, w.cluster.LogDir(), seed)
+		t.Errorf("%s\nThe logs are in %s. To run it again:\n\n    make soak SEEDS=%d CONTROL=%s DATAPATH=%s\n",
+			result, w.cluster.LogDir(), seed, *controlName, *datapath)
 		finish(t, w)
 		w = nil
 	}

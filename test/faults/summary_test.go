@@ -93,6 +93,10 @@ func (s *summary) String() string {
 	for _, sort := range slices.SortedFunc(slices.Values(plan.Sorts()), func(a, b plan.Sort) int {
 		return strings.Compare(a.String(), b.String())
 	}) {
+		if slices.Contains(leftOut(), sort) {
+			fmt.Fprintf(table, "%s\tleft out\t\n", sort)
+			continue
+		}
 		fmt.Fprintf(table, "%s\t%d\t%d\n", sort, s.tried[sort], s.struck[sort])
 	}
 	_ = table.Flush() // A Builder takes everything.

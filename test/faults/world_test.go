@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/app"
 	"github.com/towline-k8s/towline/lab/control"
@@ -22,7 +24,7 @@ import (
 
 const (
 	values = "{operatorConfig: {replicas: 2}, proxyConfig: {pool: {replicas: 2}}}"
-	// ownClass keeps an object out of the pool.
+	// ownClass keeps an object out of the pool, and chooses its data path.
 	ownClass     = "own"
 	steadyRouter = "steady-router"
 	imageUser    = 65532
@@ -51,6 +53,8 @@ var standing = append([]plan.Object{
 type world struct {
 	lab     *lab.Lab
 	cluster *lab.Cluster
+	plane   controlPlane
+	// tailnet is the model of Tailscale's control plane. On Headscale it stays empty.
 	tailnet *control.Server
 	// apiServer disturbs what the operator and the proxies ask of the API server.
 	apiServer *fault.Injector
@@ -75,6 +79,12 @@ func startWorld(ctx context.Context, l *lab.Lab, towline programs.Program) (w *w
 	if w.tailnet, err = l.NewTailnet(control.Options{Domain: fmt.Sprintf("net%d.ts.net", tailnets.Add(1))}); err != nil {
 		return nil, err
 	}
+	w.plane = tailscalePlane{w}
+	if *controlName == headscaleName {
+		if w.plane, err = startHeadscale(ctx, w); err != nil {
+			return nil, err
+		}
+	}
 	var starting errgroup.Group
 	starting.Go(func() error { return w.startLaptop(ctx) })
 	starting.Go(func() error { return w.startCluster(ctx, towline) })
@@ -93,10 +103,16 @@ func startWorld(ctx context.Context, l *lab.Lab, towline programs.Program) (w *w
 func (w *world) close() {
 	// The lab's own Close reports what fails here.
 	_, _, _ = w.cluster.Close(), w.laptop.Close(), w.tailnet.Close()
+	w.plane.close()
 }
 
-func (w *world) startLaptop(ctx context.Context) (err error) {
-	if w.laptop, err = w.lab.NewClient(ctx, lab.ClientOptions{Tailnet: w.tailnet, AcceptRoutes: true}); err != nil {
+func (w *world) startLaptop(ctx context.Context) error {
+	opts, err := w.plane.laptopOptions(ctx)
+	if err != nil {
+		return err
+	}
+	opts.AcceptRoutes = true
+	if w.laptop, err = w.lab.NewClient(ctx, opts); err != nil {
 		return err
 	}
 	w.fromLaptop = w.newHTTPClient(w.laptop.DialContext)
@@ -115,14 +131,17 @@ func (w *world) startCluster(ctx context.Context, towline programs.Program) erro
 	if err != nil {
 		return err
 	}
-	images := map[string]node.Image{"towline": {Program: path, User: imageUser}}
-	if w.cluster, err = w.lab.NewCluster(ctx, lab.ClusterOptions{Tailnet: w.tailnet, Images: images}); err != nil {
+	opts := lab.ClusterOptions{Tailnet: w.tailnet, Images: map[string]node.Image{"towline": {Program: path, User: imageUser}}}
+	if *datapath == wire.DatapathKernel {
+		opts.PodSecurity = "privileged"
+	}
+	if w.cluster, err = w.lab.NewCluster(ctx, opts); err != nil {
 		return err
 	}
 	if w.apiServer, err = w.cluster.TapAPIServer(); err != nil {
 		return err
 	}
-	return w.cluster.InstallNoWait(ctx, values)
+	return w.cluster.InstallNoWait(ctx, append(w.plane.values(), values)...)
 }
 
 // startApp starts the backend, whose Pod is also the client of egress.
@@ -147,7 +166,8 @@ func (w *world) startApp(ctx context.Context) error {
 }
 
 func (w *world) addStanding(ctx context.Context) error {
-	manifests := []string{fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s}, spec: {}}", ownClass)}
+	manifests := []string{fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s, annotations: {%s: %s}}, spec: {}}",
+		ownClass, names.AnnotationDatapath, *datapath)}
 	for _, o := range standing {
 		manifests = append(manifests, w.manifest(o))
 	}
@@ -156,6 +176,9 @@ func (w *world) addStanding(ctx context.Context) error {
 	}
 	return lab.Wait(ctx, *patience, func(ctx context.Context) (err error) {
 		if err := w.checkServed(ctx, standing); err != nil {
+			return err
+		}
+		if err := w.plane.trustSites(ctx); err != nil {
 			return err
 		}
 		if err := w.checkAnswers(ctx, standing); err != nil {
@@ -168,8 +191,6 @@ func (w *world) addStanding(ctx context.Context) error {
 		return err
 	})
 }
-
-func (w *world) fqdn(o plan.Object) string { return o.Hostname() + "." + w.tailnet.Domain() }
 
 // route is the address that a Connector advertises.
 func (w *world) route(o plan.Object) string {

@@ -70,13 +70,16 @@ type drawing struct {
 	objects []Object
 	// groups are those that an Ingress or a Service may be put on.
 	groups []string
+	// recipes are those that the plan may use.
+	recipes []recipe
 }
 
 // For draws the plan of a seed. The seeds take the kinds of fault in turn, and
-// add one more at random to each round.
-func For(seed uint64) Plan {
+// add one more at random to each round. No plan has a kind that is left out.
+func For(seed uint64, leftOut ...Sort) Plan {
 	d := &drawing{Rand: rand.New(rand.NewPCG(seed, 0)), groups: []string{IngressGroup}}
-	inTurn := recipes[(seed+uint64(len(recipes))-1)%uint64(len(recipes))]
+	d.recipes = slices.DeleteFunc(slices.Clone(recipes), func(r recipe) bool { return slices.Contains(leftOut, r.Sort) })
+	inTurn := d.recipes[(seed+uint64(len(d.recipes))-1)%uint64(len(d.recipes))]
 	p := Plan{Seed: seed}
 	prefix := fmt.Sprintf("s%d-", seed)
 	if inTurn.Harm == DeleteNamespace {
@@ -118,7 +121,7 @@ func (r recipe) phases() []Phase {
 }
 
 func (d *drawing) quickRecipe(phase Phase, targets []Object) recipe {
-	return pick(d, slices.DeleteFunc(slices.Clone(recipes), func(r recipe) bool {
+	return pick(d, slices.DeleteFunc(slices.Clone(d.recipes), func(r recipe) bool {
 		return r.slow || !slices.Contains(r.phases(), phase) || r.target != nil && !slices.ContainsFunc(targets, r.target)
 	}))
 }

@@ -16,6 +16,17 @@ func TestSeedDecidesPlan(t *testing.T) {
 	}
 }
 
+func TestNoPlanHasAFaultThatIsLeftOut(t *testing.T) {
+	leftOut := plan.Sorts()[:5]
+	for seed := range uint64(100) {
+		for _, round := range plan.For(seed, leftOut...).Rounds {
+			if slices.ContainsFunc(round.Steps, func(s plan.Step) bool { return s.Fault != nil && slices.Contains(leftOut, s.Fault.Sort) }) {
+				t.Errorf("seed %d has the steps %s", seed, round.Steps)
+			}
+		}
+	}
+}
+
 func TestFirstSeedsHaveEverything(t *testing.T) {
 	type form struct {
 		kind  plan.Kind
