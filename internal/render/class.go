@@ -37,12 +37,16 @@ func overlayMeta(meta *metav1.ObjectMeta, added tsv1.Labels, annotations map[str
 	}
 }
 
-func overlayPod(pod *corev1.PodSpec, over *tsv1.Pod) {
-	for _, ref := range over.ImagePullSecrets {
+func addPullSecrets(pod *corev1.PodSpec, refs []corev1.LocalObjectReference) {
+	for _, ref := range refs {
 		if !slices.Contains(pod.ImagePullSecrets, ref) {
 			pod.ImagePullSecrets = append(pod.ImagePullSecrets, ref)
 		}
 	}
+}
+
+func overlayPod(pod *corev1.PodSpec, over *tsv1.Pod) {
+	addPullSecrets(pod, over.ImagePullSecrets)
 	pod.NodeName = over.NodeName
 	pod.NodeSelector = over.NodeSelector
 	pod.Affinity = over.Affinity

@@ -135,6 +135,7 @@ func (n Nameserver) pod() corev1.PodSpec {
 	}
 	if over := n.Config.Spec.Nameserver.Pod; over != nil {
 		pod.NodeSelector, pod.Affinity, pod.Tolerations = over.NodeSelector, over.Affinity, over.Tolerations
+		addPullSecrets(&pod, over.ImagePullSecrets)
 	}
 	pod.NodeSelector = OnLinux(pod.NodeSelector)
 	spread(&pod, nameserverSelector())

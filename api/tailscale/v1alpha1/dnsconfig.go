@@ -87,6 +87,9 @@ type NameserverPod struct {
 
 	// tolerations are the node taints that the Pods accept.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// imagePullSecrets are Secrets in the operator's namespace, used besides the operator's own.
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 }
 
 // DNSConfigStatus is the observed state of a DNSConfig.

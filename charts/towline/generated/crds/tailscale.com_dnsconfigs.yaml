@@ -995,6 +995,26 @@ spec:
                                 x-kubernetes-list-type: atomic
                             type: object
                         type: object
+                      imagePullSecrets:
+                        description: imagePullSecrets are Secrets in the operator's
+                          namespace, used besides the operator's own.
+                        items:
+                          description: |-
+                            LocalObjectReference contains enough information to let you locate the
+                            referenced object inside the same namespace.
+                          properties:
+                            name:
+                              default: ""
+                              description: |-
+                                Name of the referent.
+                                This field is effectively required, but due to backwards compatibility is
+                                allowed to be empty. Instances of this type with an empty value here are
+                                almost certainly wrong.
+                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        type: array
                       nodeSelector:
                         additionalProperties:
                           type: string
