@@ -59,8 +59,9 @@ ownerTag: ""
 # Empty means 10m, and 0s never.
 sweepInterval: ""
 
-# Send the proxies' logs to Tailscale's log service.
-logUpload: false
+# Send the proxies' logs to Tailscale's log service, which a tailnet with network flow logs
+# requires. Empty means false, unless Towline took over proxies that sent theirs.
+logUpload: ""
 
 # Have the proxies log each request, TCP connection and UDP flow with its
 # tailnet caller. The annotation towline.dev/access-log on a ProxyClass beats this.
@@ -115,6 +116,13 @@ gateway:
   enabled: true
   # The GatewayClass that the operator creates. With "" it creates none.
   className: tailscale
+
+# Replaces "operator" in the names of the Deployment, its account and roles, and the Secrets
+# operator-oauth and operator-headscale. Workload identity depends on the account's name.
+fullnameOverride: ""
+
+# The same, with the name <release>-<nameOverride>, or the release's if that contains it.
+nameOverride: ""
 
 # Annotations of the operator's Deployment.
 annotations: {}

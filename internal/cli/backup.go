@@ -151,7 +151,7 @@ func adviceOnConflicts(plan *backup.Plan, namespace string) string {
 			"and run this again.\n" + keep
 	}
 	return fmt.Sprintf(`An operator has already started here. To get the backup's identities,
-delete what you have exposed here, if anything, and then:
+delete what you have exposed here, if anything, and then, with the operator's name if you changed it:
   kubectl -n %[1]s scale deployment operator --replicas=0
   kubectl -n %[1]s wait pod -l app=operator --for=delete
   kubectl -n %[1]s delete secret %[2]s

@@ -28,6 +28,7 @@ import (
 	"github.com/towline-k8s/towline/internal/cli/installed"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/kube/sanitize"
+	"github.com/towline-k8s/towline/internal/upstream/incluster"
 )
 
 // usualNamespace is where the docs install the operator.
@@ -144,7 +145,7 @@ func (c *cluster) operatorNamespace(ctx context.Context, named string) (string, 
 
 // installations lists the namespaces with our Deployment, or else with the ID that outlives it.
 func (c *cluster) installations(ctx context.Context) (found []string, err error) {
-	deployments, err := installed.Deployments(ctx, c)
+	deployments, err := incluster.Operators(ctx, c)
 	if err != nil {
 		return nil, err
 	}

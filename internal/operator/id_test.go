@@ -4,11 +4,15 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/install/settings"
+	"github.com/towline-k8s/towline/internal/render"
+	"github.com/towline-k8s/towline/test/must"
 )
 
 func TestTheIDIsMadeOnce(t *testing.T) {
@@ -28,13 +32,46 @@ func TestTheIDIsMadeOnce(t *testing.T) {
 		api := cluster.Build()
 		variables := map[string]string{"OPERATOR_NAMESPACE": "tailscale", "OPERATOR_ID": c.value}
 		s, _ := settings.Read(func(name string) string { return variables[name] })
-		first, err := loadID(t.Context(), api, s)
+		err := loadID(t.Context(), api, &s)
+		first := s.Fleets.OperatorID
 		if err != nil || !strings.HasPrefix(first, c.prefix) {
 			t.Errorf("%+v gives %q, %v", c, first, err)
 		}
 		s.Fleets.OperatorID = "nLATER"
-		if again, err := loadID(t.Context(), api, s); err != nil || again != first {
-			t.Errorf("the ID went from %q to %q: %v", first, again, err)
+		if err := loadID(t.Context(), api, &s); err != nil || s.Fleets.OperatorID != first {
+			t.Errorf("the ID went from %q to %q: %v", first, s.Fleets.OperatorID, err)
+		}
+	}
+}
+
+func TestLogUploadIsInheritedAtTheFirstStartOnly(t *testing.T) {
+	type start struct {
+		variable, value string
+		// upstream says whether a proxy of Tailscale's waits to be adopted.
+		upstream, want bool
+	}
+	const upload = "OPERATOR_LOG_UPLOAD"
+	for name, starts := range map[string][]start{
+		"a takeover":         {{upstream: true, want: true}, {want: true}, {upload, "false", false, false}},
+		"a new install":      {{}, {upstream: true}, {upload, "true", false, true}},
+		"the user said no":   {{upload, "false", true, false}, {}},
+		"upstream's said no": {{"TS_NO_LOGS_NO_SUPPORT", "true", true, false}, {}},
+	} {
+		api := fake.NewClientBuilder().Build()
+		for i, start := range starts {
+			set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "tailscale", Name: "ts-web",
+				Labels: render.Parent{Type: names.ParentService}.Labels()}}
+			if start.upstream {
+				must.Succeed(t, api.Create(t.Context(), set))
+			}
+			variables := map[string]string{"OPERATOR_NAMESPACE": "tailscale", start.variable: start.value}
+			s, _ := settings.Read(func(name string) string { return variables[name] })
+			if must.Succeed(t, loadID(t.Context(), api, &s)); s.Fleets.LogUpload != start.want {
+				t.Errorf("%s, start %d: logs are uploaded: %v", name, i+1, s.Fleets.LogUpload)
+			}
+			if start.upstream {
+				must.Succeed(t, api.Delete(t.Context(), set))
+			}
 		}
 	}
 }

@@ -50,7 +50,10 @@ import (
 func Run(ctx context.Context, config *rest.Config, s settings.Settings) error {
 	limitGarbage()
 	// The Guard waits before the manager exists, which would take the probes' port.
-	guard := &adopt.Guard{Namespace: s.Fleets.Namespace, UpstreamSecret: s.UpstreamSecret, Scale: s.Fleets.Scale, ProbeAddress: s.ProbeAddress}
+	guard := &adopt.Guard{
+		Namespace: s.Fleets.Namespace, Deployment: s.Deployment, UpstreamSecret: s.UpstreamSecret,
+		Scale: s.Fleets.Scale, ProbeAddress: s.ProbeAddress,
+	}
 	var err error
 	if guard.Client, err = client.New(config, client.Options{}); err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
@@ -73,7 +76,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	if s.Fleets.OperatorID, err = loadID(ctx, direct, s); err != nil {
+	if err := loadID(ctx, direct, &s); err != nil {
 		return err
 	}
 	if err := adopt.Run(ctx, direct, s.Fleets); err != nil {
@@ -82,7 +85,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings) error {
 	if err := errors.Join(addControllers(ctx, mgr, s), mgr.Add(guard), mgr.Add(unreadable)); err != nil {
 		return fmt.Errorf("starting the controllers: %w", err)
 	}
-	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace)
+	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace, "logUpload", s.Fleets.LogUpload)
 	return mgr.Start(ctx)
 }
 
@@ -183,7 +186,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings) 
 		return err
 	}
 	return gateway.Setup(mgr, gateway.Config{
-		ClassName: s.GatewayClass, UserSecrets: userSecrets, Fleets: fleets, Gateways: gateways,
+		ClassName: s.GatewayClass, ClassOwner: s.ClusterRole, UserSecrets: userSecrets, Fleets: fleets, Gateways: gateways,
 		Cache: cache.Options{DefaultNamespaces: cacheNamespaces(s.Fleets.Watched), DefaultTransform: trim},
 	})
 }

@@ -14,7 +14,7 @@ func TestAStoredIDIsKept(t *testing.T) {
 	var s settings.Settings
 	s.Fleets.Namespace, s.Fleets.OperatorID = "tailscale", "another"
 	c := fake.NewClientBuilder().WithObjects(stored.Read[corev1.Secret](t, "1/id")).Build()
-	if id, err := loadID(t.Context(), c, s); id != "towline-FIXTURE" || err != nil {
-		t.Errorf("got %q, %v", id, err)
+	if err := loadID(t.Context(), c, &s); s.Fleets.OperatorID != "towline-FIXTURE" || err != nil {
+		t.Errorf("got %q, %v", s.Fleets.OperatorID, err)
 	}
 }

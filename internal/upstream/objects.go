@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// Operator names the Deployment of either operator, and the Secret with the device of Tailscale's.
+	// Operator names the Deployment of either operator and the Secret with the device of Tailscale's, unless a value renames them.
 	Operator = "operator"
 	// Proxies names the ServiceAccount, Role and RoleBinding of its standalone proxies.
 	Proxies = "proxies"

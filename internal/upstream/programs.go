@@ -23,6 +23,21 @@ func MainContainer(pod corev1.PodSpec) corev1.Container {
 // RunsEitherOperator reports whether a Pod is Tailscale's operator or Towline's.
 func RunsEitherOperator(pod corev1.PodSpec) bool { return isOperator(MainContainer(pod)) }
 
+// IsOperator reports whether a Deployment is that of either operator.
+func IsOperator(d *appsv1.Deployment) bool {
+	pod := d.Spec.Template
+	return d.Name == Operator && RunsEitherOperator(pod.Spec) || d.Name == pod.Labels["app"] && renamed(pod.Spec)
+}
+
+// IsOperatorPod reports whether a Pod is one of either operator's.
+func IsOperatorPod(pod *corev1.Pod) bool { return pod.Labels["app"] == Operator || renamed(pod.Spec) }
+
+// renamed asks more of a Pod that lacks the usual name, as other programs have a PROXY_IMAGE too.
+func renamed(pod corev1.PodSpec) bool {
+	c := MainContainer(pod)
+	return isOperator(c) && hasVariable(c, "OPERATOR_SECRET") && hasVariable(c, "OPERATOR_NAMESPACE")
+}
+
 // RunsTowline reports whether the Pod of an operator or a nameserver is Towline's.
 func RunsTowline(pod corev1.PodSpec) bool {
 	c := MainContainer(pod)

@@ -43,6 +43,9 @@ func TestImages(t *testing.T) {
 
 func TestValuesInEveryForm(t *testing.T) {
 	tests := []struct{ values, variable, want string }{
+		{"logUpload:", "OPERATOR_LOG_UPLOAD", ""},
+		{"logUpload: false", "OPERATOR_LOG_UPLOAD", "false"},
+		{"operatorConfig: {sharedACMEAccountKey: true}", "OPERATOR_SHARED_ACME_ACCOUNT_KEY", "true"},
 		{"logUpload: true", "OPERATOR_LOG_UPLOAD", "true"},
 		{`logUpload: "true"`, "OPERATOR_LOG_UPLOAD", "true"},
 		{`logUpload: "false"`, "OPERATOR_LOG_UPLOAD", "false"},

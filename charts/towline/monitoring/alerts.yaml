@@ -9,7 +9,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No Towline operator leads.
-          description: Proxies keep serving, but changes are not applied and the other alerts are blind. Look at the Deployment "operator".
+          description: Proxies keep serving, but changes are not applied and the other alerts are blind. Look at the operator's Deployment.
       - alert: TowlineExposureNotReady
         expr: max by (source_kind, source_namespace, source_name) (towline_operator_exposure_ready) == 0
         for: 5m

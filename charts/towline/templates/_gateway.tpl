@@ -24,7 +24,7 @@ className: {{ include "towline.text" (ternary $given.className "tailscale" (hasK
 {{- /* This owns the GatewayClass. */}}
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
-  resourceNames: [tailscale-operator]
+  resourceNames: [{{ include "towline.clusterName" . | quote }}]
   verbs: [get]
 {{- end }}
 {{- end }}

@@ -7,19 +7,21 @@
 {{- range .Values.imagePullSecrets }}{{ $pullSecrets = append $pullSecrets .name }}{{ end }}
 {{- $settings := dict
   "OPERATOR_NAMESPACE" .Release.Namespace
-  "OPERATOR_SERVICE_ACCOUNT_NAME" "operator"
-  "OPERATOR_SECRET" "operator"
+  "OPERATOR_NAME" (include "towline.chosenName" .)
+  "OPERATOR_SERVICE_ACCOUNT_NAME" (include "towline.name" .)
+  "OPERATOR_SECRET" (include "towline.name" .)
   "OPERATOR_ID" .Values.operatorID
   "OPERATOR_OWNER_TAG" .Values.ownerTag
   "OPERATOR_SWEEP_INTERVAL" .Values.sweepInterval
   "OPERATOR_HOSTNAME" $operator.hostname
   "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags)
   "OPERATOR_LOGGING" $operator.logging
+  "OPERATOR_SHARED_ACME_ACCOUNT_KEY" (include "towline.on" $operator.sharedACMEAccountKey)
   "OPERATOR_LOGIN_SERVER" .Values.loginServer
   "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
   "OPERATOR_GATEWAY_API" $gateway.enabled
   "OPERATOR_GATEWAY_CLASS_NAME" $gateway.className
-  "OPERATOR_LOG_UPLOAD" (include "towline.on" .Values.logUpload | default "false")
+  "OPERATOR_LOG_UPLOAD" .Values.logUpload
   "OPERATOR_ACCESS_LOG" (include "towline.on" .Values.accessLog)
   "OPERATOR_READ_TLS_SECRETS" (include "towline.on" .Values.readTLSSecrets | default "false")
   "OPERATOR_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
@@ -79,11 +81,11 @@
 
 {{/* The Pod's affinity. Replicas avoid each other's nodes and zones, unless the user has a rule for that. */}}
 {{- define "towline.affinity" -}}
-{{- $affinity := deepCopy (.affinity | default dict) }}
+{{- $affinity := deepCopy (.Values.operatorConfig.affinity | default dict) }}
 {{- if not (hasKey $affinity "podAntiAffinity") }}
   {{- $terms := list }}
   {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-    {{- $term := dict "topologyKey" . "labelSelector" (dict "matchLabels" (dict "app" "operator")) }}
+    {{- $term := dict "topologyKey" . "labelSelector" (dict "matchLabels" (dict "app" (include "towline.name" $))) }}
     {{- $terms = append $terms (dict "weight" 100 "podAffinityTerm" $term) }}
   {{- end }}
   {{- $_ := set $affinity "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" $terms) }}
@@ -130,8 +132,12 @@ so a mode such as 0400 would close them to ours. With an fsGroup, the kubelet op
 {{/* The rules that `make generate` found for one kind of role. Takes a list: the root and the kind. */}}
 {{- define "towline.generatedRules" -}}
 {{- $kind := last . }}
+{{- $account := include "towline.name" (first .) }}
 {{- range (first .).Files.Get "generated/role.yaml" | splitList "\n---\n" }}
   {{- $role := fromYaml . }}
+  {{- range $role.rules }}
+    {{- if has "serviceaccounts/token" .resources }}{{ $_ := set . "resourceNames" (list $account) }}{{ end }}
+  {{- end }}
   {{- if eq (get $role "kind") $kind }}{{ toYaml $role.rules }}{{ end }}
 {{- end }}
 {{- end }}

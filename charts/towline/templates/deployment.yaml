@@ -1,9 +1,10 @@
 {{- $operator := .Values.operatorConfig }}
+{{- $name := include "towline.name" . }}
 {{- $credentials := include "towline.credentials" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: operator
+  name: {{ quote $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
@@ -21,17 +22,17 @@ spec:
       maxUnavailable: 25%
   selector:
     matchLabels:
-      app: operator
+      app: {{ quote $name }}
   template:
     metadata:
       labels:
-        {{- include "towline.stringMap" (merge (dict "app" "operator") ($operator.podLabels | default dict)) | nindent 8 }}
+        {{- include "towline.stringMap" (merge (dict "app" $name) ($operator.podLabels | default dict)) | nindent 8 }}
       {{- with $operator.podAnnotations }}
       annotations:
         {{- include "towline.stringMap" . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: operator
+      serviceAccountName: {{ quote $name }}
       {{- /* Variables for thousands of egress Services would be more than a process can start with. */}}
       enableServiceLinks: false
       securityContext:
@@ -93,14 +94,14 @@ spec:
         {{- else if eq $credentials "headscale" }}
         - name: headscale
           secret:
-            secretName: operator-headscale
+            secretName: {{ $name }}-headscale
         {{- else if eq $credentials "volume" }}
         - name: oauth
           {{- include "towline.oauthVolume" .Values | nindent 10 }}
         {{- else }}
         - name: oauth
           secret:
-            secretName: operator-oauth
+            secretName: {{ $name }}-oauth
         {{- end }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
@@ -114,7 +115,7 @@ spec:
         {{- include "towline.stringMap" . | nindent 8 }}
       {{- end }}
       affinity:
-        {{- include "towline.affinity" $operator | nindent 8 }}
+        {{- include "towline.affinity" . | nindent 8 }}
       tolerations:
         {{- with $operator.tolerations }}
         {{- toYaml . | nindent 8 }}

@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: operator-headscale
+  name: {{ include "towline.name" . }}-headscale
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}

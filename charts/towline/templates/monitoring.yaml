@@ -8,14 +8,14 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: operator
+  name: {{ include "towline.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.stringMap" (merge (dict) $ours ($podMonitor.labels | default dict)) | nindent 4 }}
 spec:
   selector:
     matchLabels:
-      app: operator
+      app: {{ include "towline.name" . | quote }}
   podMetricsEndpoints:
     - port: metrics
 {{- end }}

@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: operator-oauth
+  name: {{ include "towline.name" . }}-oauth
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}

@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: tailscale-operator-namespaced
+  name: {{ include "towline.clusterName" $ }}-namespaced
   labels:
     {{- include "towline.labels" . | nindent 4 }}
 rules:
@@ -12,17 +12,17 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: tailscale-operator-namespaced
+  name: {{ include "towline.clusterName" $ }}-namespaced
   namespace: {{ quote . }}
   labels:
     {{- include "towline.labels" $ | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: tailscale-operator-namespaced
+  name: {{ include "towline.clusterName" $ }}-namespaced
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: {{ include "towline.name" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
 {{- end }}

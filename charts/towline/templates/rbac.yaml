@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: operator
+  name: {{ include "towline.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
@@ -13,7 +13,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: operator
+  name: {{ include "towline.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
@@ -23,23 +23,23 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: operator
+  name: {{ include "towline.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: operator
+  name: {{ include "towline.name" . | quote }}
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: {{ include "towline.name" . | quote }}
     namespace: {{ .Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: tailscale-operator
+  name: {{ include "towline.clusterName" . | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
 rules:
@@ -48,14 +48,14 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: tailscale-operator
+  name: {{ include "towline.clusterName" . | quote }}
   labels:
     {{- include "towline.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: tailscale-operator
+  name: {{ include "towline.clusterName" . | quote }}
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: {{ include "towline.name" . | quote }}
     namespace: {{ .Release.Namespace | quote }}

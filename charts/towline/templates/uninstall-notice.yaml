@@ -12,7 +12,7 @@ data:
   {{- /* What `towline uninstall` needs to find the tailnet and its devices once the Deployment is gone. */}}
   {{- $settings := list }}
   {{- range include "towline.env" . | fromYamlArray }}
-    {{- if has .name (list "OPERATOR_CONTROL_PLANE" "OPERATOR_LOGIN_SERVER" "OPERATOR_OWNER_TAG" "OPERATOR_SECRET" "HEADSCALE_CA") }}{{ $settings = append $settings . }}{{ end }}
+    {{- if has .name (list "OPERATOR_CONTROL_PLANE" "OPERATOR_LOGIN_SERVER" "OPERATOR_NAME" "OPERATOR_OWNER_TAG" "OPERATOR_SECRET" "HEADSCALE_CA") }}{{ $settings = append $settings . }}{{ end }}
   {{- end }}
   settings: {{ toJson $settings | quote }}
   README: |

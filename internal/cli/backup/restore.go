@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/towline-k8s/towline/internal/contract/names"
-	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/upstream/incluster"
 )
 
@@ -85,7 +84,7 @@ func checkStopped(ctx context.Context, from client.Reader, namespace string) err
 	for _, pod := range pods {
 		if pod.Status.Phase == corev1.PodRunning {
 			return fmt.Errorf("an operator runs in Pod %s/%s, and would not use the backup's ID: "+
-				"scale the Deployment %s to 0, wait for that Pod to go, and run this again", namespace, pod.Name, upstream.Operator)
+				"scale the Deployment %s to 0, wait for that Pod to go, and run this again", namespace, pod.Name, pod.Labels["app"])
 		}
 	}
 	return nil

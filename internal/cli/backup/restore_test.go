@@ -106,7 +106,7 @@ func testTake(old, next site) {
 	e := &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Name: "shared.web"},
 		Spec: stored.Read[towlinev1.Exposure](t, "1/exposure-routes").Spec}
 	old.put(secret(t, "1/id", nil), ca, state, e, secret(t, "1/certificate", nil), secret(t, "1/certificate-copy", nil),
-		stored.Read[corev1.ConfigMap](t, "1/report"), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: names.OAuthSecret}})
+		stored.Read[corev1.ConfigMap](t, "1/report"), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: names.OAuthSecret("operator")}})
 	must.Succeed(t, kube.UpdateStatus(t.Context(), old.client, e, func() {
 		e.Status.Routed, e.Status.Addresses = true, []string{"100.100.0.9"}
 	}))

@@ -17,11 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/cli/installed"
 	"github.com/towline-k8s/towline/internal/cli/status"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/upstream"
+	"github.com/towline-k8s/towline/internal/upstream/incluster"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -39,15 +39,15 @@ func (d *Doctor) checkOperator(ctx context.Context) Finding {
 	case s.Hidden[status.KindDeployment]:
 		return Unchecked.saying("you may not list Deployments in namespace %s", s.OperatorNamespace)
 	case deployment == nil:
-		return Broken.saying("there is no Deployment operator: install the chart, or check the context and --operator-namespace")
+		return Broken.saying("no Deployment runs the operator: install the chart, or check the context and --operator-namespace")
 	case upstream.RunsOperator(deployment.Spec.Template.Spec):
 		return Broken.saying("this is Tailscale's operator (%s): switch with towline takeover", image)
 	case s.Unserved[status.KindExposure], s.Unserved[towlinev1.SourceProxyGroup], s.Unserved[towlinev1.SourceConnector]:
 		return Broken.saying("the cluster lacks Towline's CRDs: install the chart with installCRDs, or apply them")
 	case deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0:
 		return Broken.saying(
-			"it is scaled to 0, so proxies keep serving but nothing changes: run kubectl -n %s scale deployment/operator --replicas=1",
-			s.OperatorNamespace)
+			"it is scaled to 0, so proxies keep serving but nothing changes: run kubectl -n %s scale deployment/%s --replicas=1",
+			s.OperatorNamespace, deployment.Name)
 	case deployment.Status.ReadyReplicas == 0:
 		return d.whyNotRunning(ctx)
 	}
@@ -72,9 +72,10 @@ func (d *Doctor) whyNotRunning(ctx context.Context) Finding {
 	if settings := d.snapshot.Settings; settings.Fault != nil && !settings.Partial {
 		return Broken.saying("it refuses its settings: %s", strings.ReplaceAll(settings.Fault.Error(), "\n", "; "))
 	}
-	if rival := d.rivalNamespace(ctx); rival != "" {
+	if rival := d.rival(ctx); rival != nil {
 		return Broken.saying(
-			"it waits while Tailscale's operator runs in namespace %s: run kubectl -n %[1]s scale deployment/operator --replicas=0", rival)
+			"it waits while Tailscale's operator runs in namespace %s: run kubectl -n %[1]s scale deployment/%s --replicas=0",
+			rival.Namespace, rival.Name)
 	}
 	for _, c := range deployment.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
@@ -89,19 +90,19 @@ func (d *Doctor) whyNotRunning(ctx context.Context) Finding {
 	return Waiting.saying("a replica is not ready; if that lasts, see %s", d.operatorLog())
 }
 
-// rivalNamespace is where Tailscale's operator runs, if it does and the user may see that.
-func (d *Doctor) rivalNamespace(ctx context.Context) string {
-	deployments, _ := installed.Deployments(ctx, d.cluster) // A failure lists none.
+// rival is Tailscale's operator, if that runs and the user may see it.
+func (d *Doctor) rival(ctx context.Context) *appsv1.Deployment {
+	deployments, _ := incluster.Operators(ctx, d.cluster) // A failure lists none.
 	for _, deployment := range deployments {
 		if upstream.Active(&deployment) {
-			return deployment.Namespace
+			return &deployment
 		}
 	}
-	return ""
+	return nil
 }
 
 func (d *Doctor) operatorLog() string {
-	return fmt.Sprintf("kubectl -n %s logs deployment/operator", d.snapshot.OperatorNamespace)
+	return fmt.Sprintf("kubectl -n %s logs deployment/%s", d.snapshot.OperatorNamespace, d.snapshot.Settings.Deployment)
 }
 
 func (d *Doctor) operatorPods() (pods []*corev1.Pod) {

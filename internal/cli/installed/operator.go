@@ -5,8 +5,6 @@ package installed
 
 import (
 	"cmp"
-	"context"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,15 +12,6 @@ import (
 
 	"github.com/towline-k8s/towline/internal/upstream"
 )
-
-// Deployments lists those of either operator, in all namespaces.
-func Deployments(ctx context.Context, from client.Reader) ([]appsv1.Deployment, error) {
-	var list appsv1.DeploymentList
-	err := from.List(ctx, &list, client.MatchingFields{"metadata.name": upstream.Operator})
-	return slices.DeleteFunc(list.Items, func(d appsv1.Deployment) bool {
-		return !upstream.RunsEitherOperator(d.Spec.Template.Spec)
-	}), err
-}
 
 // IsTowline reports whether a Deployment is that of our operator.
 func IsTowline(d *appsv1.Deployment) bool {

@@ -19,7 +19,7 @@ func TestExposureWithoutItsObjectHasARow(t *testing.T) {
 }
 
 func TestTailscalesOperatorIsNoted(t *testing.T) {
-	const deployment = `apiVersion: apps/v1, kind: Deployment, status: {readyReplicas: 1},
+	const deployment = `apiVersion: apps/v1, kind: Deployment, metadata: {name: operator}, status: {readyReplicas: 1},
  spec: {template: {spec: {containers: [{name: operator, args: [], env: [{name: PROXY_IMAGE}, {name: OPERATOR_SECRET}]}]}}}`
 	theirs, ours := snapshotOf(t, deployment).Notes(), snapshotOf(t, strings.Replace(deployment, "[]", "[operator]", 1)).Notes()
 	if len(theirs) != 1 || !strings.Contains(theirs[0], "is Tailscale's") || len(ours) > 0 {
@@ -29,7 +29,7 @@ func TestTailscalesOperatorIsNoted(t *testing.T) {
 
 func TestASettingFromAConfigMapClaimsALoadBalancer(t *testing.T) {
 	s := snapshotOf(t,
-		`apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{name: operator, envFrom: [{configMapRef: {name: settings}}]}]}}}`,
+		`apiVersion: apps/v1, kind: Deployment, metadata: {name: operator}, spec: {template: {spec: {containers: [{name: operator, envFrom: [{configMapRef: {name: settings}}]}]}}}`,
 		`apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}, spec: {type: LoadBalancer, clusterIP: 10.0.0.9, ports: [{port: 80}]},
  status: {loadBalancer: {ingress: [{ip: 100.64.0.1}]}}`)
 	s.Hidden[KindExposure] = true
@@ -39,7 +39,7 @@ func TestASettingFromAConfigMapClaimsALoadBalancer(t *testing.T) {
 }
 
 func TestUnreadableSettingsAreNoted(t *testing.T) {
-	notes := snapshotOf(t, `apiVersion: apps/v1, kind: Deployment, status: {readyReplicas: 1},
+	notes := snapshotOf(t, `apiVersion: apps/v1, kind: Deployment, metadata: {name: operator}, status: {readyReplicas: 1},
  spec: {template: {spec: {containers: [{name: operator, envFrom: [{secretRef: {name: absent}}]}]}}}`).Notes()
 	if len(notes) != 1 || !strings.Contains(notes[0], "defaults are assumed") {
 		t.Errorf("the notes are %q", notes)

@@ -24,6 +24,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/cli/installed"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/upstream"
 )
 
 // Kind is a kind of object that a Snapshot holds.
@@ -56,7 +57,7 @@ type feed struct {
 
 func (s Scope) feeds() []feed {
 	return []feed{
-		{KindDeployment, &appsv1.DeploymentList{}, s.OperatorNamespace, "metadata.name=operator"},
+		{KindDeployment, &appsv1.DeploymentList{}, s.OperatorNamespace, ""},
 		{KindExposure, &towlinev1.ExposureList{}, s.OperatorNamespace, ""},
 		{towlinev1.SourceService, &corev1.ServiceList{}, s.Namespace, ""},
 		{towlinev1.SourceIngress, &networkingv1.IngressList{}, s.Namespace, ""},
@@ -135,7 +136,10 @@ func Read(ctx context.Context, c client.Client, scope Scope) (*Snapshot, error) 
 func (s *Snapshot) add(kind Kind, obj client.Object) {
 	switch obj := obj.(type) {
 	case *appsv1.Deployment:
-		s.Operator = obj
+		// While one operator replaces another under a new name, ours is the one to tell of.
+		if (obj.Name == upstream.Operator || upstream.IsOperator(obj)) && (s.Operator == nil || installed.IsTowline(obj)) {
+			s.Operator = obj
+		}
 	case *corev1.Event:
 		s.events[obj.InvolvedObject.UID] = append(s.events[obj.InvolvedObject.UID], obj)
 	case *towlinev1.Exposure:

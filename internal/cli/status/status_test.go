@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	deployed = `apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{name: operator, env: [{name: OPERATOR_WATCH_NAMESPACES, value: shop}]}]}}}`
+	deployed = `apiVersion: apps/v1, kind: Deployment, metadata: {name: operator}, spec: {template: {spec: {containers: [{name: operator, env: [{name: OPERATOR_WATCH_NAMESPACES, value: shop}]}]}}}`
 	service  = `apiVersion: v1, kind: Service, spec: {clusterIP: 10.0.0.9, ports: [{port: 80}]}, metadata: {namespace: shop, name: db, annotations: {tailscale.com/expose: "true"}}`
 	exposure = `apiVersion: towline.dev/v1alpha1, kind: Exposure, spec: {source: {kind: Service, namespace: shop, name: db}, device: {hostnames: [shop-db]}}, `
 	site     = `apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: shop, name: web, uid: u}, spec: {ingressClassName: tailscale}, status: {loadBalancer: {ingress: [{hostname: web}]}}`

@@ -26,8 +26,8 @@ import (
 	"github.com/towline-k8s/towline/charts"
 	"github.com/towline-k8s/towline/internal/cli/helmchart"
 	"github.com/towline-k8s/towline/internal/cli/installed"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/install/settings"
-	"github.com/towline-k8s/towline/internal/upstream"
 )
 
 // rendering is the built-in chart with values filled in.
@@ -116,8 +116,16 @@ func (r *rendering) readSettings(ctx context.Context, c client.Client) error {
 
 func (r *rendering) image() string { return r.deployment.Spec.Template.Spec.Containers[0].Image }
 
-func isOperator(obj *unstructured.Unstructured) bool {
-	return obj.GetKind() == "Deployment" && obj.GetName() == upstream.Operator
+func (r *rendering) crds() []*unstructured.Unstructured {
+	return slices.DeleteFunc(slices.Clone(r.objects), func(obj *unstructured.Unstructured) bool { return obj.GetKind() != kindCRD })
+}
+
+// isOperator is for the objects of the chart, which has one Deployment, and for those that they replace.
+func isOperator(obj *unstructured.Unstructured) bool { return obj.GetKind() == "Deployment" }
+
+// isCredential reports whether an object is the Secret with the OAuth client of the named operator.
+func isCredential(obj *unstructured.Unstructured, operator string) bool {
+	return obj.GetKind() == "Secret" && obj.GetName() == names.OAuthSecret(operator)
 }
 
 // eachDocument visits the objects in a release's manifest, in order, with their text.

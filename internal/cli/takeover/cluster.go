@@ -22,7 +22,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/towline-k8s/towline/internal/cli/installed"
 	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/upstream/incluster"
@@ -70,7 +69,7 @@ func Connect(ctx context.Context, c client.Client, config *rest.Config, namespac
 
 // operators lists the Deployments of either operator, in all namespaces.
 func (c *Cluster) operators(ctx context.Context) ([]appsv1.Deployment, error) {
-	found, err := installed.Deployments(ctx, c)
+	found, err := incluster.Operators(ctx, c)
 	if err != nil {
 		return nil, fmt.Errorf("looking for the operator: %w", err)
 	}
@@ -138,17 +137,17 @@ func (c *Cluster) await(ctx context.Context, patience time.Duration, pending fun
 // and waits until no Pod of that operator is left.
 func (c *Cluster) stop(ctx context.Context, stopUpstream bool) error {
 	return c.await(ctx, c.Patience, func(ctx context.Context) (left []string, err error) {
-		d := &appsv1.Deployment{}
-		found, err := c.read(ctx, c.key(upstream.Operator), d)
-		if err != nil {
-			return nil, err
-		}
-		if found && isUpstream(d) == stopUpstream {
+		operators, err := incluster.Operators(ctx, c, client.InNamespace(c.Namespace))
+		for _, d := range operators {
+			if isUpstream(&d) != stopUpstream {
+				continue
+			}
 			if *d.Spec.Replicas > 0 {
-				err = c.Patch(ctx, d, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)), client.FieldOwner(helmManager))
+				toZero := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))
+				err = errors.Join(err, c.Patch(ctx, &d, toZero, client.FieldOwner(helmManager)))
 			}
 			if d.Status.ObservedGeneration != d.Generation || d.Status.Replicas > 0 {
-				left = append(left, "Deployment operator is scaling down")
+				left = append(left, "Deployment "+d.Name+" is scaling down")
 			}
 		}
 		pods, listErr := incluster.OperatorPods(ctx, c, c.Namespace)

@@ -59,7 +59,9 @@ func (s situation) plan() (*Plan, []string) {
 	if s.resumed {
 		plan.Title = fmt.Sprintf("The takeover of namespace %s goes on from where it stopped.", s.namespace)
 	} else {
+		p.obstacles = append(p.obstacles, p.unknown...)
 		p.checkRunning()
+		p.describeLogs()
 		p.describeFleets()
 		p.describeSettings()
 		p.describeBudgets()
@@ -94,7 +96,7 @@ func (p *planner) installation() (lines []string) {
 func (p *planner) checkOperators() {
 	for _, d := range p.operators {
 		switch {
-		case d.Namespace == p.namespace:
+		case d.Namespace == p.namespace && d.Name == p.rendered.deployment.Name:
 			p.notes = append(p.notes, gitOpsNotes(&d)...)
 		case upstream.Active(&d):
 			addf(&p.obstacles, "Tailscale's operator also runs in namespace %s, and Towline would wait for it: scale that one to 0", d.Namespace)
@@ -153,6 +155,17 @@ func (p *planner) checkRunning() {
 	if id := p.rendered.settings.Fleets.OperatorID; p.operatorID == "" && id == "" && len(p.install.Fleets) > 0 {
 		addf(&p.obstacles, "Secret %s holds no device, so the operator's ID is unknown: restore it, or give the ID with --set operatorID=...",
 			p.rendered.settings.UpstreamSecret)
+	}
+}
+
+func (p *planner) describeLogs() {
+	switch ours, uploads := p.rendered.settings, upstream.UploadsLogs(p.children); {
+	case uploads && ours.InheritsLogUpload:
+		addf(&p.notes, "proxies go on sending their logs to Tailscale, as a tailnet with network flow logs requires: "+
+			"to stop that, pass --set logUpload=false")
+	case uploads && !ours.Fleets.LogUpload:
+		addf(&p.differences, "proxies stop sending their logs to Tailscale, and a tailnet with network flow logs would take them offline: "+
+			"for that, set logUpload to true, and no TS_NO_LOGS_NO_SUPPORT")
 	}
 }
 

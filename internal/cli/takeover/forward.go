@@ -35,6 +35,8 @@ type forward struct {
 	*Cluster
 	situation
 	record *record
+	// crds are all of the chart's, whether or not the values install them.
+	crds []*unstructured.Unstructured
 }
 
 // PlanTakeover reads the cluster and changes nothing.
@@ -43,7 +45,11 @@ func (c *Cluster) PlanTakeover(ctx context.Context, opts Options) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	here := slices.IndexFunc(operators, func(d appsv1.Deployment) bool { return d.Namespace == c.Namespace })
+	// Under different names, both operators can be in one namespace.
+	here := slices.IndexFunc(operators, func(d appsv1.Deployment) bool { return d.Namespace == c.Namespace && isUpstream(&d) })
+	if here < 0 {
+		here = slices.IndexFunc(operators, func(d appsv1.Deployment) bool { return d.Namespace == c.Namespace })
+	}
 	if here < 0 {
 		return nil, noOperator(c.Namespace, operators)
 	}
@@ -56,7 +62,8 @@ func (c *Cluster) PlanTakeover(ctx context.Context, opts Options) (*Plan, error)
 		return &Plan{Title: fmt.Sprintf("Towline runs in namespace %s already. To change its settings, use helm upgrade.", c.Namespace)}, nil
 	}
 
-	f := &forward{c, situation{namespace: c.Namespace, apiServer: c.host, operators: operators, resumed: !fresh}, stored}
+	f := &forward{Cluster: c, record: stored,
+		situation: situation{namespace: c.Namespace, apiServer: c.host, operators: operators, resumed: !fresh}}
 	if fresh {
 		f.running, err = c.readRunning(ctx, &operators[here])
 		f.record = &record{Release: cmp.Or(opts.Release, DefaultRelease), Old: f.running.release, Values: f.running.values()}
@@ -69,6 +76,10 @@ func (c *Cluster) PlanTakeover(ctx context.Context, opts Options) (*Plan, error)
 	f.record.Values = Merge(f.record.Values, opts.Values)
 	if err := f.render(ctx); err != nil {
 		return nil, err
+	}
+	if name, want := operators[here].Name, f.rendered.deployment.Name; name != want {
+		return nil, fmt.Errorf("the values would rename Deployment %s to %s: leave out nameOverride and fullnameOverride, "+
+			"and set them with helm upgrade once you will not roll back", name, want)
 	}
 	if err := f.survey(ctx); err != nil {
 		return nil, err
@@ -121,17 +132,15 @@ func (f *forward) render(ctx context.Context) error {
 	if f.rendered, err = f.renderChart(ctx, f.record.Release, f.record.Values, cluster); err != nil {
 		return fmt.Errorf("the chart refuses the values, so correct them with --set or --values: %w", err)
 	}
-	if slices.ContainsFunc(f.rendered.objects, isUpstreamCRD) {
+	if f.crds = f.rendered.crds(); len(f.crds) > 0 {
 		return nil
 	}
 	whole, err := f.renderChart(ctx, f.record.Release, Merge(f.record.Values, Values{"installCRDs": true}), cluster)
 	if err != nil {
 		return err
 	}
-	for _, obj := range whole.objects {
-		if obj.GetKind() != kindCRD {
-			continue
-		}
+	f.crds = whole.crds()
+	for _, obj := range f.crds {
 		if live, err := f.live(ctx, obj); err != nil {
 			return err
 		} else if live == nil {
@@ -195,7 +204,7 @@ func (f *forward) releaseObjects(context.Context) error {
 		return nil
 	}
 	emptied, err := without(*old, func(obj *unstructured.Unstructured) bool {
-		return isUpstreamCRD(obj) || describe(obj) == "Secret "+names.OAuthSecret ||
+		return isUpstreamCRD(obj) || isCredential(obj, f.rendered.deployment.Name) ||
 			slices.ContainsFunc(f.record.Objects, func(saved *unstructured.Unstructured) bool { return describe(saved) == describe(obj) })
 	})
 	if err != nil {

@@ -140,6 +140,10 @@ func TestPlanNamesEachObstacle(t *testing.T) {
 		"from envFrom": {edit: func(s *situation) {
 			s.running.deployment.Spec.Template.Spec.Containers[0].EnvFrom = make([]corev1.EnvFromSource, 1)
 		}},
+		"Towline is installed in namespace tailscale": {edit: func(s *situation) {
+			s.operators = append(s.operators, s.rendered.deployment)
+			s.operators[1].Name = "other"
+		}},
 		"choose another name with --release":       {edit: func(s *situation) { s.releaseInUse = true }},
 		"Ingress shop/site is in a namespace that": {edit: func(*situation) {}, values: Values{"watchNamespaces": []any{"blog"}}},
 	} {
@@ -213,6 +217,17 @@ func TestPlanNamesUsersBudgetsAndClosedCredentials(t *testing.T) {
 	for _, want := range []string{"PodDisruptionBudget mine stays", "files of oauthSecretVolume"} {
 		if !strings.Contains(plan.String(), want) {
 			t.Errorf("the plan lacks %q:\n%s", want, plan)
+		}
+	}
+}
+
+func TestPlanWarnsWhenLogsStop(t *testing.T) {
+	for values, want := range map[string]bool{
+		`{}`: false, `logUpload: true`: false, `logUpload: false`: true,
+		`operatorConfig: {extraEnv: [{name: TS_NO_LOGS_NO_SUPPORT, value: "true"}]}`: true,
+	} {
+		if plan, _ := sampleSituation(t, parse(t, values)).plan(); strings.Contains(plan.String(), "stop sending their logs") != want {
+			t.Errorf("with %s the plan is:\n%s", values, plan)
 		}
 	}
 }

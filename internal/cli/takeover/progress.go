@@ -33,7 +33,7 @@ func (c *Cluster) observe(ctx context.Context) (workloads, error) {
 	for _, obj := range all {
 		switch obj := obj.(type) {
 		case *appsv1.Deployment:
-			if obj.Name == upstream.Operator || obj.Name == render.NameserverName && upstream.ParentOf(obj).Type != "" {
+			if upstream.IsOperator(obj) || obj.Name == render.NameserverName && upstream.ParentOf(obj).Type != "" {
 				w.deployments = append(w.deployments, obj)
 			}
 		case *appsv1.StatefulSet:
@@ -51,7 +51,7 @@ func (c *Cluster) observe(ctx context.Context) (workloads, error) {
 
 // operator gives the Deployment of whichever operator is installed, or nil.
 func (w workloads) operator() *appsv1.Deployment {
-	if i := slices.IndexFunc(w.deployments, func(d *appsv1.Deployment) bool { return d.Name == upstream.Operator }); i >= 0 {
+	if i := slices.IndexFunc(w.deployments, upstream.IsOperator); i >= 0 {
 		return w.deployments[i]
 	}
 	return nil

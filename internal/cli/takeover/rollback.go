@@ -207,9 +207,13 @@ func (b *backward) uninstall(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	operator := upstream.Operator
+	if i := slices.IndexFunc(objects, isOperator); i >= 0 {
+		operator = objects[i].GetName()
+	}
 	err = b.removeAll(ctx, slices.DeleteFunc(objects, func(obj *unstructured.Unstructured) bool {
 		// Upstream may need a credential that was first given to our release.
-		return obj.GetKind() == kindCRD || describe(obj) == "Secret "+names.OAuthSecret || slices.ContainsFunc(b.record.Objects, sameAs(obj))
+		return obj.GetKind() == kindCRD || isCredential(obj, operator) || slices.ContainsFunc(b.record.Objects, sameAs(obj))
 	})...)
 	if old := b.record.Old; err != nil || old != nil && old.Name == ours.Name {
 		return err

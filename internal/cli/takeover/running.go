@@ -50,8 +50,8 @@ func (c *Cluster) readRunning(ctx context.Context, d *appsv1.Deployment) (r runn
 		err = cmp.Or(err, failure)
 		return found
 	}
-	exists(c.key(upstream.Operator), &r.account)
-	exists(c.key(names.OAuthSecret), &r.oauth)
+	exists(c.key(d.Name), &r.account)
+	exists(c.key(names.OAuthSecret(d.Name)), &r.oauth)
 	r.hasClass = exists(client.ObjectKey{Name: r.ingressClass()}, &networkingv1.IngressClass{})
 	r.impersonates = exists(c.key(names.ImpersonatingAccount), &corev1.ServiceAccount{})
 	return r, err
@@ -76,7 +76,12 @@ func (r running) values() Values {
 			values, _ = values[upstreamChart].(Values)
 		}
 	}
-	found := collector{Merge(nil, values)}
+	found := collector{Merge(nil, values), r.deployment.Name}
+	// The name that nameOverride gives would change with the release's, and older charts ignore both values.
+	unset(found.values, "nameOverride")
+	if unset(found.values, "fullnameOverride"); r.renamed() {
+		found.set("fullnameOverride", r.deployment.Name)
+	}
 	for _, section := range []string{"operatorConfig", "proxyConfig"} {
 		settings, _ := found.values[section].(Values)
 		image, _ := settings["image"].(Values)
@@ -103,8 +108,22 @@ func (r running) values() Values {
 	return found.values
 }
 
+// renamed reports whether a value named the operator's objects. If it named them "operator", only the ClusterRole shows that.
+func (r running) renamed() (found bool) {
+	if r.release != nil {
+		_ = eachDocument(r.release.Manifest, func(obj *unstructured.Unstructured, _ string) { // A fault shows when the release is emptied.
+			found = found || describe(obj) == "ClusterRole "+upstream.Operator
+		})
+	}
+	return found || r.deployment.Name != upstream.Operator
+}
+
 // collector gathers values.
-type collector struct{ values Values }
+type collector struct {
+	values Values
+	// operator names the Deployment.
+	operator string
+}
 
 // set stores a value as Helm would read it, unless it is empty.
 func (c *collector) set(dotted string, value any) {
@@ -125,18 +144,18 @@ func (c *collector) replace(dotted string, value any) {
 // chartVariables are those that upstream's chart sets, with the value behind
 // each and its default. One without a value is set by our chart, or means nothing to it.
 var chartVariables = map[string]struct{ value, standard string }{
-	"OPERATOR_INITIAL_TAGS":       {"operatorConfig.defaultTags", "tag:k8s-operator"},
-	"OPERATOR_HOSTNAME":           {"operatorConfig.hostname", "tailscale-operator"},
-	"OPERATOR_LOGGING":            {"operatorConfig.logging", "info"},
-	"OPERATOR_LOGIN_SERVER":       {"loginServer", ""},
-	"OPERATOR_INGRESS_CLASS_NAME": {"ingressClass.name", "tailscale"},
-	"PROXY_TAGS":                  {"proxyConfig.defaultTags", "tag:k8s"},
-	"PROXY_DEFAULT_CLASS":         {"proxyConfig.defaultProxyClass", ""},
-	"APISERVER_PROXY":             {"apiServerProxyConfig.mode", "false"},
-	"CLIENT_ID":                   {"oauth.clientId", ""},
-	"OPERATOR_SECRET":             {"", "operator"},
-	"CLIENT_ID_FILE":              {"", "/oauth/client_id"},
-	"CLIENT_SECRET_FILE":          {"", "/oauth/client_secret"},
+	"OPERATOR_INITIAL_TAGS":            {"operatorConfig.defaultTags", "tag:k8s-operator"},
+	"OPERATOR_HOSTNAME":                {"operatorConfig.hostname", "tailscale-operator"},
+	"OPERATOR_LOGGING":                 {"operatorConfig.logging", "info"},
+	"OPERATOR_LOGIN_SERVER":            {"loginServer", ""},
+	"OPERATOR_INGRESS_CLASS_NAME":      {"ingressClass.name", "tailscale"},
+	"PROXY_TAGS":                       {"proxyConfig.defaultTags", "tag:k8s"},
+	"PROXY_DEFAULT_CLASS":              {"proxyConfig.defaultProxyClass", ""},
+	"APISERVER_PROXY":                  {"apiServerProxyConfig.mode", "false"},
+	"CLIENT_ID":                        {"oauth.clientId", ""},
+	"OPERATOR_SHARED_ACME_ACCOUNT_KEY": {"operatorConfig.sharedACMEAccountKey", "false"},
+	"CLIENT_ID_FILE":                   {"", "/oauth/client_id"},
+	"CLIENT_SECRET_FILE":               {"", "/oauth/client_secret"},
 }
 
 var droppedVariables = []string{
@@ -148,7 +167,7 @@ func (c *collector) variables(env []corev1.EnvVar) {
 	for i, v := range env {
 		overridden := slices.ContainsFunc(env[i+1:], func(later corev1.EnvVar) bool { return later.Name == v.Name })
 		switch known, standard := chartVariables[v.Name]; {
-		case overridden, slices.Contains(droppedVariables, v.Name):
+		case overridden, slices.Contains(droppedVariables, v.Name), v.Name == "OPERATOR_SECRET" && v.Value == c.operator:
 		case !standard, v.ValueFrom != nil, known.value == "" && v.Value != known.standard:
 			extra = append(extra, v)
 		case v.Value != known.standard:
@@ -179,7 +198,7 @@ func (c *collector) credentials(pod corev1.PodSpec, live corev1.Secret) {
 	unset(c.values, "oauthSecretVolume")
 	for _, volume := range pod.Volumes {
 		switch {
-		case volume.Name == "oauth" && (volume.Secret == nil || volume.Secret.SecretName != names.OAuthSecret):
+		case volume.Name == "oauth" && (volume.Secret == nil || volume.Secret.SecretName != names.OAuthSecret(c.operator)):
 			c.set("oauthSecretVolume", volume.VolumeSource)
 		case volume.Name == "oidc-jwt" && volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {

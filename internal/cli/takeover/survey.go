@@ -43,6 +43,9 @@ type situation struct {
 	// extraCRDs are ours, where the values leave CRDs to someone else and the cluster lacks them.
 	extraCRDs []*unstructured.Unstructured
 
+	// unknown has an obstacle for each thing in use that our schemas lack.
+	unknown []string
+
 	operatorID string
 	children   []metav1.Object
 	// settings are the ProxyClasses and DNSConfigs.
@@ -59,6 +62,9 @@ func (f *forward) survey(ctx context.Context) error {
 	f.release = f.record.Release
 	err := f.surveyInstall(ctx)
 	if err != nil || f.resumed {
+		return err
+	}
+	if f.unknown, err = f.beyondSchemas(ctx, f.crds); err != nil {
 		return err
 	}
 	if f.children, err = incluster.Children(ctx, f, f.Namespace); err != nil {

@@ -80,6 +80,19 @@ operatorConfig:
 			pod := &r.deployment.Spec.Template.Spec
 			pod.Containers = slices.Insert(pod.Containers, 0, corev1.Container{Name: "mesh", Env: []corev1.EnvVar{{Name: "MESH", Value: "on"}}})
 		}, ""},
+		"names that an older chart ignored": {func(r *running) { r.release.Config = parse(t, `{nameOverride: a, fullnameOverride: b}`) }, ""},
+		"a renamed operator": {func(r *running) {
+			r.release.Config, r.deployment.Name = parse(t, `nameOverride: mesh`), "ts-mesh"
+			r.deployment.Spec.Template.Spec.Volumes[0].Secret.SecretName = "ts-mesh-oauth"
+			r.container().Env[1].Value = "ts-mesh"
+		}, `fullnameOverride: ts-mesh`},
+		"renamed to the usual name": {func(r *running) {
+			r.release.Manifest = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: operator}}"
+		}, `fullnameOverride: operator`},
+		"shared ACME accounts": {func(r *running) {
+			container := &r.deployment.Spec.Template.Spec.Containers[0]
+			container.Env = append(container.Env, corev1.EnvVar{Name: "OPERATOR_SHARED_ACME_ACCOUNT_KEY", Value: "true"})
+		}, `operatorConfig: {sharedACMEAccountKey: "true"}`},
 		"no class, and impersonation": {func(r *running) { r.hasClass, r.impersonates = false, true },
 			`{ingressClass: {enabled: false}, apiServerProxyConfig: {allowImpersonation: "true"}}`},
 	} {
@@ -104,10 +117,13 @@ func TestProxiesPullAsTheOperatorDoes(t *testing.T) {
 	must.Succeed(t, err)
 	install, want := rendered.settings.Fleets.Install, rendered.deployment.Spec.Template.Spec.ImagePullSecrets
 	class := &tsv1.ProxyClass{Spec: tsv1.ProxyClassSpec{StatefulSet: &tsv1.StatefulSet{Pod: &tsv1.Pod{ImagePullSecrets: want[1:]}}}}
+	names := &tsv1.DNSConfig{Spec: tsv1.DNSConfigSpec{Nameserver: tsv1.Nameserver{Pod: &tsv1.NameserverPod{ImagePullSecrets: want}}}}
+	fewer := render.Install{PullSecrets: install.PullSecrets[:1]}
 	for name, template := range map[string]corev1.PodTemplateSpec{
-		"proxy":        render.Fleet{Install: install}.StatefulSet().Spec.Template,
-		"with a class": render.Fleet{Install: install, Class: class}.StatefulSet().Spec.Template,
-		"nameserver":   render.Nameserver{Install: install, Config: &tsv1.DNSConfig{}}.Deployment().Spec.Template,
+		"proxy":                   render.Fleet{Install: install}.StatefulSet().Spec.Template,
+		"with a class":            render.Fleet{Install: install, Class: class}.StatefulSet().Spec.Template,
+		"nameserver with its own": render.Nameserver{Install: fewer, Config: names}.Deployment().Spec.Template,
+		"nameserver":              render.Nameserver{Install: install, Config: &tsv1.DNSConfig{}}.Deployment().Spec.Template,
 	} {
 		if diff := cmp.Diff(want, template.Spec.ImagePullSecrets); diff != "" || len(want) != 2 {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

@@ -40,8 +40,8 @@ func (p *Plan) stopOperator(ctx context.Context) error {
 		return p.found.list(ctx, []string{"Pod"}, func(pod object) bool {
 			// A node that shuts down leaves Pods that have ended, and that nothing deletes.
 			phase := corev1.PodPhase(text(pod.Object, "status", "phase"))
-			return text(pod.Object, "spec", "serviceAccountName") == operatorName && phase != corev1.PodFailed && phase != corev1.PodSucceeded
-		}, client.InNamespace(p.Namespace), client.MatchingLabels{"app": operatorName})
+			return text(pod.Object, "spec", "serviceAccountName") == p.found.name && phase != corev1.PodFailed && phase != corev1.PodSucceeded
+		}, client.InNamespace(p.Namespace), client.MatchingLabels{"app": p.found.name})
 	})
 }
 

@@ -21,7 +21,7 @@ func TestOnlyOperatorPodsThatHaveNotEndedAreWaitedFor(t *testing.T) {
 			"{metadata: {name: operator-1, namespace: ts, labels: {app: operator}}, spec: {serviceAccountName: operator}}")
 		pod.Status.Phase = phase
 		c := fake.NewClientBuilder().WithRESTMapper(mapper).WithObjects(&pod).Build()
-		p := &Plan{Options: Options{Namespace: "ts"}, client: c, found: &inventory{client: c}}
+		p := &Plan{Options: Options{Namespace: "ts"}, client: c, found: &inventory{client: c, name: "operator"}}
 		if err := p.stopOperator(ctx); (err != nil) != waits {
 			t.Errorf("with a Pod in phase %s: got %v", phase, err)
 		}

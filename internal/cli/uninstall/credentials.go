@@ -14,11 +14,8 @@ import (
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
-const (
-	// noticeName is the ConfigMap that the chart keeps for after `helm uninstall`.
-	noticeName      = "proxies-keep-serving-until-towline-uninstall"
-	headscaleSecret = "operator-headscale"
-)
+// noticeName is the ConfigMap that the chart keeps for after `helm uninstall`.
+const noticeName = "proxies-keep-serving-until-towline-uninstall"
 
 // Access is how to reach the operator's own tailnet. Every field is optional.
 type Access struct {
@@ -70,7 +67,7 @@ func (in *inventory) access(ctx context.Context, name string, given Access) (acc
 // checkKind keeps a credential for one kind of control plane from being sent to the other.
 func (in *inventory) checkKind(ctx context.Context, given Access) error {
 	if len(in.installed.Pod.Containers) == 0 {
-		if given.APIKey == "" && given.ClientID == "" && in.secret(headscaleSecret) != nil {
+		if given.APIKey == "" && given.ClientID == "" && in.headscaleKey() != nil {
 			return errors.New("nothing tells whether the install used Headscale or Tailscale, and so which of them a stored credential is for")
 		}
 		return nil
@@ -94,11 +91,13 @@ func (in *inventory) headscaleAccess(ctx context.Context, key []byte) (corev1.Se
 	return corev1.Secret{Data: map[string][]byte{"api_key": key, "ca.crt": []byte(authority)}}, err
 }
 
+func (in *inventory) headscaleKey() *corev1.Secret { return in.secret(in.name + "-headscale") }
+
 // leftCredential is the Secret that the chart would mount. It never takes the
 // other control plane's, which would then be sent to this one.
 func (in *inventory) leftCredential(ctx context.Context) (corev1.Secret, error) {
 	plane, err := in.installed.Variable(ctx, "OPERATOR_CONTROL_PLANE")
-	switch oauth, key := in.secret(names.OAuthSecret), in.secret(headscaleSecret); {
+	switch oauth, key := in.secret(names.OAuthSecret(in.name)), in.headscaleKey(); {
 	case err != nil:
 		return corev1.Secret{}, err
 	case plane == "headscale" && key != nil:
@@ -120,7 +119,7 @@ func (in *inventory) readSettings(ctx context.Context) (err error) {
 	// No fault may stop a removal. Without the tag only recorded devices are
 	// removed, and without the Secret's name the default one is tried.
 	read := in.installed.Settings(ctx)
-	in.ownerTag, in.deviceSecret = read.Fleets.OwnerTag, read.UpstreamSecret
+	in.name, in.ownerTag, in.deviceSecret = read.Deployment, read.Fleets.OwnerTag, read.UpstreamSecret
 	return nil
 }
 

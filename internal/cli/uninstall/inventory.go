@@ -24,15 +24,13 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/upstream"
+	"github.com/towline-k8s/towline/internal/upstream/incluster"
 )
 
 // object is of any kind, as most are only listed, patched and deleted.
 type object = *unstructured.Unstructured
 
 const (
-	// operatorName is that of the Deployment and its ServiceAccount, and by default
-	// of the Secret in which Tailscale's operator kept its own device.
-	operatorName = upstream.Operator
 	kindExposure = "Exposure"
 	// acmeAccounts is a Secret of later versions of Tailscale's operator, which only they use and release.
 	acmeAccounts = "tailscale-acme-accounts"
@@ -89,6 +87,8 @@ type inventory struct {
 	trustNames bool
 	sightings  []sighting
 
+	// name is that of the operator's Deployment and ServiceAccount, also once they are gone.
+	name string
 	// deviceSecret is the operator's OPERATOR_SECRET.
 	deviceSecret string
 
@@ -114,7 +114,7 @@ func takeInventory(ctx context.Context, c client.Client, opts Options) (*invento
 // other operator: the CRDs and finalizers would be that one's too.
 func (in *inventory) readInstall(ctx context.Context) error {
 	var secrets corev1.SecretList
-	deployments, err := installed.Deployments(ctx, in.client)
+	deployments, err := incluster.Operators(ctx, in.client)
 	if err = errors.Join(err, in.client.List(ctx, &secrets, client.InNamespace(in.namespace))); err != nil {
 		return fmt.Errorf("reading the cluster, which takes an administrator's rights: %w", err)
 	}
@@ -209,7 +209,7 @@ func (in *inventory) made(obj client.Object) bool {
 	case name == upstream.Proxies && in.secret(names.TakeoverSecret) != nil:
 		// A takeover leaves these for as long as a Pod of Tailscale's runs.
 		return kind == "ServiceAccount" || kind == "Role" || kind == "RoleBinding"
-	case (name == operatorName || name == in.deviceSecret) && in.id != "" && (kind == "Secret" || kind == ""):
+	case (name == upstream.Operator || name == in.deviceSecret) && in.id != "" && (kind == "Secret" || kind == ""):
 		// The ID was taken from this device, which served the operator that came before.
 		state := in.secret(name)
 		return state != nil && wire.NodeID(state) == in.id

@@ -87,8 +87,8 @@ const TakeoverSecret = "towline-takeover"
 // Chart is the name of Towline's Helm chart.
 const Chart = "towline"
 
-// OAuthSecret holds the OAuth client of either operator, unless a value names another volume.
-const OAuthSecret = "operator-oauth"
+// OAuthSecret holds the OAuth client of either operator, by the name of its Deployment, unless a value names another volume.
+func OAuthSecret(operator string) string { return operator + "-oauth" }
 
 // Lease is held by the operator's replica that leads.
 const Lease = "towline"

@@ -6,8 +6,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// KeyInstallID is the key of the Secret names.IDSecret.
-const KeyInstallID = "id"
+// The keys of the Secret names.IDSecret.
+const (
+	KeyInstallID = "id"
+	// KeyLogUpload is "true" if the install took over proxies that sent their logs to Tailscale.
+	KeyLogUpload = "logUpload"
+)
 
 // InstallID gives the ID in that Secret, which a user may have written with a line break.
 func InstallID(secret *corev1.Secret) string {

@@ -50,6 +50,8 @@ type Settings struct {
 	LoginServer string
 	// ClientID selects workload identity; otherwise the two files are read.
 	ClientID, ClientIDFile, ClientSecretFile string
+	// Deployment and ClusterRole name the operator's own.
+	Deployment, ClusterRole string
 	// ServiceAccount is the operator's own, for which Tailnets' identity tokens are requested.
 	ServiceAccount string
 	// Headscale is set when LoginServer is one. Its key is read from APIKeyFile.
@@ -57,7 +59,9 @@ type Settings struct {
 	APIKeyFile string
 	// UpstreamSecret is where Tailscale's operator kept its own device.
 	UpstreamSecret string
-	ReadTLSSecrets bool
+	// InheritsLogUpload is true if no variable decides Fleets.LogUpload, so that an install that was taken over does.
+	InheritsLogUpload bool
+	ReadTLSSecrets    bool
 	// GatewayClass names the class that the operator provides, if any.
 	GatewayClass string
 }
@@ -85,7 +89,6 @@ func Read(getenv func(string) string) (Settings, error) {
 		Defaults: env.defaults(),
 		Fleets: install.Config{
 			OperatorID:           env.text("OPERATOR_ID", ""),
-			LogUpload:            env.flag("OPERATOR_LOG_UPLOAD", false) && !env.flag("TS_NO_LOGS_NO_SUPPORT", false),
 			AccessLog:            env.flag("OPERATOR_ACCESS_LOG", false),
 			ACMEDirectory:        env.url("TOWLINE_ACME_DIRECTORY_URL", letsEncrypt),
 			ACMEStagingDirectory: env.url("TOWLINE_ACME_STAGING_DIRECTORY_URL", letsEncryptStaging),
@@ -98,6 +101,8 @@ func Read(getenv func(string) string) (Settings, error) {
 		ClientID:         env.text("CLIENT_ID", ""),
 		ClientIDFile:     env.text("CLIENT_ID_FILE", ""),
 		ClientSecretFile: env.text("CLIENT_SECRET_FILE", ""),
+		Deployment:       env.text("OPERATOR_NAME", "operator"),
+		ClusterRole:      env.text("OPERATOR_NAME", "tailscale-operator"),
 		ServiceAccount:   env.text("OPERATOR_SERVICE_ACCOUNT_NAME", "operator"),
 		SweepInterval:    env.duration("OPERATOR_SWEEP_INTERVAL", 10*time.Minute),
 		UpstreamSecret:   env.text("OPERATOR_SECRET", "operator"),
@@ -119,6 +124,9 @@ func Read(getenv func(string) string) (Settings, error) {
 	}
 	if env.controlPlane(&s); s.Headscale == nil && s.ClientID == "" && (s.ClientIDFile == "" || s.ClientSecretFile == "") {
 		env.fail("no credential: set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or CLIENT_ID for workload identity")
+	}
+	if !env.flag("TS_NO_LOGS_NO_SUPPORT", false) {
+		s.Fleets.LogUpload, s.InheritsLogUpload = env.flag("OPERATOR_LOG_UPLOAD", false), env.text("OPERATOR_LOG_UPLOAD", "") == ""
 	}
 	env.install(&s.Fleets)
 	env.tenancy(&s)

@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -73,11 +74,24 @@ func List(ctx context.Context, from client.Reader, option client.ListOption, lis
 	return all, nil
 }
 
+// notMade leaves out the proxies, of which there may be thousands.
+var notMade = client.MatchingLabelsSelector{Selector: func() labels.Selector {
+	selector, _ := labels.Parse("!" + names.LabelParentType) // It is well formed.
+	return selector
+}()}
+
+// Operators lists the Deployments of either operator, whatever they are called.
+func Operators(ctx context.Context, from client.Reader, options ...client.ListOption) ([]appsv1.Deployment, error) {
+	var list appsv1.DeploymentList
+	err := from.List(ctx, &list, options...)
+	return slices.DeleteFunc(list.Items, func(d appsv1.Deployment) bool { return !upstream.IsOperator(&d) }), err
+}
+
 // OperatorPods lists the Pods of either operator that have not ended.
 func OperatorPods(ctx context.Context, from client.Reader, namespace string) ([]corev1.Pod, error) {
 	var list corev1.PodList
-	err := from.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{"app": upstream.Operator})
+	err := from.List(ctx, &list, client.InNamespace(namespace), notMade)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		return !upstream.IsOperatorPod(&pod) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	}), err
 }

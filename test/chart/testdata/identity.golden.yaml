@@ -3,7 +3,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: tailscale-operator
+  name: "tailscale-operator"
   labels:
     app.kubernetes.io/name: towline
     app.kubernetes.io/instance: "release"
@@ -11,10 +11,10 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: tailscale-operator
+  name: "tailscale-operator"
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: "operator"
     namespace: "tailnet"
 ---
 # Source: towline/templates/uninstall-notice.yaml
@@ -44,7 +44,7 @@ data:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: operator
+  name: "operator"
   namespace: "tailnet"
   labels:
     app.kubernetes.io/name: towline
@@ -61,13 +61,13 @@ spec:
       maxUnavailable: 25%
   selector:
     matchLabels:
-      app: operator
+      app: "operator"
   template:
     metadata:
       labels:
         app: operator
     spec:
-      serviceAccountName: operator
+      serviceAccountName: "operator"
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -187,7 +187,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: operator
+  name: "operator"
   namespace: "tailnet"
   labels:
     app.kubernetes.io/name: towline
@@ -196,17 +196,17 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: operator
+  name: "operator"
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: "operator"
     namespace: "tailnet"
 ---
 # Source: towline/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: operator
+  name: "operator"
   namespace: "tailnet"
   labels:
     app.kubernetes.io/name: towline

@@ -3,7 +3,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: tailscale-operator
+  name: "tailscale-operator"
   labels:
     app.kubernetes.io/name: towline
     app.kubernetes.io/instance: "release"
@@ -11,10 +11,10 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: tailscale-operator
+  name: "tailscale-operator"
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: "operator"
     namespace: "tailnet"
 ---
 # Source: towline/templates/uninstall-notice.yaml
@@ -44,7 +44,7 @@ data:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: operator
+  name: "operator"
   namespace: "tailnet"
   labels:
     app.kubernetes.io/name: towline
@@ -63,7 +63,7 @@ spec:
       maxUnavailable: 25%
   selector:
     matchLabels:
-      app: operator
+      app: "operator"
   template:
     metadata:
       labels:
@@ -73,7 +73,7 @@ spec:
         prometheus.io/port: "8080"
         prometheus.io/scrape: "true"
     spec:
-      serviceAccountName: operator
+      serviceAccountName: "operator"
       enableServiceLinks: false
       securityContext:
         runAsGroup: null
@@ -109,8 +109,6 @@ spec:
               value: tag:operator,tag:production
             - name: OPERATOR_LOGIN_SERVER
               value: https://control.example.com
-            - name: OPERATOR_LOG_UPLOAD
-              value: "false"
             - name: OPERATOR_NAMESPACE
               value: tailnet
             - name: OPERATOR_READ_TLS_SECRETS
@@ -230,7 +228,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: operator
+  name: "operator"
   namespace: "tailnet"
   labels:
     app.kubernetes.io/name: towline
@@ -239,17 +237,17 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: operator
+  name: "operator"
 subjects:
   - kind: ServiceAccount
-    name: operator
+    name: "operator"
     namespace: "tailnet"
 ---
 # Source: towline/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: operator
+  name: "operator"
   namespace: "tailnet"
   labels:
     app.kubernetes.io/name: towline

@@ -1,5 +1,5 @@
 # Every value of Tailscale's chart, as a user of that chart might have written it.
-nameOverride: unknown-keys-are-ignored
+unknownKeys: are-ignored
 installCRDs: "true"
 loginServer: https://control.example.com
 oauth:

@@ -62,8 +62,8 @@ values:
   - {name: proxyConfig.defaultProxyClass, value: big, gives: PROXY_DEFAULT_CLASS=big}
   - {name: proxyConfig.firewallMode, value: nftables, differs: true}
   - {name: sharedACMEAccountKey, value: true, differs: true}
-  - {name: nameOverride, value: other, differs: true}
-  - {name: fullnameOverride, value: other, differs: true}
+  - {name: nameOverride, value: other, gives: "secretName: release-other-oauth"}
+  - {name: fullnameOverride, value: other, beside: {nameOverride: lost}, gives: OPERATOR_SECRET=other}
 
 # The outcome is the operator's settings.
 variables:

@@ -40,6 +40,8 @@ type Guard struct {
 	// Client must not have a cache.
 	Client    client.Client
 	Namespace string
+	// Deployment names ours.
+	Deployment string
 	// UpstreamSecret holds the device of Tailscale's operator.
 	UpstreamSecret string
 	Scale          wait.Scale
@@ -56,13 +58,16 @@ type rival struct {
 
 // find gives nil if there is none.
 func (g *Guard) find(ctx context.Context) (*rival, error) {
-	var deployments appsv1.DeploymentList
-	// An install with RBAC of its own may not look beyond its namespace.
-	if err := g.Client.List(ctx, &deployments, client.MatchingFields{"metadata.name": upstream.Operator}); err != nil &&
-		!apierrors.IsForbidden(err) {
+	// Beyond its namespace the operator may read only Deployments of this name, and with RBAC of the user's own none.
+	deployments, err := incluster.Operators(ctx, g.Client, client.MatchingFields{"metadata.name": upstream.Operator})
+	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	for _, d := range deployments.Items {
+	here, err := incluster.Operators(ctx, g.Client, client.InNamespace(g.Namespace))
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range append(deployments, here...) {
 		if upstream.Active(&d) {
 			return &rival{message: fmt.Sprintf("Tailscale's operator runs as Deployment %[1]s/%[2]s, so Towline does nothing. "+
 				"It begins by itself once that is stopped: kubectl -n %[1]s scale deployment %[2]s --replicas=0", d.Namespace, d.Name)}, nil
@@ -75,7 +80,7 @@ func (g *Guard) find(ctx context.Context) (*rival, error) {
 			return &rival{
 				message: fmt.Sprintf(
 					"Tailscale's operator runs in Pod %s/%s, so Towline does nothing. It begins by itself once that Pod is gone", pod.Namespace, pod.Name),
-				outgoing: owner != nil && strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]) == upstream.Operator,
+				outgoing: owner != nil && strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]) == g.Deployment,
 			}, nil
 		}
 	}
@@ -134,11 +139,11 @@ func (g *Guard) Await(ctx context.Context) error {
 func (g *Guard) tell(ctx context.Context, message string) {
 	log.FromContext(ctx).Error(nil, message)
 	own := &appsv1.Deployment{}
-	_ = g.Client.Get(ctx, client.ObjectKey{Namespace: g.Namespace, Name: upstream.Operator}, own) // Its UID only helps kubectl describe.
+	_ = g.Client.Get(ctx, g.key(g.Deployment), own) // Its UID only helps kubectl describe.
 	err := g.Client.Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, GenerateName: upstream.Operator + "."},
+		ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, GenerateName: g.Deployment + "."},
 		InvolvedObject: corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment",
-			Namespace: g.Namespace, Name: upstream.Operator, UID: own.UID},
+			Namespace: g.Namespace, Name: g.Deployment, UID: own.UID},
 		Type: corev1.EventTypeWarning, Reason: ReasonUpstreamRunning, Message: message,
 		Source:         corev1.EventSource{Component: names.EventSource},
 		FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,

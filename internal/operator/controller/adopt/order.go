@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/towline-k8s/towline/internal/fleet/recreate"
-	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -22,7 +21,7 @@ const (
 // successorNeedsOrder reports whether a rollback has put such an operator into our Deployment.
 func (g *Guard) successorNeedsOrder(ctx context.Context) bool {
 	d := &appsv1.Deployment{}
-	return g.Client.Get(ctx, g.key(upstream.Operator), d) == nil && d.Annotations[annotationPodManagement] == ""
+	return g.Client.Get(ctx, g.key(g.Deployment), d) == nil && d.Annotations[annotationPodManagement] == ""
 }
 
 func (g *Guard) restoreOrder(ctx context.Context) {

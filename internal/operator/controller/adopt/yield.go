@@ -81,11 +81,11 @@ func (g *Guard) stopAPIProxy(ctx context.Context) (stopped bool, err error) {
 
 // runsHere looks only in our namespace: an operator elsewhere has a device of its own.
 func (g *Guard) runsHere(ctx context.Context) (bool, error) {
-	d := &appsv1.Deployment{}
-	getErr := client.IgnoreNotFound(g.Client.Get(ctx, g.key(upstream.Operator), d))
-	pods, listErr := incluster.OperatorPods(ctx, g.Client, g.Namespace)
+	deployments, deploymentsErr := incluster.Operators(ctx, g.Client, client.InNamespace(g.Namespace))
+	pods, podsErr := incluster.OperatorPods(ctx, g.Client, g.Namespace)
+	active := func(d appsv1.Deployment) bool { return upstream.Active(&d) }
 	theirs := func(pod corev1.Pod) bool { return upstream.RunsOperator(pod.Spec) }
-	return upstream.Active(d) || slices.ContainsFunc(pods, theirs), errors.Join(getErr, listErr)
+	return slices.ContainsFunc(deployments, active) || slices.ContainsFunc(pods, theirs), errors.Join(deploymentsErr, podsErr)
 }
 
 func (g *Guard) key(name string) client.ObjectKey {

@@ -31,7 +31,11 @@ func TestAPIProxyYieldsItsDevice(t *testing.T) {
 	state := func(name, id string) *corev1.Secret {
 		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: name}, Data: map[string][]byte{wire.KeyDeviceID: []byte(id)}}
 	}
-	back := operator("ts", 1)
+	back, renamed := operator("ts", 1), operator("ts", 1)
+	renamed.Name, renamed.Labels["app"], renamed.Spec.Template.Labels = "mesh", "mesh", renamed.Labels
+	stranger := renamed.DeepCopy()
+	container := &renamed.Spec.Template.Spec.Containers[0]
+	container.Env = append(container.Env, corev1.EnvVar{Name: "OPERATOR_NAMESPACE"})
 	for name, c := range map[string]struct {
 		operator client.Object
 		device   string
@@ -39,6 +43,9 @@ func TestAPIProxyYieldsItsDevice(t *testing.T) {
 	}{
 		"its Deployment is back":  {back, "shared", true},
 		"its Pod runs":            {&corev1.Pod{ObjectMeta: back.ObjectMeta, Spec: back.Spec.Template.Spec}, "shared", true},
+		"it is back, renamed":     {renamed, "shared", true},
+		"its renamed Pod runs":    {&corev1.Pod{ObjectMeta: renamed.ObjectMeta, Spec: renamed.Spec.Template.Spec}, "shared", true},
+		"another program runs":    {stranger, "shared", false},
 		"it has another device":   {back, "other", false},
 		"it is scaled down":       {operator("ts", 0), "shared", false},
 		"it runs elsewhere":       {operator("other", 1), "shared", false},
@@ -56,7 +63,7 @@ func TestAPIProxyYieldsItsDevice(t *testing.T) {
 			}).Build()
 		ended, end := context.WithCancel(t.Context())
 		end()
-		(&adopt.Guard{Client: cluster, Namespace: "ts", UpstreamSecret: "own"}).Yield(ended)
+		(&adopt.Guard{Client: cluster, Namespace: "ts", Deployment: "operator", UpstreamSecret: "own"}).Yield(ended)
 		if err := cluster.Get(t.Context(), client.ObjectKeyFromObject(set), set); apierrors.IsNotFound(err) != c.stops {
 			t.Errorf("%s: reading the StatefulSet gives %v", name, err)
 		}

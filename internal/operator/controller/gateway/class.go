@@ -19,9 +19,6 @@ import (
 	api "github.com/towline-k8s/towline/internal/translate/gateway"
 )
 
-// operatorRole is the chart's ClusterRole for the operator.
-const operatorRole = "tailscale-operator"
-
 func (s *session) addClassController(mgr ctrl.Manager) error {
 	if !s.installed.serves(api.KindClass) {
 		return nil
@@ -61,7 +58,7 @@ func (s *session) reconcileClass(ctx context.Context, req reconcile.Request) (re
 // may come after it, so the class is tied to a part of the release and goes with that.
 func (s *session) createClass(ctx context.Context) error {
 	role := &rbacv1.ClusterRole{}
-	if err := s.host.GetAPIReader().Get(ctx, client.ObjectKey{Name: operatorRole}, role); client.IgnoreNotFound(err) != nil {
+	if err := s.host.GetAPIReader().Get(ctx, client.ObjectKey{Name: s.ClassOwner}, role); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading the owner for GatewayClass %s: %w", s.ClassName, err)
 	}
 	class := &gatewayv1.GatewayClass{

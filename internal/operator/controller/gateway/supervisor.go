@@ -34,6 +34,8 @@ const (
 type Config struct {
 	// ClassName is the GatewayClass to provide. Empty means none.
 	ClassName string
+	// ClassOwner is the chart's ClusterRole for the operator.
+	ClassOwner string
 	// Cache confines and trims what is cached of users' objects.
 	Cache cache.Options
 	// UserSecrets has the metadata of users' Secrets. It is nil if the install may not read them.
