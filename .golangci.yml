@@ -40,6 +40,12 @@ linters:
           deny:
             - {pkg: github.com/towline-k8s/towline/lab, desc: the lab is never linked into the product}
 
+        contract:
+          files: ["${base-path}/internal/tailnet/contracttest/**", "!$test"]
+          deny:
+            - {pkg: testing, desc: &probed "`towline probe` links the suite into the product"}
+            - {pkg: github.com/towline-k8s/towline/test, desc: *probed}
+
         api:
           files: ["${base-path}/api/**", "!$test"]
           deny:

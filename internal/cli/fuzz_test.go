@@ -40,10 +40,9 @@ func FuzzLoginServer(f *testing.F) {
 		f.Add(server)
 	}
 	f.Fuzz(func(t *testing.T, server string) {
-		var flags uninstallFlags
-		flags.Access.LoginServer = server
 		scheme, rest, _ := strings.Cut(strings.ToLower(server), "://")
-		if err := flags.readAccess(); err == nil && server != "" && (rest == "" || scheme != "http" && scheme != "https") {
+		_, _, err := readAccess(server, "", "", "")
+		if err == nil && server != "" && (rest == "" || scheme != "http" && scheme != "https") {
 			t.Errorf("%q is accepted", server)
 		} else if err != nil && err.Error() != "--login-server is not a URL: write it as https://host[:port]" {
 			t.Errorf("the error depends on the URL: %v", err)

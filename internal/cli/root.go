@@ -46,6 +46,7 @@ func Command(more ...*cobra.Command) *cobra.Command {
 	root.AddCommand(more...)
 	root.AddCommand(sysctlerCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
 	root.AddCommand(statusCommand(), doctorCommand(), takeoverCommand(), backupCommand(), restoreCommand(), smokeAppCommand())
+	root.AddCommand(probeCommand())
 	return root
 }
 

@@ -4,19 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/url"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/towline-k8s/towline/internal/cli/uninstall"
-	"github.com/towline-k8s/towline/internal/tailnet"
 )
-
-// maxCredential is far above the size of any secret or API key.
-const maxCredential = 4096
 
 type uninstallFlags struct {
 	uninstall.Options
@@ -49,7 +41,9 @@ To remove only the operator, use helm uninstall.`,
 	flags.StringVar(&f.secretFile, "client-secret-file", "", "the `file` that holds that client's secret")
 	flags.StringVar(&f.apiKeyFile, "api-key-file", "", "a `file` that holds a Headscale API key to use in place of the install's")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := f.readAccess(); err != nil {
+		var err error
+		access := &f.Access
+		if access.ClientSecret, access.APIKey, err = readAccess(access.LoginServer, access.ClientID, f.secretFile, f.apiKeyFile); err != nil {
 			return usageError{err}
 		}
 		c, err := connection.connect()
@@ -109,39 +103,4 @@ func (f *uninstallFlags) run(cmd *cobra.Command, c *cluster) error {
 		return errors.New("nothing was changed: answer yes, or pass --yes")
 	}
 	return plan.Run(ctx)
-}
-
-func (f *uninstallFlags) readAccess() error {
-	if server := f.Access.LoginServer; server != "" {
-		if u, err := url.Parse(server); err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
-			return errors.New("--login-server is not a URL: write it as https://host[:port]")
-		}
-	}
-	switch {
-	case (f.Access.ClientID == "") != (f.secretFile == ""):
-		return errors.New("--client-id and --client-secret-file go together: pass both")
-	case f.secretFile != "" && f.apiKeyFile != "":
-		return errors.New("--api-key-file is for Headscale and --client-id for Tailscale: pass one of them")
-	}
-	var secretErr, keyErr error
-	f.Access.ClientSecret, secretErr = readCredential("--client-secret-file", f.secretFile)
-	f.Access.APIKey, keyErr = readCredential("--api-key-file", f.apiKeyFile)
-	return errors.Join(secretErr, keyErr)
-}
-
-// readCredential never repeats the path, which may be a secret that was pasted in its place.
-func readCredential(flag, path string) (tailnet.Secret, error) {
-	if path == "" {
-		return "", nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", fmt.Errorf("%s takes the path of a file that holds the secret: %w", flag, errors.Unwrap(err))
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxCredential+1))
-	if words := strings.Fields(strings.TrimPrefix(string(content), "\ufeff")); err == nil && len(words) == 1 && len(content) <= maxCredential {
-		return tailnet.Secret(words[0]), nil
-	}
-	return "", fmt.Errorf("%s must name a file that holds the secret and nothing else", flag)
 }

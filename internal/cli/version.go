@@ -19,11 +19,15 @@ func versionCommand() *cobra.Command {
 		Short: "Show the version, and what it was built from",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			info, _ := debug.ReadBuildInfo()
-			_, err := fmt.Fprint(cmd.OutOrStdout(), describeBuild(version, cmp.Or(info, &debug.BuildInfo{})))
+			_, err := fmt.Fprint(cmd.OutOrStdout(), thisBuild())
 			return err
 		},
 	}
+}
+
+func thisBuild() string {
+	info, _ := debug.ReadBuildInfo()
+	return describeBuild(version, cmp.Or(info, &debug.BuildInfo{}))
 }
 
 func describeBuild(release string, info *debug.BuildInfo) string {

@@ -1,111 +1,162 @@
-// Package contracttest is the test suite that every tailnet.ControlPlane
-// must pass, each against a server of its own kind.
+// Package contracttest is the suite that every tailnet.ControlPlane must pass,
+// each against a server of its own kind. Tests run it, and so does `towline probe`
+// in a tailnet that is in use: a case sees and changes only what bears its prefix.
 package contracttest
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
-	"testing"
-
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
+	"slices"
+	"strings"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
-// The tailnet under test must let the credential grant these two tags.
-const (
-	Tag      = "tag:k8s"
-	OtherTag = "tag:prod"
-)
-
-// Tailnet is a tailnet that has no keys, devices or shared addresses yet.
+// Tailnet does what a ControlPlane cannot. A method that has no way to do it gives a Skip.
 type Tailnet interface {
 	// Connect makes another client, as another cluster would.
-	Connect(t *testing.T) tailnet.ControlPlane
-	// AddDevice adds an authorized, offline device with Tag, and gives its ID.
-	AddDevice(t *testing.T, hostname string) string
+	Connect() (tailnet.ControlPlane, error)
+	// AddDevice adds an authorized, offline device with the Setup's Tag, and gives its ID.
+	AddDevice(ctx context.Context, hostname string, advertised ...netip.Prefix) (string, error)
 	// ExpireDevice expires a device's node key.
-	ExpireDevice(t *testing.T, id string)
+	ExpireDevice(ctx context.Context, id string) error
 	// ApproveRoute approves a route as an administrator would.
-	ApproveRoute(t *testing.T, id string, route netip.Prefix)
+	ApproveRoute(ctx context.Context, id string, route netip.Prefix) error
+	// AddForeignAddress makes a shared address that no operator owns. It is asked only of a control plane with Services.
+	AddForeignAddress(ctx context.Context, name string) error
 }
 
-// ServiceTailnet is what a Tailnet whose control plane has Services must be.
-type ServiceTailnet interface {
-	// AddForeignAddress makes a shared address that no operator owns.
-	AddForeignAddress(t *testing.T, name string)
+// Setup is where a Case runs.
+type Setup struct {
+	Tailnet
+	// Plane is the client under test.
+	Plane tailnet.ControlPlane
+	// Prefix begins the name of each device, key and shared address that the Case makes, and of nothing that exists.
+	Prefix string
+	// Tag and OtherTag are two that the credential may grant. They can be the same.
+	Tag, OtherTag string
+	// Range is what clients allocate from, where the control plane has no
+	// Services. It has two usable addresses, which no device has or advertises.
+	Range netip.Prefix
 }
 
-// RouteTailnet is what any other Tailnet must be. Its clients allocate from Range.
-type RouteTailnet interface {
-	// AddRouter is AddDevice for one that advertises routes.
-	AddRouter(t *testing.T, hostname string, routes ...netip.Prefix) string
+// Skip is the error of a Case that cannot run on a tailnet. It says why.
+type Skip string
+
+func (s Skip) Error() string { return string(s) }
+
+// Case is one promise of tailnet.ControlPlane.
+type Case struct {
+	Name string
+	// Claims is true if it makes a shared address.
+	Claims bool
+	run    func(*run)
 }
 
-// Run runs the suite. It calls start for a fresh tailnet in each test.
-func Run(t *testing.T, start func(*testing.T) Tailnet) {
-	for _, test := range []struct {
-		name string
-		run  func(*testing.T, Tailnet, tailnet.ControlPlane)
-	}{
-		{"a key is listed until it is deleted", keyLifecycle},
-		{"a malformed tag is invalid", malformedTag},
-		{"a device is found, changed and deleted", deviceLifecycle},
-		{"a device shows expiry and routes", deviceState},
-		{"a claim creates and follows edits", claimLifecycle},
-		{"clusters share an address", either(sharedOwnership, sharedByPinning)},
-		{"a foreign address is left alone", either(foreignAddress, foreignRoute)},
-		{"an exclusive claim has one holder", either(exclusiveClaim, exclusiveLifecycle)},
-		{"an address that no device offers has no hosts", noHosts},
-		{"a device's name cannot be claimed", nameOfDevice},
-		{"concurrent claims all hold", concurrentClaims},
-		{"a cancelled call fails with a typed error", cancelled},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			net := start(t)
-			test.run(t, net, net.Connect(t))
-		})
+// Cases are the whole suite.
+var Cases = []Case{
+	{"a key is listed until it is deleted", false, keyLifecycle},
+	{"a malformed tag is invalid", false, malformedTag},
+	{"a device is found, changed and deleted", false, deviceLifecycle},
+	{"a device shows that its key has expired", false, deviceExpiry},
+	{"a device shows its approved routes", false, deviceRoutes},
+	{"a claim creates and follows edits", true, claimLifecycle},
+	{"clusters share an address", true, either(sharedOwnership, sharedByPinning)},
+	{"a foreign address is left alone", true, either(foreignAddress, foreignRoute)},
+	{"an exclusive claim has one holder", true, either(exclusiveClaim, exclusiveLifecycle)},
+	{"an address that no device offers has no hosts", true, noHosts},
+	{"a device's name cannot be claimed", true, nameOfDevice},
+	{"concurrent claims all hold", true, concurrentClaims},
+	{"a cancelled call fails with a typed error", true, cancelled},
+}
+
+// Run gives what the control plane did wrong. The caller removes what the Case has made.
+func (c Case) Run(ctx context.Context, s Setup) (err error) {
+	r := &run{Setup: s, ctx: ctx, site: s.Prefix + "web"}
+	defer func() {
+		if cause := recover(); cause != nil && cause != (ended{}) {
+			panic(cause)
+		}
+		err = errors.Join(r.faults...)
+	}()
+	c.run(r)
+	return nil
+}
+
+// run is one run of a Case.
+type run struct {
+	Setup
+	ctx context.Context
+	// site names the shared address.
+	site   string
+	faults []error
+}
+
+// ended unwinds a Case that cannot go on.
+type ended struct{}
+
+func (r *run) failf(format string, args ...any) {
+	r.faults = append(r.faults, fmt.Errorf(format, args...))
+}
+
+// must ends the Case at an error.
+func (r *run) must(err error) {
+	if err != nil {
+		r.faults = append(r.faults, err)
+		panic(ended{})
 	}
 }
 
-type testFunc = func(*testing.T, Tailnet, tailnet.ControlPlane)
+func (r *run) wantKind(what string, err error, kind tailnet.Kind) {
+	if err == nil {
+		r.failf("%s succeeds, want %s", what, kind)
+	} else if !tailnet.Is(err, kind) {
+		r.failf("%s: want %s, got: %w", what, kind, err)
+	}
+}
 
-// either picks the test for the control plane's kind of shared address.
-func either(services, routes testFunc) testFunc {
-	return func(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-		if cp.Capabilities().Services {
-			services(t, net, cp)
+// wantEqual compares as text, in which an empty list and none are the same.
+func wantEqual[T any](r *run, what string, got, want T) {
+	if got, want := fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want); got != want {
+		r.failf("%s: got %s, want %s", what, got, want)
+	}
+}
+
+// own gives the part of a listing that the Case has made.
+func own[T any](r *run, list func(context.Context) ([]T, error), name func(T) string) []T {
+	all, err := list(r.ctx)
+	r.must(err)
+	return slices.DeleteFunc(all, func(item T) bool { return !strings.HasPrefix(name(item), r.Prefix) })
+}
+
+func (r *run) otherCluster() tailnet.ControlPlane {
+	plane, err := r.Connect()
+	r.must(err)
+	return plane
+}
+
+// either picks the Case for the control plane's kind of shared address.
+func either(services, routes func(*run)) func(*run) {
+	return func(r *run) {
+		if r.Plane.Capabilities().Services {
+			services(r)
 		} else {
-			routes(t, net, cp)
+			routes(r)
 		}
 	}
 }
 
-func cancelled(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
-	ctx, cancel := context.WithCancel(t.Context())
+func cancelled(r *run) {
+	ctx, cancel := context.WithCancel(r.ctx)
 	cancel()
-	_, listErr := cp.Devices(ctx)
-	_, claimErr := cp.Claim(ctx, claimBy("a"))
-	for _, err := range []error{listErr, claimErr, cp.Release(ctx, site, "a")} {
-		wantKind(t, err, tailnet.Unavailable)
+	_, listErr := r.Plane.Devices(ctx)
+	_, claimErr := r.Plane.Claim(ctx, r.claimBy("a"))
+	for _, err := range []error{listErr, claimErr, r.Plane.Release(ctx, r.site, "a")} {
+		r.wantKind("a cancelled call", err, tailnet.Unavailable)
 		if !errors.Is(err, context.Canceled) {
-			t.Errorf("%v does not wrap the context's error", err)
+			r.failf("%v does not wrap the context's error", err)
 		}
-	}
-}
-
-func wantKind(t *testing.T, err error, kind tailnet.Kind) {
-	t.Helper()
-	if !tailnet.Is(err, kind) {
-		t.Errorf("got error %#v, want kind %s", err, kind)
-	}
-}
-
-func wantEqual[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

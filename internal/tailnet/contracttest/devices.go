@@ -3,81 +3,100 @@ package contracttest
 import (
 	"net/netip"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
-	"github.com/towline-k8s/towline/test/must"
 )
 
-func keyLifecycle(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
-	key, err := cp.MintKey(t.Context(), tailnet.KeyRequest{Tags: []string{Tag}, Description: "towline web-0", Lifetime: time.Hour})
-	must.Succeed(t, err)
-	if key.ID == "" || key.Secret == "" || (time.Until(key.Expires)-time.Hour).Abs() > time.Minute {
-		t.Errorf("key %+v lacks an ID, a secret or the lifetime asked for", key)
-	}
+// KeyLifetime is short, as a crash can leave a key behind.
+const KeyLifetime = 10 * time.Minute
 
-	keys, err := cp.Keys(t.Context())
-	must.Succeed(t, err)
-	key.Secret = ""
-	wantEqual(t, "keys", keys, []tailnet.Key{key})
+// Route is reserved for documentation, so no traffic follows it.
+var Route = netip.MustParsePrefix("192.0.2.0/24")
 
-	must.Succeed(t, cp.DeleteKey(t.Context(), key.ID))
-	must.Succeed(t, cp.DeleteKey(t.Context(), key.ID))
-	keys, err = cp.Keys(t.Context())
-	must.Succeed(t, err)
-	wantEqual(t, "keys after deletion", keys, nil)
+func (r *run) keys() []tailnet.Key {
+	return own(r, r.Plane.Keys, func(k tailnet.Key) string { return k.Description })
 }
 
-func malformedTag(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
+func (r *run) devices() []tailnet.Device {
+	return own(r, r.Plane.Devices, func(d tailnet.Device) string { return d.Name })
+}
+
+func (r *run) device(id string) tailnet.Device {
+	device, err := r.Plane.Device(r.ctx, id)
+	r.must(err)
+	return device
+}
+
+func (r *run) addDevice(name string, advertised ...netip.Prefix) string {
+	id, err := r.AddDevice(r.ctx, r.Prefix+name, advertised...)
+	r.must(err)
+	return id
+}
+
+func keyLifecycle(r *run) {
+	asked := time.Now()
+	key, err := r.Plane.MintKey(r.ctx, tailnet.KeyRequest{Tags: []string{r.Tag}, Description: r.Prefix + "web 0", Lifetime: KeyLifetime})
+	r.must(err)
+	if made := key.Expires.Add(-KeyLifetime); key.ID == "" || key.Secret == "" ||
+		made.Before(asked.Add(-time.Minute)) || time.Until(made) > time.Minute {
+		r.failf("key %+v lacks an ID, a secret or the lifetime asked for", key)
+	}
+	key.Secret = ""
+	wantEqual(r, "keys", r.keys(), []tailnet.Key{key})
+
+	r.must(r.Plane.DeleteKey(r.ctx, key.ID))
+	r.must(r.Plane.DeleteKey(r.ctx, key.ID))
+	wantEqual(r, "keys after deletion", r.keys(), nil)
+}
+
+func malformedTag(r *run) {
 	tags := []string{"not-a-tag"}
-	_, mintErr := cp.MintKey(t.Context(), tailnet.KeyRequest{Tags: tags, Lifetime: time.Hour})
-	for _, err := range []error{mintErr, cp.RetagDevice(t.Context(), net.AddDevice(t, "web"), tags)} {
-		wantKind(t, err, tailnet.Invalid)
+	_, mintErr := r.Plane.MintKey(r.ctx, tailnet.KeyRequest{Tags: tags, Description: r.Prefix + "web 0", Lifetime: KeyLifetime})
+	for _, err := range []error{mintErr, r.Plane.RetagDevice(r.ctx, r.addDevice("web"), tags)} {
+		r.wantKind("a call with a malformed tag", err, tailnet.Invalid)
 		if err != nil && !strings.Contains(err.Error(), tags[0]) {
-			t.Errorf("%q does not name the tag", err)
+			r.failf("%q does not name the tag", err)
 		}
 	}
 }
 
-func deviceLifecycle(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	ctx, id := t.Context(), net.AddDevice(t, "web")
-	device, err := cp.Device(ctx, id)
-	must.Succeed(t, err)
+func deviceLifecycle(r *run) {
+	id := r.addDevice("web")
+	device := r.device(id)
 	if len(device.Addresses) == 0 || !device.Addresses[0].Is4() || !strings.HasPrefix(device.MachineKey, "mkey:") {
-		t.Errorf("device %+v lacks its IPv4 address or machine key", device)
+		r.failf("device %+v lacks its IPv4 address or machine key", device)
 	}
-	want := tailnet.Device{ID: id, Name: "web", Domain: device.Domain, MachineKey: device.MachineKey,
-		Addresses: device.Addresses, Tags: []string{Tag}, Authorized: true}
-	wantEqual(t, "device", device, want)
+	want := tailnet.Device{ID: id, Name: r.Prefix + "web", Domain: device.Domain, MachineKey: device.MachineKey,
+		Addresses: device.Addresses, Tags: []string{r.Tag}, Authorized: true, OnlineUnknown: device.OnlineUnknown}
+	wantEqual(r, "device", device, want)
 
-	want.Name, want.Tags = "shop", []string{OtherTag}
-	must.Succeed(t, cp.RenameDevice(ctx, id, want.Name))
-	must.Succeed(t, cp.RetagDevice(ctx, id, want.Tags))
-	devices, err := cp.Devices(ctx)
-	must.Succeed(t, err)
-	wantEqual(t, "devices", devices, []tailnet.Device{want})
+	want.Name, want.Tags = r.Prefix+"shop", []string{r.OtherTag}
+	r.must(r.Plane.RenameDevice(r.ctx, id, want.Name))
+	r.must(r.Plane.RetagDevice(r.ctx, id, want.Tags))
+	wantEqual(r, "devices", r.devices(), []tailnet.Device{want})
 
-	must.Succeed(t, cp.DeleteDevice(ctx, id))
-	must.Succeed(t, cp.DeleteDevice(ctx, id))
-	_, err = cp.Device(ctx, id)
-	wantKind(t, err, tailnet.NotFound)
-	wantKind(t, cp.RenameDevice(ctx, id, "gone"), tailnet.NotFound)
-	wantKind(t, cp.RetagDevice(ctx, id, want.Tags), tailnet.NotFound)
-	devices, err = cp.Devices(ctx)
-	must.Succeed(t, err)
-	wantEqual(t, "devices after deletion", devices, nil)
+	r.must(r.Plane.DeleteDevice(r.ctx, id))
+	r.must(r.Plane.DeleteDevice(r.ctx, id))
+	_, err := r.Plane.Device(r.ctx, id)
+	r.wantKind("reading a deleted device", err, tailnet.NotFound)
+	r.wantKind("renaming a deleted device", r.Plane.RenameDevice(r.ctx, id, r.Prefix+"gone"), tailnet.NotFound)
+	r.wantKind("retagging a deleted device", r.Plane.RetagDevice(r.ctx, id, want.Tags), tailnet.NotFound)
+	wantEqual(r, "devices after deletion", r.devices(), nil)
 }
 
-func deviceState(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	id, route := net.AddDevice(t, "router"), netip.MustParsePrefix("192.0.2.0/24")
-	net.ApproveRoute(t, id, route)
-	net.ExpireDevice(t, id)
-	device, err := cp.Device(t.Context(), id)
-	must.Succeed(t, err)
-	wantEqual(t, "expired", device.Expired, true)
-	wantEqual(t, "approved routes", device.ApprovedRoutes, []netip.Prefix{route})
-	devices, err := cp.Devices(t.Context())
-	must.Succeed(t, err)
-	wantEqual(t, "devices", devices, []tailnet.Device{device})
+func deviceExpiry(r *run) {
+	id := r.addDevice("web")
+	r.must(r.ExpireDevice(r.ctx, id))
+	device := r.device(id)
+	wantEqual(r, "expired", device.Expired, true)
+	wantEqual(r, "devices", r.devices(), []tailnet.Device{device})
+}
+
+func deviceRoutes(r *run) {
+	id := r.addDevice("router")
+	r.must(r.ApproveRoute(r.ctx, id, Route))
+	device := r.device(id)
+	wantEqual(r, "approved routes", device.ApprovedRoutes, []netip.Prefix{Route})
+	wantEqual(r, "devices", r.devices(), []tailnet.Device{device})
 }

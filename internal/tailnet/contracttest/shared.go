@@ -1,169 +1,168 @@
 package contracttest
 
 import (
+	"fmt"
 	"slices"
-	"testing"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
-	"github.com/towline-k8s/towline/test/must"
 )
 
-const site = "web"
-
-func claimBy(owner string) tailnet.Claim {
-	return tailnet.Claim{Name: site, Owner: owner, Tags: []string{OtherTag, Tag}, TCPPorts: []uint16{443, 80}}
+func (r *run) claimBy(owner string) tailnet.Claim {
+	return tailnet.Claim{Name: r.site, Owner: owner, Tags: slices.Compact([]string{r.OtherTag, r.Tag}), TCPPorts: []uint16{443, 80}}
 }
 
-func sharedAddresses(t *testing.T, cp tailnet.ControlPlane) []tailnet.SharedAddress {
-	t.Helper()
-	addresses, err := cp.SharedAddresses(t.Context())
-	must.Succeed(t, err)
-	return addresses
+func (r *run) addresses(plane tailnet.ControlPlane) []tailnet.SharedAddress {
+	return own(r, plane.SharedAddresses, func(a tailnet.SharedAddress) string { return a.Name })
+}
+
+// onlyAddress ends the Case unless it has made exactly one.
+func (r *run) onlyAddress() tailnet.SharedAddress {
+	addresses := r.addresses(r.Plane)
+	if len(addresses) != 1 {
+		r.must(fmt.Errorf("got %+v, want one address", addresses))
+	}
+	return addresses[0]
+}
+
+func (r *run) claim(plane tailnet.ControlPlane, claim tailnet.Claim) tailnet.SharedAddress {
+	got, err := plane.Claim(r.ctx, claim)
+	r.must(err)
+	if len(got.Addresses) == 0 || !got.Addresses[0].Is4() {
+		r.must(fmt.Errorf("addresses %v do not begin with IPv4", got.Addresses))
+	}
+	return got
 }
 
 // claimAndExpect claims, and checks the reply and the listing against want.
-func claimAndExpect(t *testing.T, cp tailnet.ControlPlane, claim tailnet.Claim, want tailnet.SharedAddress) {
-	t.Helper()
-	got, err := cp.Claim(t.Context(), claim)
-	must.Succeed(t, err)
-	wantEqual(t, "claimed address", got, want)
-	wantEqual(t, "listing", sharedAddresses(t, cp), []tailnet.SharedAddress{want})
+func (r *run) claimAndExpect(plane tailnet.ControlPlane, claim tailnet.Claim, want tailnet.SharedAddress) {
+	wantEqual(r, "claimed address", r.claim(plane, claim), want)
+	r.wantListed("listing", plane, want)
 }
 
-func claimLifecycle(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
-	claim := claimBy("a")
-	first, err := cp.Claim(t.Context(), claim)
-	must.Succeed(t, err)
-	if len(first.Addresses) == 0 || !first.Addresses[0].Is4() {
-		t.Errorf("addresses %v do not begin with IPv4", first.Addresses)
-	}
-	want := tailnet.SharedAddress{Name: site, Addresses: first.Addresses, Tags: claim.Tags, TCPPorts: claim.TCPPorts, Owners: []string{"a"}}
-	want.Local = !cp.Capabilities().Services
-	claimAndExpect(t, cp, claim, want)
+func (r *run) wantListed(what string, plane tailnet.ControlPlane, want ...tailnet.SharedAddress) {
+	wantEqual(r, what, r.addresses(plane), want)
+}
 
-	claim.Tags, claim.TCPPorts = []string{Tag}, nil
+func (r *run) wantRefused(what string, claim tailnet.Claim, kind tailnet.Kind) {
+	_, err := r.Plane.Claim(r.ctx, claim)
+	r.wantKind(what, err, kind)
+}
+
+func (r *run) release(plane tailnet.ControlPlane, owner string) {
+	r.must(plane.Release(r.ctx, r.site, owner))
+}
+
+func claimLifecycle(r *run) {
+	claim := r.claimBy("a")
+	want := tailnet.SharedAddress{Name: r.site, Addresses: r.claim(r.Plane, claim).Addresses,
+		Tags: claim.Tags, TCPPorts: claim.TCPPorts, Owners: []string{"a"}, Local: !r.Plane.Capabilities().Services}
+	r.claimAndExpect(r.Plane, claim, want)
+
+	claim.Tags, claim.TCPPorts = []string{r.Tag}, nil
 	want.Tags, want.TCPPorts = claim.Tags, nil
-	claimAndExpect(t, cp, claim, want)
+	r.claimAndExpect(r.Plane, claim, want)
 
-	must.Succeed(t, cp.Release(t.Context(), site, "a"))
-	must.Succeed(t, cp.Release(t.Context(), site, "a"))
-	wantEqual(t, "listing after release", sharedAddresses(t, cp), nil)
+	r.release(r.Plane, "a")
+	r.release(r.Plane, "a")
+	r.wantListed("listing after release", r.Plane)
 }
 
-func sharedOwnership(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	other := net.Connect(t)
-	want, err := cp.Claim(t.Context(), claimBy("b"))
-	must.Succeed(t, err)
+func sharedOwnership(r *run) {
+	other, want := r.otherCluster(), r.claim(r.Plane, r.claimBy("b"))
 	want.Owners = []string{"b", "a"}
-	claimAndExpect(t, other, claimBy("a"), want)
-	claimAndExpect(t, cp, claimBy("b"), want)
+	r.claimAndExpect(other, r.claimBy("a"), want)
+	r.claimAndExpect(r.Plane, r.claimBy("b"), want)
 
-	must.Succeed(t, cp.Release(t.Context(), site, "stranger"))
-	wantEqual(t, "after a stranger's release", sharedAddresses(t, cp), []tailnet.SharedAddress{want})
+	r.release(r.Plane, "stranger")
+	r.wantListed("after a stranger's release", r.Plane, want)
 
-	must.Succeed(t, cp.Release(t.Context(), site, "b"))
+	r.release(r.Plane, "b")
 	want.Owners = []string{"a"}
-	wantEqual(t, "after the creator's release", sharedAddresses(t, cp), []tailnet.SharedAddress{want})
+	r.wantListed("after the creator's release", r.Plane, want)
 
-	must.Succeed(t, other.Release(t.Context(), site, "a"))
-	wantEqual(t, "after the last release", sharedAddresses(t, cp), nil)
+	r.release(other, "a")
+	r.wantListed("after the last release", r.Plane)
 }
 
-func foreignAddress(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	net.(ServiceTailnet).AddForeignAddress(t, site)
-	before := sharedAddresses(t, cp)
-	if len(before) != 1 || len(before[0].Owners) != 0 {
-		t.Fatalf("got %+v, want one address without owners", before)
-	}
-	_, err := cp.Claim(t.Context(), claimBy("a"))
-	wantKind(t, err, tailnet.Foreign)
-	must.Succeed(t, cp.Release(t.Context(), site, "a"))
-	wantEqual(t, "foreign address", sharedAddresses(t, cp), before)
+func foreignAddress(r *run) {
+	r.must(r.AddForeignAddress(r.ctx, r.site))
+	before := r.onlyAddress()
+	wantEqual(r, "owners", before.Owners, nil)
+	r.wantRefused("claiming a foreign address", r.claimBy("a"), tailnet.Foreign)
+	r.release(r.Plane, "a")
+	r.wantListed("foreign address", r.Plane, before)
 }
 
 // exclusiveLifecycle is all that holds where the control plane stores no owners.
-func exclusiveLifecycle(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
-	claim := claimBy("a")
+func exclusiveLifecycle(r *run) {
+	claim := r.claimBy("a")
 	claim.Exclusive = tailnet.Holder{Name: "api", UID: "1"}
-	got, err := cp.Claim(t.Context(), claim)
-	must.Succeed(t, err)
-	wantEqual(t, "owners", got.Owners, []string{claim.OwnerKey()})
-	must.Succeed(t, cp.Release(t.Context(), site, claim.OwnerKey()))
-	wantEqual(t, "listing after release", sharedAddresses(t, cp), nil)
+	wantEqual(r, "owners", r.claim(r.Plane, claim).Owners, []string{claim.OwnerKey()})
+	r.release(r.Plane, claim.OwnerKey())
+	r.wantListed("listing after release", r.Plane)
 }
 
-func exclusiveClaim(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	shared, claim, sibling, namesake := claimBy("a"), claimBy("a"), claimBy("a"), claimBy("b")
+func exclusiveClaim(r *run) {
+	shared, claim, sibling, namesake := r.claimBy("a"), r.claimBy("a"), r.claimBy("a"), r.claimBy("b")
 	claim.Exclusive = tailnet.Holder{Name: "api", UID: "1"}
 	sibling.Exclusive, namesake.Exclusive = tailnet.Holder{Name: "other", UID: "2"}, tailnet.Holder{Name: "api", UID: "3"}
-	want, err := cp.Claim(t.Context(), claim)
-	must.Succeed(t, err)
-	wantEqual(t, "owners", want.Owners, []string{claim.OwnerKey()})
-	claimAndExpect(t, net.Connect(t), claim, want)
+	want := r.claim(r.Plane, claim)
+	wantEqual(r, "owners", want.Owners, []string{claim.OwnerKey()})
+	r.claimAndExpect(r.otherCluster(), claim, want)
 
-	for _, other := range []tailnet.Claim{shared, claimBy("b"), sibling, namesake} {
-		_, err := cp.Claim(t.Context(), other)
-		wantKind(t, err, tailnet.Foreign)
-		must.Succeed(t, cp.Release(t.Context(), site, other.OwnerKey()))
+	for _, other := range []tailnet.Claim{shared, r.claimBy("b"), sibling, namesake} {
+		r.wantRefused("claiming what another holds exclusively", other, tailnet.Foreign)
+		r.release(r.Plane, other.OwnerKey())
 	}
-	wantEqual(t, "after the others' tries", sharedAddresses(t, cp), []tailnet.SharedAddress{want})
+	r.wantListed("after the others' tries", r.Plane, want)
 
 	claim.Exclusive.UID = "restored"
 	want.Owners = []string{claim.OwnerKey()}
-	claimAndExpect(t, net.Connect(t), claim, want)
-	must.Succeed(t, cp.Release(t.Context(), site, claim.OwnerKey()))
-	wantEqual(t, "listing after release", sharedAddresses(t, cp), nil)
+	r.claimAndExpect(r.otherCluster(), claim, want)
+	r.release(r.Plane, claim.OwnerKey())
+	r.wantListed("listing after release", r.Plane)
 
-	_, err = cp.Claim(t.Context(), shared)
-	must.Succeed(t, err)
-	_, err = cp.Claim(t.Context(), claim)
-	wantKind(t, err, tailnet.Foreign)
+	r.claim(r.Plane, shared)
+	r.wantRefused("an exclusive claim on what is shared", claim, tailnet.Foreign)
 }
 
-func noHosts(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
+func noHosts(r *run) {
 	for _, when := range []string{"before the claim", "after the claim"} {
-		hosts, err := cp.Hosts(t.Context(), site)
-		must.Succeed(t, err)
-		wantEqual(t, "hosts "+when, hosts, nil)
-		_, err = cp.Claim(t.Context(), claimBy("a"))
-		must.Succeed(t, err)
+		hosts, err := r.Plane.Hosts(r.ctx, r.site)
+		r.must(err)
+		wantEqual(r, "hosts "+when, hosts, nil)
+		r.claim(r.Plane, r.claimBy("a"))
 	}
 }
 
-func nameOfDevice(t *testing.T, net Tailnet, cp tailnet.ControlPlane) {
-	id := net.AddDevice(t, site)
-	_, err := cp.Claim(t.Context(), claimBy("a"))
-	wantKind(t, err, tailnet.NameTaken)
-	must.Succeed(t, cp.Release(t.Context(), site, "a"))
+func nameOfDevice(r *run) {
+	id := r.addDevice("web")
+	r.wantRefused("claiming a device's name", r.claimBy("a"), tailnet.NameTaken)
+	r.release(r.Plane, "a")
 
-	must.Succeed(t, cp.DeleteDevice(t.Context(), id))
-	_, err = cp.Claim(t.Context(), claimBy("a"))
-	must.Succeed(t, err)
+	r.must(r.Plane.DeleteDevice(r.ctx, id))
+	r.claim(r.Plane, r.claimBy("a"))
 }
 
 // concurrentClaims uses one client. Between clients, an entry may be lost
 // until its owner next claims.
-func concurrentClaims(t *testing.T, _ Tailnet, cp tailnet.ControlPlane) {
+func concurrentClaims(r *run) {
 	owners := []string{"a", "b", "c", "d", "e", "f"}
 	var claims, releases errgroup.Group
 	for _, owner := range owners {
 		claims.Go(func() error {
-			_, err := cp.Claim(t.Context(), claimBy(owner))
+			_, err := r.Plane.Claim(r.ctx, r.claimBy(owner))
 			return err
 		})
 	}
-	must.Succeed(t, claims.Wait())
-	addresses := sharedAddresses(t, cp)
-	if len(addresses) != 1 {
-		t.Fatalf("got %+v, want one address", addresses)
-	}
-	wantEqual(t, "owners", slices.Sorted(slices.Values(addresses[0].Owners)), owners)
+	r.must(claims.Wait())
+	wantEqual(r, "owners", slices.Sorted(slices.Values(r.onlyAddress().Owners)), owners)
 
 	for _, owner := range owners {
-		releases.Go(func() error { return cp.Release(t.Context(), site, owner) })
+		releases.Go(func() error { return r.Plane.Release(r.ctx, r.site, owner) })
 	}
-	must.Succeed(t, releases.Wait())
-	wantEqual(t, "listing after release", sharedAddresses(t, cp), nil)
+	r.must(releases.Wait())
+	r.wantListed("listing after release", r.Plane)
 }

@@ -2,6 +2,7 @@ package headscale_test
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"path/filepath"
 	"testing"
@@ -13,8 +14,17 @@ import (
 	"github.com/towline-k8s/towline/test/must"
 )
 
+var twoAddresses = netip.MustParsePrefix("100.100.0.0/30")
+
 func TestContract(t *testing.T) {
-	contracttest.Run(t, func(t *testing.T) contracttest.Tailnet { return startServer(t) })
+	for _, c := range contracttest.Cases {
+		t.Run(c.Name, func(t *testing.T) {
+			s := startServer(t)
+			must.Succeed(t, c.Run(t.Context(), contracttest.Setup{
+				Tailnet: admin{s, t}, Plane: s.Connect(t), Tag: "tag:k8s", OtherTag: "tag:prod", Range: twoAddresses,
+			}))
+		})
+	}
 }
 
 // server is real Headscale if HEADSCALE_BIN is set, else the lab's model, on loopback.
@@ -34,7 +44,7 @@ func fixed(key string) headscale.APIKey {
 }
 
 func (s server) options() headscale.Options {
-	return headscale.Options{URL: s.URL + "/", APIKey: fixed(s.APIKey), Hosting: tailnet.Hosting{CA: string(s.CA), Range: contracttest.Range}}
+	return headscale.Options{URL: s.URL + "/", APIKey: fixed(s.APIKey), Hosting: tailnet.Hosting{CA: string(s.CA), Range: twoAddresses}}
 }
 
 func connect(t *testing.T, o headscale.Options) *headscale.Client {
@@ -50,15 +60,29 @@ func (s server) Connect(t *testing.T) tailnet.ControlPlane { return connect(t, s
 func (s server) AddDevice(t *testing.T, hostname string) string { return s.AddRouter(t, hostname) }
 
 func (s server) AddRouter(t *testing.T, hostname string, routes ...netip.Prefix) string {
-	node, err := s.AddOfflineNode(t.Context(), hostname, contracttest.Tag, routes...)
+	node, err := s.AddOfflineNode(t.Context(), hostname, "tag:k8s", routes...)
 	must.Succeed(t, err)
 	return node.ID
 }
 
-func (s server) ExpireDevice(t *testing.T, id string) {
-	must.Succeed(t, s.Call(t.Context(), "POST", "/node/"+id+"/expire", nil, nil))
+// admin is the server as a contracttest.Tailnet.
+type admin struct {
+	server server
+	t      *testing.T
 }
 
-func (s server) ApproveRoute(t *testing.T, id string, route netip.Prefix) {
-	must.Succeed(t, s.ApproveRoutes(t.Context(), id, route))
+func (a admin) Connect() (tailnet.ControlPlane, error) { return a.server.Connect(a.t), nil }
+
+func (a admin) AddDevice(_ context.Context, hostname string, advertised ...netip.Prefix) (string, error) {
+	return a.server.AddRouter(a.t, hostname, advertised...), nil
 }
+
+func (a admin) ExpireDevice(ctx context.Context, id string) error {
+	return a.server.Call(ctx, "POST", "/node/"+id+"/expire", nil, nil)
+}
+
+func (a admin) ApproveRoute(ctx context.Context, id string, route netip.Prefix) error {
+	return a.server.ApproveRoutes(ctx, id, route)
+}
+
+func (admin) AddForeignAddress(context.Context, string) error { return errors.ErrUnsupported }

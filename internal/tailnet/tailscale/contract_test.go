@@ -14,7 +14,14 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	contracttest.Run(t, func(t *testing.T) contracttest.Tailnet { return startServer(t) })
+	for _, c := range contracttest.Cases {
+		t.Run(c.Name, func(t *testing.T) {
+			s := startServer(t)
+			must.Succeed(t, c.Run(t.Context(), contracttest.Setup{
+				Tailnet: admin{s, t}, Plane: s.Connect(t), Tag: "tag:k8s", OtherTag: "tag:prod",
+			}))
+		})
+	}
 }
 
 // server is the lab's model of the hosted control plane, on loopback.
@@ -63,16 +70,28 @@ func (s server) count(method, part string) (n int) {
 func (s server) Connect(t *testing.T) tailnet.ControlPlane { return s.client(t, tailscale.Options{}) }
 
 func (s server) AddDevice(_ *testing.T, hostname string) string {
-	return s.AddOfflineDevice(hostname, contracttest.Tag).ID
+	return s.AddOfflineDevice(hostname, "tag:k8s").ID
 }
 
-func (s server) ExpireDevice(t *testing.T, id string) { must.Succeed(t, s.Server.ExpireDevice(id)) }
-
-func (s server) ApproveRoute(t *testing.T, id string, route netip.Prefix) {
-	must.Succeed(t, s.ApproveRoutes(id, route))
+// admin is the server as a contracttest.Tailnet.
+type admin struct {
+	server server
+	t      *testing.T
 }
 
-func (s server) AddForeignAddress(t *testing.T, name string) {
-	_, err := s.PutService(control.ServiceSpec{Name: "svc:" + name, Ports: []string{"tcp:22"}})
-	must.Succeed(t, err)
+func (a admin) Connect() (tailnet.ControlPlane, error) { return a.server.Connect(a.t), nil }
+
+func (a admin) AddDevice(_ context.Context, hostname string, _ ...netip.Prefix) (string, error) {
+	return a.server.AddDevice(a.t, hostname), nil
+}
+
+func (a admin) ExpireDevice(_ context.Context, id string) error { return a.server.ExpireDevice(id) }
+
+func (a admin) ApproveRoute(_ context.Context, id string, route netip.Prefix) error {
+	return a.server.ApproveRoutes(id, route)
+}
+
+func (a admin) AddForeignAddress(_ context.Context, name string) error {
+	_, err := a.server.PutService(control.ServiceSpec{Name: "svc:" + name, Ports: []string{"tcp:22"}})
+	return err
 }

@@ -112,6 +112,7 @@ func (a *api) routeDevices() {
 	a.route("GET "+tailnetRoot+"/devices", a.listDevices, ScopeDevices)
 	a.route("GET "+device, a.getDevice, ScopeDevices)
 	a.route("DELETE "+device, func(r request) (any, error) { return nil, t.DeleteDevice(r.PathValue("id")) }, ScopeDevices)
+	a.route("POST "+device+"/expire", func(r request) (any, error) { return nil, t.ExpireDevice(r.PathValue("id")) }, ScopeDevices)
 	a.route("GET "+device+"/routes", a.getRoutes, ScopeRoutes)
 	a.route("POST "+device+"/routes", withBody(a.setRoutes), ScopeRoutes)
 }
