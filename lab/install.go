@@ -123,6 +123,7 @@ type envValues struct {
 func (c *Cluster) valueDocuments(values []string) ([]string, error) {
 	env := []corev1.EnvVar{
 		{Name: "TOWLINE_WAIT_SCALE", Value: strconv.FormatFloat(c.lab.waitScale, 'f', -1, 64)},
+		{Name: "OPERATOR_SERVICE_QUOTA", Value: "0"}, // The lab's tailnets have none.
 		{Name: "TOWLINE_ACME_DIRECTORY_URL", Value: c.ACMEDirectory()},
 		{Name: "TOWLINE_ACME_STAGING_DIRECTORY_URL", Value: c.reachable(c.lab.Staging.DirectoryURLs())},
 	}

@@ -55,6 +55,10 @@ operatorID: ""
 # An ACL tag that marks devices as this install's own. See docs/names.md.
 ownerTag: ""
 
+# How many Tailscale Services the tailnet may have. Objects warn from four fifths
+# of it. Empty means 10, as Tailscale has published, and 0 no warning.
+serviceQuota: ""
+
 # How often to look for what is this install's and that no object asks for.
 # Empty means 10m, and 0s never.
 sweepInterval: ""

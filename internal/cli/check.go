@@ -61,6 +61,8 @@ The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wr
 	flags.StringVar(&f.tags, "default-tags", "tag:k8s", "tags of objects that name none, separated by commas")
 	flags.StringVar(&defaults.ProxyClass, "default-proxy-class", "", "ProxyClass of standalone proxies that name none")
 	flags.BoolVar(&defaults.DefaultLoadBalancer, "default-load-balancer", false, "also serve LoadBalancer Services without a class")
+	flags.IntVar(&f.options.ServiceQuota, "service-quota", tailnet.DefaultServiceQuota,
+		"how many Tailscale Services a tailnet may have, or 0 for no warning")
 	flags.StringVar(&f.tenants, "tenants", "", "`file` with what the Helm value tenants holds")
 	flags.StringVar(&f.controlPlane, "control-plane", "tailscale",
 		"tailscale, or headscale to apply its limits and its rules for tags and addresses")
@@ -98,6 +100,9 @@ func (f checkFlags) parse() (check.Options, error) {
 	options := f.options
 	if err := checkNamespace(options.Namespace); err != nil {
 		return options, err
+	}
+	if options.ServiceQuota < 0 {
+		return options, fmt.Errorf("--service-quota is %d: give a number of Services, or 0 for no warning", options.ServiceQuota)
 	}
 	options.Domain = strings.ToLower(strings.Trim(options.Domain, "."))
 	if options.Domain != "" && len(validation.IsDNS1123Subdomain(options.Domain)) > 0 {

@@ -51,6 +51,9 @@ type Manager struct {
 func New(
 	c client.Client, live client.Reader, config install.Config, tailnets device.Tailnets, upgrades workload.Scheduler,
 ) *Manager {
+	if config.OwnerTag != "" {
+		tailnets = following(config.OwnerTag, tailnets)
+	}
 	m := &Manager{
 		Config: config, Reader: state.NewReader(c, live, config.Namespace),
 		Tailnets: tailnets, Pacer: tailnet.NewPacer(config.Scale), client: c, live: live,
@@ -59,6 +62,17 @@ func New(
 	m.Workloads = workload.NewManager(c, live, m.Reader, &m.Config, upgrades)
 	m.handovers = handover.Surveyor{Config: &m.Config, Client: c, Reader: m.Reader}
 	return m
+}
+
+// following has each tailnet list the devices with the owner tag, among which are those that hold a name and belong to no fleet.
+func following(ownerTag string, tailnets device.Tailnets) device.Tailnets {
+	return func(ctx context.Context, name string) (*tailnet.Tailnet, error) {
+		net, err := tailnets(ctx, name)
+		if err == nil {
+			net.FollowTag(ownerTag)
+		}
+		return net, err
+	}
 }
 
 // AddIndexes adds the indexes that the Manager reads through.

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/towline-k8s/towline/internal/wait"
 )
 
 // server is a control plane whose calls take delay and end in err.
@@ -154,6 +156,65 @@ func TestAFailingListingOfKeysStopsNoOtherCall(t *testing.T) {
 		time.Sleep(time.Second)
 		if err := net.DeleteKey(t.Context(), "k"); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+// largeServer is a server whose listings of devices take listingTime, unless they are given up.
+type largeServer struct {
+	server
+	listingTime time.Duration
+	listings    atomic.Int32
+}
+
+func (s *largeServer) Devices(ctx context.Context) ([]Device, error) {
+	s.listings.Add(1)
+	if wait.Sleep(ctx, s.listingTime) != nil {
+		return nil, errDown
+	}
+	return []Device{{ID: "d"}}, nil
+}
+
+func TestSlowListingsHoldUpNoOtherCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		net := New(&largeServer{listingTime: 30 * time.Second}, "", 0)
+		var listings sync.WaitGroup
+		for range maxInFlight {
+			listings.Go(func() {
+				if _, err := net.Devices(t.Context()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		time.Sleep(10 * stallLimit)
+		if failed, held := crowd(t.Context(), net); failed+held > 0 {
+			t.Errorf("%d calls failed and %d were held", failed, held)
+		}
+		listings.Wait()
+	})
+}
+
+func TestAListingEndsWhenTheServerTurnsOutToHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, start := &largeServer{listingTime: time.Hour}, time.Now()
+		s.set(callTimeout, errDown)
+		if _, err := New(s, "", 0).Devices(t.Context()); !Is(err, Unavailable) || time.Since(start) > time.Minute {
+			t.Errorf("it took %s and gave %v", time.Since(start), err)
+		}
+		time.Sleep(4 * callTimeout)
+	})
+}
+
+func TestASlowListingIsRepeatedSeldom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &largeServer{listingTime: 30 * time.Second}
+		net := New(s, "", 0)
+		for range 590 {
+			net.SeenDevices.Refresh(t.Context())
+			time.Sleep(time.Second)
+		}
+		if _, found, err := net.SeenDevices.Get(t.Context(), "d"); !found || err != nil || s.listings.Load() != 4 {
+			t.Errorf("after %d listings in ten minutes, found is %t, with %v", s.listings.Load(), found, err)
 		}
 	})
 }

@@ -17,23 +17,46 @@ type Tailnet struct {
 	LoginServer string
 	// Hosting is set for a control plane that the user runs.
 	Hosting Hosting
+	// Finder is set for a control plane that need not list the whole tailnet.
+	Finder DeviceFinder
+	// ServiceQuota is how many Services the tailnet is taken to allow, or 0 if that is not known.
+	ServiceQuota int
 
 	// SeenDevices and SeenAddresses are recent listings by ID and by name, so
 	// that checking any number of objects costs one call. They can be out of
-	// date: ask the control plane before acting on a difference.
+	// date: ask the control plane before acting on a difference. With a Finder,
+	// SeenDevices may lack any device that SeenDevice and FreshDevice have not given.
 	SeenDevices   *View[Device]
 	SeenAddresses *View[SharedAddress]
+
+	// With a Finder, roster lists SeenDevices, and everyone is the whole tailnet.
+	roster   *roster
+	everyone *View[Device]
 }
 
 // New wraps a control plane, and puts a circuit breaker in front of it.
 func New(plane ControlPlane, loginServer string, scale wait.Scale) *Tailnet {
-	plane = guard(plane, scale)
-	return &Tailnet{
-		ControlPlane:  plane,
+	safe, id, maxAge := guard(plane, scale), func(d Device) string { return d.ID }, scale.Of(viewAge)
+	t := &Tailnet{
+		ControlPlane:  safe,
 		LoginServer:   loginServer,
-		SeenDevices:   NewView(plane.Devices, func(d Device) string { return d.ID }, scale.Of(viewAge)),
-		SeenAddresses: NewView(plane.SharedAddresses, func(a SharedAddress) string { return a.Name }, scale.Of(viewAge)),
+		SeenDevices:   NewView(safe.Devices, id, maxAge),
+		SeenAddresses: NewView(safe.SharedAddresses, func(a SharedAddress) string { return a.Name }, maxAge),
 	}
+	if finder, ok := plane.(DeviceFinder); ok {
+		t.Finder = guardedFinder{finder, safe.breaker}
+		t.roster = newRoster(t.Finder.FindDevices, safe.Device)
+		t.everyone, t.SeenDevices = t.SeenDevices, NewView(t.roster.list, id, maxAge)
+	}
+	return t
+}
+
+// SeenDevice is SeenDevices.Get, and keeps a device that it finds in that View.
+func (t *Tailnet) SeenDevice(ctx context.Context, id string) (device Device, found bool, err error) {
+	if device, found, err = t.SeenDevices.Get(ctx, id); found {
+		t.roster.follow(device)
+	}
+	return device, found, err
 }
 
 // FreshDevice asks the control plane for a device, and brings SeenDevices up to date with the answer.
@@ -43,6 +66,7 @@ func (t *Tailnet) FreshDevice(ctx context.Context, id string) (Device, error) {
 
 func (t *Tailnet) seen(device Device, err error) (Device, error) {
 	if err == nil {
+		t.roster.follow(device)
 		t.SeenDevices.Put(device)
 	}
 	return device, err

@@ -30,6 +30,8 @@ const (
 	WrongTailnet = Kind(reason.ControlPlaneWrongTailnet)
 	// NoAddress means that the wanted address, or every address, is taken.
 	NoAddress = Kind(reason.ControlPlaneNoAddress)
+	// QuotaReached means that the tailnet may have no more Services.
+	QuotaReached = Kind(reason.ServiceQuotaReached)
 	// Unsupported means that the server is not one that we can work with.
 	Unsupported = Kind(reason.ControlPlaneUnsupported)
 	// Unavailable covers rate limits, server errors, time-outs and replies

@@ -2,6 +2,7 @@ package tailnet
 
 import (
 	"context"
+	"net/netip"
 
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -35,6 +36,14 @@ func fetch[T any](ctx context.Context, b *breaker, call func() (T, error)) (resu
 	return result, err
 }
 
+func fetchListing[T any](ctx context.Context, b *breaker, call func(context.Context) (T, error)) (result T, err error) {
+	err = b.list(ctx, func(ctx context.Context) error {
+		result, err = call(ctx)
+		return err
+	})
+	return result, err
+}
+
 func (g guarded) MintKey(ctx context.Context, req KeyRequest) (Key, error) {
 	return fetch(ctx, g.breaker, func() (Key, error) { return g.ControlPlane.MintKey(ctx, req) })
 }
@@ -48,7 +57,7 @@ func (g guarded) DeleteKey(ctx context.Context, id string) error {
 }
 
 func (g guarded) Devices(ctx context.Context) ([]Device, error) {
-	return fetch(ctx, g.breaker, func() ([]Device, error) { return g.ControlPlane.Devices(ctx) })
+	return fetchListing(ctx, g.breaker, g.ControlPlane.Devices)
 }
 
 func (g guarded) Device(ctx context.Context, id string) (Device, error) {
@@ -76,9 +85,31 @@ func (g guarded) Hosts(ctx context.Context, name string) ([]string, error) {
 }
 
 func (g guarded) Claim(ctx context.Context, claim Claim) (SharedAddress, error) {
+	// Without Services, a claim's one call is a listing of devices.
+	if !g.Capabilities().Services {
+		return fetchListing(ctx, g.breaker, func(ctx context.Context) (SharedAddress, error) { return g.ControlPlane.Claim(ctx, claim) })
+	}
 	return fetch(ctx, g.breaker, func() (SharedAddress, error) { return g.ControlPlane.Claim(ctx, claim) })
 }
 
 func (g guarded) Release(ctx context.Context, name, owner string) error {
 	return g.breaker.do(ctx, func() error { return g.ControlPlane.Release(ctx, name, owner) })
+}
+
+// guardedFinder is guarded for a DeviceFinder.
+type guardedFinder struct {
+	finder  DeviceFinder
+	breaker *breaker
+}
+
+func (g guardedFinder) FindDevices(ctx context.Context, filter DeviceFilter) ([]Device, error) {
+	return fetchListing(ctx, g.breaker, func(ctx context.Context) ([]Device, error) { return g.finder.FindDevices(ctx, filter) })
+}
+
+func (g guardedFinder) DeviceRoutes(ctx context.Context, id string) (advertised, approved []netip.Prefix, err error) {
+	err = g.breaker.do(ctx, func() error {
+		advertised, approved, err = g.finder.DeviceRoutes(ctx, id)
+		return err
+	})
+	return advertised, approved, err
 }

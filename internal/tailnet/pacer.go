@@ -50,7 +50,7 @@ func (p *Pacer) Do(key string, call func() error) error {
 		return err
 	}
 	shortest := firstPause
-	if cause.Kind == Invalid || cause.Kind == Foreign {
+	if cause.Kind == Invalid || cause.Kind == Foreign || cause.Kind == QuotaReached {
 		shortest = refusedPause
 	}
 	pause := min(max(2*last.pause, shortest), longestPause)

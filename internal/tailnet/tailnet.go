@@ -107,6 +107,8 @@ type Device struct {
 	AdvertisedRoutes []netip.Prefix
 	// ApprovedRoutes are the routes it may serve, advertised or not.
 	ApprovedRoutes []netip.Prefix
+	// RoutesUnknown is true if the control plane has left out either of those. Tailnet.WithRoutes asks for them.
+	RoutesUnknown bool
 }
 
 // Offline reports whether the control plane says that it does not hear from the device.

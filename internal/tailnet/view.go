@@ -12,6 +12,13 @@ import (
 // viewAge is how old a listing may grow before it is fetched again.
 const viewAge = 10 * time.Second
 
+const (
+	// restFactor times what a listing took is the pause after it, so that a slow control plane is mostly left alone.
+	restFactor = 4
+	// longestRest times the View's maxAge bounds that pause.
+	longestRest = 12
+)
+
 // firstListingLimit is how long after the first listing began readers wait for it.
 const firstListingLimit = 5 * time.Second
 
@@ -30,6 +37,7 @@ type View[T any] struct {
 	err      error
 	began    time.Time
 	fetched  time.Time
+	rest     time.Duration
 	fetching bool
 	watcher  Watcher[T]
 }
@@ -94,6 +102,13 @@ func (v *View[T]) All(ctx context.Context) ([]T, error) {
 	return slices.Collect(maps.Values(v.items)), v.err
 }
 
+// Len counts the items as last seen.
+func (v *View[T]) Len() int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.items)
+}
+
 // Watch sets the View's one Watcher. It hears of the control plane only while the View is read or refreshed.
 func (v *View[T]) Watch(watcher Watcher[T]) {
 	v.mu.Lock()
@@ -127,7 +142,7 @@ func (v *View[T]) Drop(key string) {
 func (v *View[T]) Refresh(ctx context.Context) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.fetching && time.Since(v.fetched) > v.maxAge {
+	if !v.fetching && time.Since(v.fetched) > max(v.maxAge, v.rest) {
 		v.fetching = true
 		clear(v.edited)
 		go v.fetch(context.WithoutCancel(ctx))
@@ -157,6 +172,7 @@ func (v *View[T]) await(ctx context.Context) error {
 }
 
 func (v *View[T]) fetch(ctx context.Context) {
+	start := time.Now()
 	listed, err := v.list(ctx)
 	v.mu.Lock()
 	if v.fetched.IsZero() {
@@ -165,7 +181,8 @@ func (v *View[T]) fetch(ctx context.Context) {
 	watcher, failed := v.watcher, err != nil && v.err == nil
 	v.fetched, v.fetching, v.err = time.Now(), false, err
 	var changed []T
-	if err == nil {
+	if v.rest = 0; err == nil {
+		v.rest = min(restFactor*time.Since(start), longestRest*v.maxAge)
 		changed = v.replace(listed)
 	}
 	v.mu.Unlock()

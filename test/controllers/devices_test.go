@@ -26,6 +26,7 @@ type device struct {
 	machine  key.MachinePrivate
 	node     key.NodePublic
 	loggedIn bool
+	id       string
 }
 
 // join logs a Pod's device in, keeps it online, and gives what a proxy would report of it.
@@ -101,8 +102,12 @@ func (d *device) announce(tailnet *control.Server, config wire.Node) (control.De
 		return control.Device{}, err
 	}
 	d.loggedIn = true
+	if d.id != "" {
+		return tailnet.Device(d.id)
+	}
 	for _, listed := range tailnet.Devices() {
 		if listed.NodeKey == d.node {
+			d.id = listed.ID
 			return listed, nil
 		}
 	}

@@ -43,7 +43,7 @@ func (w *world) install(ctx context.Context) (none settings.Settings, err error)
 	if err := w.api.RestrictLikeOpenShift(ctx, lab.Namespace); err != nil {
 		return none, err
 	}
-	values := fmt.Sprintf("{installCRDs: false, loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}",
+	values := fmt.Sprintf("{installCRDs: false, serviceQuota: 0, loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}",
 		w.tailnet.URL(), w.credential.ClientID, w.credential.Secret)
 	objects, err := renderChart(ctx, filepath.Join(w.dir, charts.Dir), values)
 	if err != nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/lab/control"
-	"github.com/towline-k8s/towline/test/internal/manifests"
 	"github.com/towline-k8s/towline/test/must"
 )
 
@@ -27,6 +26,17 @@ const promptListings = 35
 func (s scene) listings() int {
 	other := func(c control.Call) bool { return !strings.HasSuffix(c.Path, "/devices") }
 	return len(slices.DeleteFunc(s.tailnet.Calls(), other))
+}
+
+func (s scene) awaitListings(n int) {
+	s.T.Helper()
+	goal := s.listings() + n
+	s.Eventually(func(context.Context) error {
+		if missing := goal - s.listings(); missing > 0 {
+			return fmt.Errorf("%d listings to go", missing)
+		}
+		return nil
+	})
 }
 
 // A deleted device is left out, as the stand-in would report that itself.
@@ -49,20 +59,13 @@ func TestASettledDeviceFollowsTheControlPlane(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			home, name := newScene(t, tt.name)
-			s := home.furtherTailnet()
-			s.storeTailnetSecret(manifests.OAuthFields(s.tailnet.AddCredential(control.Credential{})))
-			s.Apply(s.tailnetResource(), fmt.Sprintf(`{apiVersion: tailscale.com/v1alpha1, kind: Connector,
+			s := home.connectedTailnet()
+			s.Apply(fmt.Sprintf(`{apiVersion: tailscale.com/v1alpha1, kind: Connector,
   metadata: {name: %[1]s}, spec: {tailnet: %[1]s, hostname: %[1]s, appConnector: {}}}`, name))
 			e := s.Exposure(towlinev1.SourceConnector, name, func(e *towlinev1.Exposure) bool {
 				return e.Ready() && e.Status.Problem == nil
 			})
-			settled := s.listings() + 3
-			s.Eventually(func(context.Context) error {
-				if missing := settled - s.listings(); missing > 0 {
-					return fmt.Errorf("%d listings to go", missing)
-				}
-				return nil
-			})
+			s.awaitListings(3)
 
 			device, _ := s.tailnet.DeviceNamed(name)
 			before := s.listings()

@@ -39,6 +39,15 @@ func (s scene) storeTailnetSecret(fields string) {
 	s.Apply(manifests.Secret(lab.Namespace, s.Namespace, fields))
 }
 
+// connectedTailnet is furtherTailnet with its Tailnet, whose credential has the scopes or else the usual ones.
+func (s scene) connectedTailnet(scopes ...string) scene {
+	s.T.Helper()
+	s = s.furtherTailnet()
+	s.storeTailnetSecret(manifests.OAuthFields(s.tailnet.AddCredential(control.Credential{Scopes: scopes})))
+	s.Apply(s.tailnetResource())
+	return s
+}
+
 func (s scene) awaitTailnet(ready bool, texts ...string) {
 	s.T.Helper()
 	s.AwaitCondition(&tsv1.Tailnet{}, s.Namespace, tsv1.ConditionTailnetReady, ready, texts...)

@@ -5,18 +5,25 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/towline-k8s/towline/lab/control"
 )
 
 // This file tells when an install has nothing left to do. It counts time in the
 // operator's polls, which a busy machine slows down along with the operator's work.
 
 // polls counts how often the operator has compared itself with the control plane.
-func (s *scene) polls() int {
-	return len(slices.DeleteFunc(s.tailnet.Calls(), func(c control.Call) bool {
-		return c.ClientID != s.cluster.Credential.ClientID || !strings.HasSuffix(c.Path, "/devices")
-	}))
+// A poll lists the devices of each tag once, so the next begins where a listing is repeated.
+func (s *scene) polls() (n int) {
+	var poll []string
+	for _, c := range s.tailnet.Calls() {
+		if c.ClientID != s.cluster.Credential.ClientID || !strings.HasSuffix(c.Path, "/devices") {
+			continue
+		}
+		if slices.Contains(poll, c.Query) {
+			n, poll = n+1, nil
+		}
+		poll = append(poll, c.Query)
+	}
+	return n
 }
 
 // awaitPolls waits for n more polls.

@@ -27,7 +27,7 @@ func (s *scene) takeoverArgs(flags ...string) []string {
 	if !slices.Contains(flags, "--rollback") {
 		file := filepath.Join(s.t.TempDir(), "values.yaml")
 		check(s.t, os.WriteFile(file, fmt.Appendf(nil,
-			`operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "%v"}, {name: TOWLINE_ACME_DIRECTORY_URL, value: %q}]}`,
+			`{serviceQuota: 0, operatorConfig: {extraEnv: [{name: TOWLINE_WAIT_SCALE, value: "%v"}, {name: TOWLINE_ACME_DIRECTORY_URL, value: %q}]}}`,
 			*waitScale, s.cluster.ACMEDirectory()), 0o600))
 		args = append(args, "--values", file)
 	}

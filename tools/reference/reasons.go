@@ -41,6 +41,7 @@ var composed = map[string]string{
 	"InvalidIngressClass":        "The IngressClass does not exist, has another controller, or is marked as the default class",
 	"INVALIDSERVICE":             "A Service that asks for a proxy of its own has a mistake, which the message names",
 	"InvalidTailscaleService":    "A Tailscale Service of this name exists, and is not one that the operator may share",
+	"ServiceQuotaReached":        "The tailnet may have no more Tailscale Services. The message has the control plane's words, and what to do",
 	"NoResources":                "A Gateway has its address, but its proxies fail. The message gives the cause",
 	"OverlappingHostnames":       "A listener's hostnames overlap with another's, so a request on a connection to the wrong one gets 421",
 	"PeerRelayInvalid":           "A PeerRelay's name, replica count or hostname is beyond a limit",

@@ -12,6 +12,7 @@
   "OPERATOR_SECRET" (include "towline.name" .)
   "OPERATOR_ID" .Values.operatorID
   "OPERATOR_OWNER_TAG" .Values.ownerTag
+  "OPERATOR_SERVICE_QUOTA" .Values.serviceQuota
   "OPERATOR_SWEEP_INTERVAL" .Values.sweepInterval
   "OPERATOR_HOSTNAME" $operator.hostname
   "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags)

@@ -29,6 +29,8 @@ type Options struct {
 	// GatewayClass is taken to be Towline's if it is not among the files.
 	GatewayClass string
 	Defaults     translate.Defaults
+	// ServiceQuota is how many Tailscale Services a tailnet may have, or 0 for no warning.
+	ServiceQuota int
 	// Headscale is nil for Tailscale.
 	Headscale *Headscale
 }
@@ -102,6 +104,7 @@ func (c *Checker) Finish() Report {
 	for _, o := range c.objects {
 		c.check(o)
 	}
+	c.checkServiceQuota()
 	if c.report.Objects == 0 && c.report.Count(translate.Error) == 0 && len(c.files) > 0 {
 		c.add(Finding{Position: Position{c.files[0], 1}, Level: translate.Error, Reason: reasonUnreadable,
 			Message: "the input holds no Kubernetes object: check the path, or the command that printed it"})

@@ -41,7 +41,8 @@ var categories = map[Category][]Reason{
 	Device: {
 		AuthKeyRefused, Connecting, ControlPlaneNameTaken, ControlPlaneNoAddress, DeviceFailed, DeviceGone,
 		DeviceMismatch, DeviceOffline, DeviceStillOnline, HostnameTaken, InvalidTailscaleService, LogUploadRequired,
-		LoginExpired, LoginFailing, LoginRateLimited, SharedAddressDisputed, StateLost, WaitingForAuthKey,
+		LoginExpired, LoginFailing, LoginRateLimited, ServiceQuotaNear, ServiceQuotaReached,
+		SharedAddressDisputed, StateLost, WaitingForAuthKey,
 	},
 	Approval: {
 		Advertising, AdvertisingRoutes, DeviceNotApproved, DeviceNotSigned, FunnelNotAllowed, RoutesNotApproved,

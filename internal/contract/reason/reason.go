@@ -62,6 +62,8 @@ const (
 	LoginExpired            Reason = "LoginExpired"
 	LoginFailing            Reason = "LoginFailing"
 	LoginRateLimited        Reason = "LoginRateLimited"
+	ServiceQuotaNear        Reason = "ServiceQuotaNear"
+	ServiceQuotaReached     Reason = "ServiceQuotaReached"
 	SharedAddressDisputed   Reason = "SharedAddressDisputed"
 	StateLost               Reason = "StateLost"
 	WaitingForAuthKey       Reason = "WaitingForAuthKey"

@@ -80,7 +80,7 @@ func (m *Manager) Device(ctx context.Context, tailnetName, id string) (tailnet.D
 // lookUp answers from the shared listing, and asks again before it calls a
 // device gone or expired.
 func (m *Manager) lookUp(ctx context.Context, net *tailnet.Tailnet, id string) (tailnet.Device, error) {
-	device, found, err := net.SeenDevices.Get(ctx, id)
+	device, found, err := net.SeenDevice(ctx, id)
 	if found && !device.Expired {
 		return device, err
 	}
@@ -172,11 +172,14 @@ func (m *Manager) DeviceTags(ctx context.Context, fleet string, net *tailnet.Tai
 	}
 	var tags []string
 	for _, record := range ledger.Devices {
-		device, found, err := net.SeenDevices.Get(ctx, record.ID)
-		if err != nil {
+		if record.ID == "" {
+			continue
+		}
+		device, err := m.lookUp(ctx, net, record.ID)
+		if tailnet.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		if found && ledger.Lists(device) {
+		if err == nil && ledger.Lists(device) {
 			tags = append(tags, device.Tags...)
 		}
 	}

@@ -54,7 +54,7 @@ func (f *Fleet) rename(ctx context.Context, ordinal int, device tailnet.Device) 
 		if _, err := f.FreeName(ctx, f.net, want); err != nil {
 			return err
 		}
-		holder, taken, err := f.net.SeenDevices.Find(ctx, func(d tailnet.Device) bool { return d.Name == want })
+		holder, taken, err := f.net.DeviceNamed(ctx, want, device.Domain)
 		if err != nil || (taken && holder.ID == device.ID) {
 			return err
 		}

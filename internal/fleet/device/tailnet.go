@@ -43,17 +43,17 @@ func CompareTailnet(ctx context.Context, net *tailnet.Tailnet, l state.Ledger) e
 	if l.Domain == "" {
 		return nil
 	}
-	listed, _ := net.SeenDevices.All(ctx)
+	listed, _ := net.SomeDevices(ctx)
 	return elsewhere(l, listed)
 }
 
 // confirmTailnet is CompareTailnet for a step that cannot be undone: it needs a
-// fresh listing with a device in it.
+// fresh look at a device.
 func confirmTailnet(ctx context.Context, net *tailnet.Tailnet, l state.Ledger) error {
 	if err := CompareTailnet(ctx, net, l); err != nil {
 		return err
 	}
-	listed, err := net.Devices(ctx)
+	listed, err := witnesses(ctx, net, l)
 	if err != nil {
 		return err
 	}
@@ -61,6 +61,18 @@ func confirmTailnet(ctx context.Context, net *tailnet.Tailnet, l state.Ledger) e
 		return errEmptyTailnet
 	}
 	return elsewhere(l, listed)
+}
+
+// witnesses gives devices as they are now, by which elsewhere can judge. One that
+// shows the tailnet to be the ledger's is enough, and spares a listing of them all.
+func witnesses(ctx context.Context, net *tailnet.Tailnet, l state.Ledger) ([]tailnet.Device, error) {
+	fits := func(device tailnet.Device) bool { return elsewhere(l, []tailnet.Device{device}) == nil }
+	if seen, found, _ := net.SeenDevices.Find(ctx, fits); found {
+		if device, err := net.Device(ctx, seen.ID); err == nil && fits(device) {
+			return []tailnet.Device{device}, nil
+		}
+	}
+	return net.Devices(ctx)
 }
 
 // CheckTailnet returns a WrongTailnet error if net is not the tailnet of the
@@ -86,6 +98,6 @@ func (f *Fleet) outOfReach(ctx context.Context, ordinal int) (bool, error) {
 	if _, err := f.net.Device(ctx, id); !tailnet.Is(err, tailnet.NotFound) {
 		return false, err
 	}
-	listed, err := f.net.Devices(ctx)
+	listed, err := witnesses(ctx, f.net, f.ledger.Ledger)
 	return elsewhere(f.ledger.Ledger, listed) != nil, err
 }

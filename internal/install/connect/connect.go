@@ -5,6 +5,7 @@ package connect
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,9 @@ import (
 // identityToken is where the chart projects the token for workload identity.
 const identityToken = "/var/run/secrets/tailscale/serviceaccount/token"
 
+// annotationQuota is the Helm value serviceQuota for a Tailnet.
+const annotationQuota = SettingPrefix + "service-quota"
+
 // Own prepares the operator's own tailnet, from the files in its Pod.
 func Own(s settings.Settings) (*tailnet.Tailnet, error) {
 	if s.Headscale != nil {
@@ -31,7 +35,7 @@ func Own(s settings.Settings) (*tailnet.Tailnet, error) {
 	if s.ClientID != "" {
 		credentials = tailscale.WorkloadIdentity(s.ClientID, identityToken)
 	}
-	return toTailscale(s.LoginServer, credentials, s.Fleets.Scale)
+	return toTailscale(s.LoginServer, credentials, s.ServiceQuota, s.Fleets.Scale)
 }
 
 // Connector connects to tailnets as an operator that runs as Account.
@@ -57,7 +61,11 @@ func (c Connector) Connect(resource *tsv1.Tailnet, secret *corev1.Secret) (*tail
 	if err != nil {
 		return nil, err
 	}
-	return toTailscale(strings.TrimRight(resource.Spec.LoginURL, "/"), credentials, c.Scale)
+	quota, err := tailnet.ParseQuota(resource.Annotations[annotationQuota])
+	if err != nil {
+		return nil, fmt.Errorf("annotation %s %w", annotationQuota, err)
+	}
+	return toTailscale(strings.TrimRight(resource.Spec.LoginURL, "/"), credentials, quota, c.Scale)
 }
 
 func toHeadscale(config headscale.Config, url string, key headscale.APIKey, scale wait.Scale) (*tailnet.Tailnet, error) {
@@ -65,7 +73,7 @@ func toHeadscale(config headscale.Config, url string, key headscale.APIKey, scal
 }
 
 func toTailscale(
-	loginServer string, credentials func(context.Context) (tailscale.Credential, error), scale wait.Scale,
+	loginServer string, credentials func(context.Context) (tailscale.Credential, error), quota int, scale wait.Scale,
 ) (*tailnet.Tailnet, error) {
 	plane, err := tailscale.New(tailscale.Options{
 		BaseURL: loginServer, Credentials: credentials, Scale: scale, Registerer: metrics.Registry,
@@ -73,5 +81,7 @@ func toTailscale(
 	if err != nil {
 		return nil, err
 	}
-	return tailnet.New(plane, loginServer, scale), nil
+	net := tailnet.New(plane, loginServer, scale)
+	net.ServiceQuota = quota
+	return net, nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/install"
+	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/tailnet/headscale"
 	"github.com/towline-k8s/towline/internal/translate"
 	"github.com/towline-k8s/towline/internal/wait"
@@ -36,6 +37,8 @@ type Settings struct {
 	APIProxy install.APIProxy
 	Pool     install.Pool
 
+	// ServiceQuota is how many Services the operator's own tailnet may have, or 0 for no warning.
+	ServiceQuota int
 	// SweepInterval is 0 when nothing is to be swept.
 	SweepInterval time.Duration
 
@@ -127,6 +130,10 @@ func Read(getenv func(string) string) (Settings, error) {
 	}
 	if !env.flag("TS_NO_LOGS_NO_SUPPORT", false) {
 		s.Fleets.LogUpload, s.InheritsLogUpload = env.flag("OPERATOR_LOG_UPLOAD", false), env.text("OPERATOR_LOG_UPLOAD", "") == ""
+	}
+	var err error
+	if s.ServiceQuota, err = tailnet.ParseQuota(env.text("OPERATOR_SERVICE_QUOTA", "")); err != nil {
+		env.fail("OPERATOR_SERVICE_QUOTA %v", err)
 	}
 	env.install(&s.Fleets)
 	env.tenancy(&s)

@@ -37,7 +37,7 @@ func (c *Client) Hosts(context.Context, string) ([]string, error) { return nil, 
 // or that a stranger advertises. A pinned one may be advertised, by another cluster.
 func (c *Client) Claim(ctx context.Context, claim tailnet.Claim) (tailnet.SharedAddress, error) {
 	action := fmt.Sprintf("give %q an address", claim.Name)
-	devices, err := c.Devices(ctx)
+	devices, err := c.recentDevices(ctx)
 	if err != nil {
 		return tailnet.SharedAddress{}, err
 	}

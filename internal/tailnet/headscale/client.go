@@ -17,6 +17,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -69,6 +70,8 @@ type Client struct {
 	// editingRoutes serializes changes, as the API only replaces the whole set.
 	editingRoutes sync.Mutex
 	claims        claims
+	// listed is the latest listing of nodes, if it was slow.
+	listed atomic.Pointer[listing]
 }
 
 // New makes a Client. It makes no call.
@@ -104,6 +107,8 @@ type call struct {
 	body, reply any
 	// once marks a call that must not be repeated when it may have taken effect.
 	once bool
+	// slow is as in rest.Request.
+	slow bool
 }
 
 func (c *Client) do(ctx context.Context, in call) error {
@@ -118,7 +123,7 @@ func (c *Client) do(ctx context.Context, in call) error {
 	req := rest.Request{
 		Operation: in.operation, Action: in.action, Method: in.method, URL: c.url + apiRoot + in.path,
 		Header: http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}},
-		JSON:   in.body, Idempotent: !in.once, MaxReply: maxListing,
+		JSON:   in.body, Idempotent: !in.once, MaxReply: maxListing, Slow: in.slow,
 	}
 	reply, err := c.caller.Do(ctx, req)
 	if err != nil {

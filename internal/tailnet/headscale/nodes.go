@@ -40,7 +40,9 @@ func (n node) device() tailnet.Device {
 func (c *Client) Devices(ctx context.Context) ([]tailnet.Device, error) {
 	const action = "list nodes"
 	var reply struct{ Nodes *[]node }
-	if err := c.do(ctx, call{operation: "list_devices", action: action, method: http.MethodGet, path: "/node", reply: &reply}); err != nil {
+	start := time.Now()
+	err := c.do(ctx, call{operation: "list_devices", action: action, method: http.MethodGet, path: "/node", reply: &reply, slow: true})
+	if err != nil {
 		return nil, err
 	}
 	if reply.Nodes == nil {
@@ -53,6 +55,7 @@ func (c *Client) Devices(ctx context.Context) ([]tailnet.Device, error) {
 		}
 		devices[i] = n.device()
 	}
+	c.keepIfSlow(devices, time.Since(start))
 	return devices, nil
 }
 

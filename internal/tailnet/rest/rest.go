@@ -26,6 +26,8 @@ const (
 	maxTries        = 3
 	firstBackoff    = 200 * time.Millisecond
 	defaultMaxReply = 1 << 20
+	// slowFactor makes a Slow request's time-out two minutes by default.
+	slowFactor = 8
 )
 
 // Tailscale publishes no rate limit, so the server's answers set the pace. Few
@@ -101,6 +103,8 @@ type Request struct {
 	Idempotent bool
 	// MaxReply limits the reply's body, by default to 1 MiB.
 	MaxReply int64
+	// Slow gives eight times the time to a request whose cost grows with the tailnet.
+	Slow bool
 }
 
 // Reply is the server's last answer to a Request.
@@ -112,7 +116,14 @@ type Reply struct {
 }
 
 // CallTimeout is the longest that Do takes.
-func (c *Caller) CallTimeout() time.Duration { return 2 * c.timeout }
+func (c *Caller) CallTimeout(req Request) time.Duration { return c.timeoutOf(req) + c.timeout }
+
+func (c *Caller) timeoutOf(req Request) time.Duration {
+	if req.Slow {
+		return slowFactor * c.timeout
+	}
+	return c.timeout
+}
 
 // Do sends req, again if that is safe and may help. It returns a Reply
 // whatever the status; its error, a *tailnet.Error, means that there is none.
@@ -123,7 +134,7 @@ func (c *Caller) Do(ctx context.Context, req Request) (Reply, error) {
 			return Reply{}, tailnet.Cannot(tailnet.Invalid, req.Action, "the request cannot be encoded: "+err.Error())
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.CallTimeout())
+	ctx, cancel := context.WithTimeout(ctx, c.CallTimeout(req))
 	defer cancel()
 	for try := 1; ; try++ {
 		if err := c.admit(ctx, req); err != nil {
@@ -168,7 +179,7 @@ func (c *Caller) admit(ctx context.Context, req Request) error {
 var errTooLarge = errors.New("reply too large")
 
 func (c *Caller) send(ctx context.Context, req Request) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeoutOf(req))
 	defer cancel()
 	out, err := http.NewRequestWithContext(ctx, req.Method, req.URL, bytes.NewReader(req.Body))
 	if err != nil {

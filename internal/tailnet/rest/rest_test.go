@@ -216,3 +216,14 @@ func TestCallersShareMetrics(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowRequestGetsTwoMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := newCaller(t, Options{}, answer{status: hang})
+		start := time.Now()
+		_, err := c.Do(t.Context(), Request{Method: http.MethodGet, URL: "http://127.0.0.1/", Slow: true})
+		if took := time.Since(start); err == nil || took != 2*time.Minute {
+			t.Errorf("it took %s and gave %v", took, err)
+		}
+	})
+}

@@ -1,11 +1,15 @@
 package tailscale_test
 
 import (
+	"fmt"
 	"net/http"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
+	"github.com/towline-k8s/towline/internal/tailnet/tailscale"
 	"github.com/towline-k8s/towline/lab/control"
 	"github.com/towline-k8s/towline/test/must"
 )
@@ -58,4 +62,42 @@ func TestAHeldTagIsGivenAloneOrIfOwned(t *testing.T) {
 	wantError(t, errOf(c.MintKey(t.Context(), both)), tailnet.Invalid, "must own itself")
 	must.Succeed(t, s.DefineTags(control.OperatorTag))
 	must.Succeed(t, errOf(c.MintKey(t.Context(), both)))
+}
+
+func TestRoutesThatAreLeftOutAreAskedFor(t *testing.T) {
+	s, route := startServer(t), netip.MustParsePrefix("192.0.2.0/24")
+	id := s.AddOfflineDevice("router", "tag:k8s").ID
+	must.Succeed(t, s.ApproveRoutes(id, route))
+	s.Inject(control.Fault{Path: "/device/" + id, Body: fmt.Sprintf(`{"nodeId": %q}`, id)})
+	cred := s.AddCredential(control.Credential{Scopes: []string{control.ScopeDevices, control.ScopeRoutes + ":read"}})
+	net := tailnet.New(s.client(t, tailscale.Options{Credentials: fixed(cred)}), "", 0)
+	device, err := net.WithRoutes(t.Context(), must.Get(net.Device(t.Context(), id)))
+	if err != nil || device.RoutesUnknown || !slices.Equal(device.ApprovedRoutes, []netip.Prefix{route}) {
+		t.Errorf("got %+v, %v", device, err)
+	}
+
+	net, device = tailnet.New(s.client(t, tailscale.Options{}), "", 0), tailnet.Device{ID: id, RoutesUnknown: true}
+	wantError(t, errOf(net.WithRoutes(t.Context(), device)), tailnet.Forbidden, `scope "devices:routes:read"`)
+	device.AdvertisedRoutes = []netip.Prefix{route}
+	if device, err = net.WithRoutes(t.Context(), device); err != nil || len(device.ApprovedRoutes) > 0 {
+		t.Errorf("without the scope, a router that the server tells of is %+v, %v", device, err)
+	}
+}
+
+func TestDevicesAreFoundWhetherOrNotTheServerFilters(t *testing.T) {
+	s := startServer(t)
+	s.AddOfflineDevice("web", "tag:k8s")
+	s.AddOfflineDevice("laptop")
+	c := s.client(t, tailscale.Options{})
+	count := func(filter tailnet.DeviceFilter) int { return len(must.Get(c.FindDevices(t.Context(), filter))) }
+	s.SetDialect(control.Dialect{OmitEmpty: true})
+	for filter, want := range map[tailnet.DeviceFilter]int{{Tag: "tag:k8s"}: 1, {FQDN: "laptop." + s.Domain()}: 1, {Tag: "tag:prod"}: 0} {
+		if got := count(filter); got != want {
+			t.Errorf("%+v finds %d devices, want %d", filter, got, want)
+		}
+	}
+	s.Inject(control.Fault{Status: http.StatusBadRequest, When: func(c control.Call) bool { return strings.Contains(c.Query, "tags=") }})
+	if got := count(tailnet.DeviceFilter{Tag: "tag:k8s"}); got != 2 {
+		t.Errorf("a filter that is refused finds %d devices", got)
+	}
 }

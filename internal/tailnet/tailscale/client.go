@@ -58,7 +58,10 @@ type Client struct {
 	changing sync.Map
 }
 
-var _ tailnet.ControlPlane = (*Client)(nil)
+var (
+	_ tailnet.ControlPlane = (*Client)(nil)
+	_ tailnet.DeviceFinder = (*Client)(nil)
+)
 
 // New makes a Client. It sends nothing and reads no credential yet.
 func New(o Options) (*Client, error) {
@@ -109,17 +112,18 @@ type call struct {
 	// Elsewhere it says that this is not the API we expect.
 	mayBeMissing bool
 	maxReply     int64
+	slow         bool
 	// mayBeEmpty is set for a listing in which nothing is deleted for being absent.
 	mayBeEmpty bool
 }
 
 func (c *Client) do(ctx context.Context, call call) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*c.caller.CallTimeout())
-	defer cancel()
 	req := rest.Request{
 		Operation: call.operation, Action: call.action, Method: call.method, URL: c.api + call.path,
-		Header: http.Header{}, JSON: call.in, Idempotent: !call.once, MaxReply: call.maxReply,
+		Header: http.Header{}, JSON: call.in, Idempotent: !call.once, MaxReply: call.maxReply, Slow: call.slow,
 	}
+	ctx, cancel := context.WithTimeout(ctx, 2*c.caller.CallTimeout(req))
+	defer cancel()
 	// A token can be revoked before it expires, so a 401 earns one new token.
 	for renewed := false; ; renewed = true {
 		token, err := c.tokens.get(ctx)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 
 	"github.com/towline-k8s/towline/internal/tailnet"
@@ -12,24 +13,29 @@ import (
 
 const (
 	devicesScope = "devices:core"
+	routesScope  = "devices:routes:read"
 	// allFields adds the routes to a device.
 	allFields = "?fields=all"
 )
 
 type apiDevice struct {
-	NodeID            string         `json:"nodeId"`
-	Name              string         `json:"name"`
-	MachineKey        string         `json:"machineKey"`
-	Addresses         []netip.Addr   `json:"addresses"`
-	Tags              []string       `json:"tags"`
-	Connected         *bool          `json:"connectedToControl"`
-	LastSeen          timestamp      `json:"lastSeen"`
-	Authorized        *bool          `json:"authorized"`
-	External          bool           `json:"isExternal"`
-	KeyExpiryDisabled *bool          `json:"keyExpiryDisabled"`
-	Expires           timestamp      `json:"expires"`
-	AdvertisedRoutes  []netip.Prefix `json:"advertisedRoutes"`
-	EnabledRoutes     []netip.Prefix `json:"enabledRoutes"`
+	NodeID            string       `json:"nodeId"`
+	Name              string       `json:"name"`
+	MachineKey        string       `json:"machineKey"`
+	Addresses         []netip.Addr `json:"addresses"`
+	Tags              []string     `json:"tags"`
+	Connected         *bool        `json:"connectedToControl"`
+	LastSeen          timestamp    `json:"lastSeen"`
+	Authorized        *bool        `json:"authorized"`
+	External          bool         `json:"isExternal"`
+	KeyExpiryDisabled *bool        `json:"keyExpiryDisabled"`
+	Expires           timestamp    `json:"expires"`
+	apiRoutes
+}
+
+type apiRoutes struct {
+	AdvertisedRoutes []netip.Prefix `json:"advertisedRoutes"`
+	EnabledRoutes    []netip.Prefix `json:"enabledRoutes"`
 }
 
 // convert takes no absent field for false. Headscale has no connectedToControl, but gives
@@ -48,6 +54,7 @@ func (d apiDevice) convert() tailnet.Device {
 		Expired:          d.KeyExpiryDisabled != nil && !*d.KeyExpiryDisabled && d.Expires.passed(),
 		AdvertisedRoutes: d.AdvertisedRoutes,
 		ApprovedRoutes:   d.EnabledRoutes,
+		RoutesUnknown:    d.AdvertisedRoutes == nil || d.EnabledRoutes == nil,
 	}
 }
 
@@ -58,9 +65,41 @@ func ipv4First(addrs []netip.Addr) []netip.Addr {
 // Devices lists the tailnet's own devices. Those that other tailnets share
 // with it are left out: their names are in another domain.
 func (c *Client) Devices(ctx context.Context) ([]tailnet.Device, error) {
+	return c.listDevices(ctx, "")
+}
+
+// FindDevices implements tailnet.DeviceFinder.
+func (c *Client) FindDevices(ctx context.Context, filter tailnet.DeviceFilter) ([]tailnet.Device, error) {
+	var query string
+	if filter.Tag != "" {
+		query += "&tags=" + url.QueryEscape(filter.Tag)
+	}
+	if filter.FQDN != "" {
+		query += "&name=" + url.QueryEscape(filter.FQDN)
+	}
+	devices, err := c.listDevices(ctx, query)
+	if query != "" && tailnet.Is(err, tailnet.Invalid) {
+		return c.Devices(ctx)
+	}
+	return devices, err
+}
+
+// DeviceRoutes implements tailnet.DeviceFinder.
+func (c *Client) DeviceRoutes(ctx context.Context, id string) (advertised, approved []netip.Prefix, err error) {
+	var out apiRoutes
+	err = c.doOn(ctx, "/device", id, call{
+		operation: "get_routes", action: fmt.Sprintf("tell whether the routes of device %q are approved", id), scope: routesScope,
+		method: http.MethodGet, path: "/routes", out: &out, mayBeMissing: true,
+	})
+	return out.AdvertisedRoutes, out.EnabledRoutes, err
+}
+
+func (c *Client) listDevices(ctx context.Context, filters string) ([]tailnet.Device, error) {
 	const action = "list devices"
-	listed, err := list[apiDevice](ctx, c,
-		call{operation: "list_devices", action: action, scope: devicesScope, path: "/tailnet/-/devices" + allFields}, "devices")
+	listed, err := list[apiDevice](ctx, c, call{
+		operation: "list_devices", action: action, scope: devicesScope, path: "/tailnet/-/devices" + allFields + filters,
+		slow: true, mayBeEmpty: filters != "",
+	}, "devices")
 	if err != nil {
 		return nil, err
 	}

@@ -50,9 +50,21 @@ func answered(status int, message string) string {
 	return fmt.Sprintf("the control plane answered %d %q", status, message)
 }
 
-// refusal turns a reply that is not a success into a typed error.
+// answer is what the server said in refusing a call.
+type answer struct {
+	status  int
+	message string
+}
+
+func (a answer) Error() string { return answered(a.status, a.message) }
+
+// refusal turns a reply that is not a success into a typed error, whose Cause is the answer.
 func (c call) refusal(reply rest.Reply, token tailnet.Secret) *tailnet.Error {
 	message := serverMessage(reply.Body, token)
+	return c.classify(reply, message).Because(answer{reply.Status, message})
+}
+
+func (c call) classify(reply rest.Reply, message string) *tailnet.Error {
 	var kind tailnet.Kind
 	var fix string
 	switch status := reply.Status; {
@@ -61,8 +73,12 @@ func (c call) refusal(reply rest.Reply, token tailnet.Secret) *tailnet.Error {
 	case message == "":
 		return outage(c.action, reply, message)
 	case status == http.StatusForbidden:
+		access := "write access to "
+		if strings.HasSuffix(c.scope, ":read") {
+			access = ""
+		}
 		kind, fix = tailnet.Forbidden, fmt.Sprintf(
-			"give the operator's credential write access to scope %q, and check that the tailnet's plan includes this", c.scope)
+			"give the operator's credential %sscope %q, and check that the tailnet's plan includes this", access, c.scope)
 	case status == http.StatusNotFound && c.mayBeMissing:
 		kind, fix = tailnet.NotFound, "it does not exist in this tailnet"
 	case isNameClash(message):

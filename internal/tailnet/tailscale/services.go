@@ -108,9 +108,12 @@ func (c *Client) claim(ctx context.Context, action string, claim tailnet.Claim) 
 		}
 		creating := current == nil
 		putErr := c.putService(ctx, next)
+		if creating && putErr != nil {
+			putErr = c.asQuota(ctx, action, putErr)
+		}
 		// Creating is refused if another cluster has just done so, which only
 		// a second look tells from a refusal of what we sent.
-		if putErr != nil && (!creating || !tailnet.Is(putErr, tailnet.Invalid)) {
+		if putErr != nil && (!creating || !tailnet.Is(putErr, tailnet.Invalid) && !tailnet.Is(putErr, tailnet.QuotaReached)) {
 			return nil, putErr
 		}
 		if current, err = c.readBack(ctx, claim.Name, len(next.convert().Owners) > 1); err != nil {

@@ -50,7 +50,7 @@ func (s serviceAddresses) Ensure(ctx context.Context, in input) (identity, *towl
 		for _, addr := range address.Addresses {
 			claimed.addresses = append(claimed.addresses, addr.String())
 		}
-		return claimed, nil, nil
+		return claimed, s.net.CheckQuota(), nil
 	case len(had.addresses) > 0 && !lostAddress(address, err):
 		return had, notice(err), nil
 	}
@@ -80,7 +80,8 @@ func serviceName(in input) string {
 // lostAddress reports whether a failed claim shows that the address is no
 // longer ours. An outage or a bad credential says nothing about it.
 func lostAddress(seen tailnet.SharedAddress, err error) bool {
-	return tailnet.Is(err, tailnet.Foreign) || tailnet.Is(err, tailnet.NameTaken) || (tailnet.Is(err, tailnet.Invalid) && seen.Name == "")
+	return tailnet.Is(err, tailnet.Foreign) || tailnet.Is(err, tailnet.NameTaken) || tailnet.Is(err, tailnet.QuotaReached) ||
+		(tailnet.Is(err, tailnet.Invalid) && seen.Name == "")
 }
 
 // claim returns the address. On failure it returns the address as last seen, if it was.

@@ -58,10 +58,18 @@ func (r *reconciler) routerDevice(
 		return tailnet.Device{}, in.plane.err
 	}
 	listing := in.plane.net.SeenDevices
-	if seen, _, _ := listing.Get(ctx, id); missing(wanted, seen.AdvertisedRoutes) != "" {
+	if seen, _, _ := listing.Get(ctx, id); !seen.RoutesUnknown && missing(wanted, seen.AdvertisedRoutes) != "" {
 		listing.Drop(id)
 	}
-	return r.fleets.Devices.Device(ctx, in.exposure.Spec.Tailnet, id)
+	device, err := r.fleets.Devices.Device(ctx, in.exposure.Spec.Tailnet, id)
+	if err != nil {
+		return device, err
+	}
+	err = r.fleets.Pacer.Do("routes/"+in.exposure.Name+"/"+id, func() (err error) {
+		device, err = in.plane.net.WithRoutes(ctx, device)
+		return err
+	})
+	return device, err
 }
 
 // approveExactly makes wanted a Connector's approved routes, if the operator is asked to.

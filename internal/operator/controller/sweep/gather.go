@@ -67,35 +67,51 @@ func readCluster(ctx context.Context, from client.Reader, install *install.Confi
 	return c, nil
 }
 
-// readTailnet lists a tailnet, and fails unless the listing can be trusted.
+// readTailnet lists a tailnet. If that shows any debris, it fails unless the listing can be trusted.
 func (s *sweeper) readTailnet(ctx context.Context, name string, c *cluster) (listing, error) {
-	listed := listing{tailnet: name}
+	listed, us := listing{tailnet: name}, s.identity()
 	net, err := s.fleets.Tailnets(ctx, name)
 	if err != nil {
 		return listed, err
-	}
-	if listed.devices, err = net.Devices(ctx); err != nil {
-		return listed, err
-	}
-	missing, err := c.checkListing(listed)
-	if err != nil {
-		return listed, err
-	}
-	for _, id := range missing {
-		if _, err := net.Device(ctx, id); err == nil {
-			return listed, fmt.Errorf("its listing is partial, as it lacks device %s", id)
-		} else if !tailnet.Is(err, tailnet.NotFound) {
-			return listed, err
-		}
 	}
 	if listed.keys, err = net.Keys(ctx); err != nil {
 		return listed, err
 	}
 	// An install with no ingress group needs no right to shared addresses.
-	if listed.addresses, err = net.SharedAddresses(ctx); tailnet.Is(err, tailnet.Forbidden) {
-		err = nil
+	if listed.addresses, err = net.SharedAddresses(ctx); err != nil && !tailnet.Is(err, tailnet.Forbidden) {
+		return listed, err
 	}
-	return listed, err
+	// Only a device with the owner tag can be debris, so the others are needed only to judge debris.
+	if net.Finder != nil {
+		if us.tag != "" {
+			if listed.devices, err = net.Finder.FindDevices(ctx, tailnet.DeviceFilter{Tag: us.tag}); err != nil {
+				return listed, err
+			}
+		}
+		if len(c.strayIn(listed, us)) == 0 {
+			return listed, nil
+		}
+	}
+	if listed.devices, err = net.Devices(ctx); err != nil {
+		return listed, err
+	}
+	return listed, confirmListing(ctx, net, c, listed)
+}
+
+// confirmListing returns an error for a listing of devices that is partial, or of another tailnet.
+func confirmListing(ctx context.Context, net *tailnet.Tailnet, c *cluster, listed listing) error {
+	missing, err := c.checkListing(listed)
+	if err != nil {
+		return err
+	}
+	for _, id := range missing {
+		if _, err := net.Device(ctx, id); err == nil {
+			return fmt.Errorf("its listing is partial, as it lacks device %s", id)
+		} else if !tailnet.Is(err, tailnet.NotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 // readGateways lists a namespace's Gateways, if the cluster has that kind.

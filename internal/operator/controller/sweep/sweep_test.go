@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -139,5 +140,38 @@ func TestUnreadableLedgerSparesOnlyItsFleetAndUnrecordedDevices(t *testing.T) {
 	}
 	if len(net.addresses) > 0 {
 		t.Error("the Service that nothing asks for is left")
+	}
+}
+
+// findingPlane is a plane that can filter, and that counts its whole listings.
+type findingPlane struct {
+	*plane
+	tailnet.DeviceFinder
+	whole int
+}
+
+func (p *findingPlane) Devices(ctx context.Context) ([]tailnet.Device, error) {
+	p.whole++
+	return p.plane.Devices(ctx)
+}
+
+func (p *findingPlane) FindDevices(_ context.Context, filter tailnet.DeviceFilter) ([]tailnet.Device, error) {
+	return slices.DeleteFunc(slices.Clone(p.devices), func(d tailnet.Device) bool { return !slices.Contains(d.Tags, filter.Tag) }), nil
+}
+
+func TestTheWholeTailnetIsListedOnlyToJudgeDebris(t *testing.T) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), tsv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme)); err != nil {
+		t.Fatal(err)
+	}
+	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(exposure("a", "a")).Build()
+	config := install.Config{Install: render.Install{Namespace: namespace}, OperatorID: us.id, OwnerTag: us.tag}
+	for want, device := range []tailnet.Device{{ID: "laptop"}, {ID: "n1", Tags: []string{us.tag}}} {
+		net := &findingPlane{plane: &plane{devices: []tailnet.Device{device}}}
+		s := &sweeper{client: c, live: c, fleets: fleet.New(c, c, config,
+			func(context.Context, string) (*tailnet.Tailnet, error) { return tailnet.New(net, "", 0), nil }, nil)}
+		if err := s.sweep(t.Context()); err != nil || net.whole != want || s.suspects.Len() != want {
+			t.Errorf("with %s, %d whole listings found %v, %v", device.ID, net.whole, s.suspects, err)
+		}
 	}
 }

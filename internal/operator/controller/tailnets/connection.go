@@ -78,14 +78,17 @@ func (c *connection) record(failure error) {
 }
 
 // listAll shows that the credential reaches each kind of thing that the operator manages.
-func listAll(ctx context.Context, plane tailnet.ControlPlane) error {
-	if _, err := plane.Devices(ctx); err != nil {
+func listAll(ctx context.Context, net *tailnet.Tailnet) error {
+	if _, err := net.Keys(ctx); err != nil {
 		return err
 	}
-	if _, err := plane.Keys(ctx); err != nil {
-		return err
+	// Headscale, which has no Finder, has no scopes either. Elsewhere a name that no device has keeps the reply short.
+	if net.Finder != nil {
+		if _, err := net.Finder.FindDevices(ctx, tailnet.DeviceFilter{FQDN: "towline.invalid"}); err != nil {
+			return err
+		}
 	}
-	_, err := plane.SharedAddresses(ctx)
+	_, err := net.SharedAddresses(ctx)
 	return err
 }
 

@@ -10,13 +10,13 @@ import (
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
-// slowPlane answers each listing of devices when it is told how.
+// slowPlane answers each listing of keys when it is told how.
 type slowPlane struct {
 	tailnet.ControlPlane
 	answers chan error
 }
 
-func (p slowPlane) Devices(ctx context.Context) ([]tailnet.Device, error) {
+func (p slowPlane) Keys(ctx context.Context) ([]tailnet.Key, error) {
 	select {
 	case err := <-p.answers:
 		return nil, err
@@ -24,8 +24,6 @@ func (p slowPlane) Devices(ctx context.Context) ([]tailnet.Device, error) {
 		return nil, ctx.Err()
 	}
 }
-
-func (slowPlane) Keys(context.Context) ([]tailnet.Key, error) { return nil, nil }
 
 func (slowPlane) SharedAddresses(context.Context) ([]tailnet.SharedAddress, error) { return nil, nil }
 
