@@ -127,7 +127,9 @@ func (l *Lab) newAuthority(name string) (*authority.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := authority.Start(authority.Options{Addrs: []netip.Addr{HubIPv4, HubIPv6}, Logf: logger.Printf})
+	// One authority serves all the tests and benchmarks of a run, which are worth many weeks of a real install.
+	limits := &authority.Limits{FailedValidations: authority.LetsEncrypt.FailedValidations}
+	server, err := authority.Start(authority.Options{Addrs: []netip.Addr{HubIPv4, HubIPv6}, Limits: limits, Logf: logger.Printf})
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,11 @@
 // Package authority runs an ACME certificate authority, Pebble, in this process.
 // It validates DNS-01 challenges against records that the control server hands
-// it. Tests can shorten lifetimes, ask for renewal, refuse orders and list them.
+// it, and has Let's Encrypt's rate limits. Tests can shorten lifetimes, ask for
+// renewal, refuse orders and list them.
 package authority
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -42,6 +44,8 @@ type Options struct {
 	// InNamespace, if set, must call open in the network namespace that has
 	// Addrs. The process's own namespace must have a working loopback.
 	InNamespace func(open func() error) error
+	// Limits are those of [LetsEncrypt] unless set.
+	Limits *Limits
 	// Logf receives diagnostics. They are dropped by default.
 	Logf func(format string, args ...any)
 }
@@ -55,10 +59,12 @@ type Server struct {
 	urls        []string
 	listenerPEM []byte
 	rootPEM     []byte
+	limiter     *limiter
 
 	mu           sync.Mutex
 	orders       []Order
 	refusals     []*Refusal
+	limited      []string
 	lifetimes    map[string]time.Duration
 	finalized    []string        // order IDs
 	overdue      map[string]bool // by certificate ID
@@ -71,6 +77,7 @@ func Start(opts Options) (*Server, error) {
 	logs := log.New(logger.FuncWriter(opts.Logf), "authority: ", 0)
 	s := &Server{
 		store:        db.NewMemoryStore(),
+		limiter:      newLimiter(*cmp.Or(opts.Limits, &LetsEncrypt)),
 		lifetimes:    map[string]time.Duration{},
 		overdue:      map[string]bool{},
 		pollInterval: defaultPollInterval,

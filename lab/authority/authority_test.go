@@ -10,6 +10,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"net/http"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -61,8 +63,10 @@ func newKey(t *testing.T) *ecdsa.PrivateKey {
 	return key
 }
 
-func newCustomer(t *testing.T) *customer {
-	server, err := authority.Start(authority.Options{})
+func newCustomer(t *testing.T) *customer { return newLimitedCustomer(t, nil) }
+
+func newLimitedCustomer(t *testing.T, limits *authority.Limits) *customer {
+	server, err := authority.Start(authority.Options{Limits: limits})
 	must.Succeed(t, err)
 	t.Cleanup(func() { must.Succeed(t, server.Close()) })
 	c := &customer{t: t, server: server, publish: server.SetTXT}
@@ -146,5 +150,60 @@ func TestRefusal(t *testing.T) {
 	must.Succeed(t, err)
 	if orders := c.server.Orders(name); len(orders) != 2 || orders[0].Status != 429 || orders[1].Status != 201 {
 		t.Errorf("orders = %+v", orders)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	twice := authority.Limit{Burst: 2, Refill: time.Hour}
+	order := func(name string) func(*customer, int) error {
+		return func(c *customer, i int) error {
+			_, err := c.order(strings.ReplaceAll(name, "#", strconv.Itoa(i)))
+			return err
+		}
+	}
+	register := func(c *customer, _ int) error {
+		_, err := c.client.NewAccount(c.t.Context(), acme.Account{TermsOfServiceAgreed: true, PrivateKey: newKey(c.t)})
+		return err
+	}
+	// The customer has made one account and asked for one nonce.
+	thrice := authority.Limit{Burst: 3, Refill: time.Hour}
+	for what, tc := range map[string]struct {
+		limits authority.Limits
+		spend  func(*customer, int) error
+		// spared is still allowed at the limit.
+		spared func(*customer, int) error
+	}{
+		"new registrations": {authority.Limits{Accounts: thrice}, register, func(c *customer, _ int) error {
+			_, err := c.client.NewAccount(c.t.Context(), acme.Account{TermsOfServiceAgreed: true, PrivateKey: c.account.PrivateKey})
+			return err
+		}},
+		"new orders":                  {authority.Limits{Orders: twice}, order(name), register},
+		"certificates already issued": {authority.Limits{NewNames: twice}, order("app#.lab.ts.net"), order("app0.lab.ts.net")},
+		"certificates for exactly":    {authority.Limits{Duplicates: twice}, order(name), order("other.lab.ts.net")},
+		"failed authorizations": {authority.Limits{FailedValidations: twice}, func(c *customer, _ int) error {
+			c.publish = func(string, string) {}
+			_, err := c.order(name)
+			c.publish = c.server.SetTXT
+			return err
+		}, order("other.lab.ts.net")},
+		"requests for nonces": {authority.Limits{NonceRequests: thrice}, func(c *customer, _ int) error {
+			directory := must.Get(c.client.GetDirectory(c.t.Context()))
+			return must.Get(c.RoundTrip(must.Get(http.NewRequestWithContext(c.t.Context(), http.MethodHead, directory.NewNonce, nil)))).Body.Close()
+		}, order(name)},
+	} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			c := newLimitedCustomer(t, &tc.limits)
+			for i := range 3 {
+				err := tc.spend(c, i)
+				if limited := c.server.Limited(); (len(limited) > 0) != (i == 2) || i == 2 && !strings.Contains(limited[0], what) {
+					t.Fatalf("after request %d (%v), the limits met are %q", i+1, err, limited)
+				}
+			}
+			if seconds, _ := strconv.Atoi(c.retryAfter); seconds < 1800 || seconds > 3600 {
+				t.Errorf("Retry-After is %q, want most of an hour", c.retryAfter)
+			}
+			must.Succeed(t, tc.spared(c, 0))
+		})
 	}
 }

@@ -2,6 +2,7 @@ package authority
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -12,17 +13,21 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
 
 // Pebble's paths, which it does not export.
 const (
-	noncePath       = "/nonce-plz"
-	newOrderPath    = "/order-plz"
-	orderPath       = "/my-order/"
-	finalizePath    = "/finalize-order/"
-	renewalInfoPath = "/draft-ietf-acme-ari-03/renewalInfo/"
+	noncePath         = "/nonce-plz"
+	newAccountPath    = "/sign-me-up"
+	newOrderPath      = "/order-plz"
+	authorizationPath = "/authZ/"
+	certificatePath   = "/certZ/"
+	orderPath         = "/my-order/"
+	finalizePath      = "/finalize-order/"
+	renewalInfoPath   = "/draft-ietf-acme-ari-03/renewalInfo/"
 )
 
 // AnyName stands for every name in [Server.SetLifetime] and [Refusal].
@@ -36,17 +41,30 @@ type Order struct {
 	Status int
 	// Replaces is the ARI identifier of the certificate to be renewed, if given.
 	Replaces string
+	// Account is the URL of the account that asked.
+	Account string
 }
 
-// Refusal makes the authority refuse new orders.
+// Refusal makes the authority refuse new orders, or downloads.
 type Refusal struct {
 	// Name is a DNS name or [AnyName].
 	Name string
+	// Download refuses to hand out issued certificates, and takes orders. It needs [AnyName].
+	Download bool
 	// Status is 429 for a rate limit, or a 5xx.
 	Status     int
 	RetryAfter time.Duration
-	// Times is the number of orders to refuse. Zero means until removed.
+	// Times is the number of requests to refuse. Zero means until removed.
 	Times int
+
+	detail string
+}
+
+// Limited returns why requests have been refused under [Options.Limits], oldest first.
+func (s *Server) Limited() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.limited)
 }
 
 // Orders returns the orders for a name, or for [AnyName], oldest first. Refused
@@ -80,7 +98,6 @@ func (s *Server) SetLifetime(name string, lifetime time.Duration) {
 func (s *Server) front(pebble http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", pebble)
-	mux.HandleFunc("POST "+newOrderPath, func(w http.ResponseWriter, r *http.Request) { s.newOrder(w, r, pebble) })
 	mux.HandleFunc("POST "+finalizePath, func(w http.ResponseWriter, r *http.Request) {
 		orderID := path.Base(r.URL.Path)
 		s.beforeFinalize(orderID)
@@ -89,7 +106,7 @@ func (s *Server) front(pebble http.Handler) http.Handler {
 		pebble.ServeHTTP(w, r)
 	})
 	mux.HandleFunc("GET "+renewalInfoPath, s.renewalInfo)
-	return inTurns(mux)
+	return inTurns(s.judging(mux))
 }
 
 // inTurns handles one request at a time. Pebble's handlers take their locks in
@@ -120,54 +137,83 @@ func replay(reply *httptest.ResponseRecorder, w http.ResponseWriter) {
 	_, _ = reply.Body.WriteTo(w)
 }
 
-func (s *Server) newOrder(w http.ResponseWriter, r *http.Request, pebble http.Handler) {
-	order := peekOrder(r)
-	reply := httptest.NewRecorder()
-	if refusal, ok := s.takeRefusal(order.Name); ok {
-		refusal.write(reply, order.Name, freshNonce(pebble, r))
-	} else {
-		pebble.ServeHTTP(reply, r)
-	}
-	order.Status = reply.Code
-	s.mu.Lock()
-	s.orders = append(s.orders, order)
-	s.mu.Unlock()
-	replay(reply, w)
+// judging applies refusals and limits, and lists orders.
+func (s *Server) judging(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked, reply, arrival := peek(r), httptest.NewRecorder(), time.Now()
+		if refusal := s.refusalOf(r, asked); refusal != nil {
+			// The load balancer, which answers 503, has no nonces.
+			if refusal.Status != http.StatusServiceUnavailable {
+				reply.Header().Set("Replay-Nonce", freshNonce(next, r))
+			}
+			refusal.write(reply, asked.name())
+		} else {
+			next.ServeHTTP(reply, r)
+			s.limiter.charge(r, asked, reply)
+		}
+		if r.URL.Path == newOrderPath {
+			s.mu.Lock()
+			s.orders = append(s.orders, Order{Name: asked.name(), Time: arrival, Status: reply.Code, Replaces: asked.Replaces, Account: asked.Account})
+			s.mu.Unlock()
+		}
+		replay(reply, w)
+	})
 }
 
-// peekOrder reads a new order without using up its body. What it cannot read
+// request has fields of a signed request's header and payload.
+type request struct {
+	Account string          `json:"kid"`
+	Key     json.RawMessage `json:"jwk"`
+
+	Identifiers        []struct{ Value string }
+	Replaces           string
+	OnlyReturnExisting bool
+}
+
+func (r request) name() string {
+	if len(r.Identifiers) == 0 {
+		return ""
+	}
+	return r.Identifiers[0].Value
+}
+
+// peek reads a request without using up its body. What it cannot read
 // stays empty, and is for Pebble to refuse.
-func peekOrder(r *http.Request) Order {
-	body := rereadBody(r)
-	var envelope struct{ Payload string }
-	var payload struct {
-		Identifiers []struct{ Value string }
-		Replaces    string
+func peek(r *http.Request) (asked request) {
+	var envelope struct{ Protected, Payload string }
+	_ = json.Unmarshal(rereadBody(r), &envelope)
+	for _, part := range []string{envelope.Payload, envelope.Protected} {
+		decoded, _ := base64.RawURLEncoding.DecodeString(part)
+		_ = json.Unmarshal(decoded, &asked)
 	}
-	_ = json.Unmarshal(body, &envelope)
-	decoded, _ := base64.RawURLEncoding.DecodeString(envelope.Payload)
-	_ = json.Unmarshal(decoded, &payload)
-
-	order := Order{Time: time.Now(), Replaces: payload.Replaces}
-	if len(payload.Identifiers) > 0 {
-		order.Name = payload.Identifiers[0].Value
-	}
-	return order
+	return asked
 }
 
-func (s *Server) takeRefusal(name string) (Refusal, bool) {
+// refusalOf gives the limit or the test's Refusal that a request meets, or nil.
+func (s *Server) refusalOf(r *http.Request, asked request) *Refusal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, r := range s.refusals {
-		if r.Name != name && r.Name != AnyName {
+	if refusal := s.limiter.admit(r, asked); refusal != nil {
+		s.limited = append(s.limited, refusal.detail)
+		return refusal
+	}
+	for i, refusal := range s.refusals {
+		refused := newOrderPath
+		if refusal.Download {
+			refused = certificatePath
+		}
+		if !strings.HasPrefix(r.URL.Path, refused) || refusal.Name != asked.name() && refusal.Name != AnyName {
 			continue
 		}
-		if r.Times--; r.Times == 0 {
+		if refusal.Times--; refusal.Times == 0 {
 			s.refusals = slices.Delete(s.refusals, i, i+1)
 		}
-		return *r, true
+		if refusal.Status == http.StatusInternalServerError || refusal.Status == http.StatusServiceUnavailable {
+			refusal.RetryAfter = cmp.Or(refusal.RetryAfter, s.limiter.ServerErrorWait)
+		}
+		return refusal
 	}
-	return Refusal{}, false
+	return nil
 }
 
 func freshNonce(pebble http.Handler, r *http.Request) string {
@@ -176,16 +222,15 @@ func freshNonce(pebble http.Handler, r *http.Request) string {
 	return reply.Header().Get("Replay-Nonce")
 }
 
-func (r Refusal) write(w http.ResponseWriter, name, nonce string) {
-	w.Header().Set("Replay-Nonce", nonce)
+func (r Refusal) write(w http.ResponseWriter, name string) {
 	if r.RetryAfter > 0 {
 		setRetryAfter(w, r.RetryAfter)
 	}
 	if r.Status == http.StatusTooManyRequests {
-		writeProblem(w, r.Status, "rateLimited", "too many certificates already issued for "+name)
+		writeProblem(w, r.Status, "rateLimited", cmp.Or(r.detail, "too many certificates already issued for "+name))
 		return
 	}
-	writeProblem(w, r.Status, "serverInternal", "the authority cannot take orders now")
+	writeProblem(w, r.Status, "serverInternal", cmp.Or(r.detail, "the authority cannot take orders now"))
 }
 
 func setRetryAfter(w http.ResponseWriter, wait time.Duration) {
