@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +24,7 @@ var madeKinds = [][2]string{
 
 // Inventory lists what the operator has made in the cluster and in a tailnet,
 // such as "Secret web-0", "device web-0", "key k123" and "Service svc:web".
+// A kept certificate is listed only once it has expired.
 func (c *Cluster) Inventory(ctx context.Context, tailnet *control.Server) ([]string, error) {
 	return Inventory(ctx, c.Client, c.Namespace, tailnet)
 }
@@ -36,12 +38,21 @@ func Inventory(ctx context.Context, c client.Reader, namespace string, tailnet *
 			return nil, fmt.Errorf("list the kind %s: %w", kind[1], err)
 		}
 		for _, item := range list.Items {
+			if isRightlyKept(item) {
+				continue
+			}
 			if item.Labels["tailscale.com/managed"] != "" || item.Labels["towline.dev/fleet"] != "" {
 				all = append(all, kind[1]+" "+item.Name)
 			}
 		}
 	}
 	return append(all, tailnetInventory(tailnet)...), nil
+}
+
+// isRightlyKept reports whether an object is the certificate of a deleted object, and has not expired.
+func isRightlyKept(item metav1.PartialObjectMetadata) bool {
+	expiry, _ := time.Parse(time.RFC3339, item.Annotations["towline.dev/expires"])
+	return item.Labels["towline.dev/part"] == "kept-certificate" && time.Now().Before(expiry)
 }
 
 func tailnetInventory(tailnet *control.Server) (all []string) {

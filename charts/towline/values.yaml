@@ -158,6 +158,10 @@ operatorConfig:
   defaultTags:
     - tag:k8s-operator
 
+  # Ingress ProxyGroups share one ACME account for each tailnet, and each can then get and revoke
+  # the others' certificates. A group's annotation tailscale.com/share-acme-account beats this.
+  sharedACMEAccountKey: false
+
   # This and the next seven are for the operator alone. A ProxyClass sets those of proxies.
   nodeSelector:
     kubernetes.io/os: linux

@@ -89,6 +89,9 @@ type Spec struct {
 	Tags      []string
 	Tailnet   string
 	ClassName string
+	// These two are as in device.Spec.
+	ShareACMEAccount bool
+	FirstState       map[string][]byte
 	// Relay is set for a PeerRelay's fleet. RelayEndpoints has the addresses of each replica's load balancer, by ordinal.
 	Relay          *tsv1.PeerRelaySpec
 	RelayEndpoints map[int][]netip.AddrPort
@@ -96,7 +99,8 @@ type Spec struct {
 
 // Devices is what the Spec asks of the tailnet.
 func (s Spec) Devices() device.Spec {
-	return device.Spec{Fleet: s.Fleet, Hostnames: s.Hostnames, Tags: s.Tags, Tailnet: s.Tailnet}
+	return device.Spec{Fleet: s.Fleet, Hostnames: s.Hostnames, Tags: s.Tags, Tailnet: s.Tailnet,
+		ShareACMEAccount: s.ShareACMEAccount, FirstState: s.FirstState}
 }
 
 // complete fills in Install and Replicas.

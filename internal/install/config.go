@@ -29,6 +29,10 @@ type Config struct {
 	AccessLog            bool
 	ACMEDirectory        string
 	ACMEStagingDirectory string
+	// ACMEAccount is the public key of the account for which the operator signs, if there is one.
+	ACMEAccount string
+	// ShareACMEAccount holds for ingress groups whose annotation does not say.
+	ShareACMEAccount bool
 	// Watched lists the namespaces whose objects the operator may read. Nil means all.
 	Watched []string
 	// GatewayAPI says that the operator may read Gateways.

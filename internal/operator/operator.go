@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -25,6 +26,7 @@ import (
 	"github.com/towline-k8s/towline/internal/install/connect"
 	"github.com/towline-k8s/towline/internal/install/settings"
 	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/operator/controller/acmesigner"
 	"github.com/towline-k8s/towline/internal/operator/controller/adopt"
 	"github.com/towline-k8s/towline/internal/operator/controller/apiproxy"
 	"github.com/towline-k8s/towline/internal/operator/controller/authority"
@@ -79,10 +81,19 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings) error {
 	if err := loadID(ctx, direct, &s); err != nil {
 		return err
 	}
+	account, err := acmesigner.LoadAccount(ctx, direct, s.Fleets.Namespace)
+	switch {
+	case apierrors.IsInvalid(err):
+		mgr.GetLogger().Error(err, "each standalone proxy makes an ACME account of its own, until the Secret is no longer immutable")
+	case err != nil:
+		return err
+	default:
+		s.Fleets.ACMEAccount = account.PublicKey
+	}
 	if err := adopt.Run(ctx, direct, s.Fleets); err != nil {
 		return err
 	}
-	if err := errors.Join(addControllers(ctx, mgr, s), mgr.Add(guard), mgr.Add(unreadable)); err != nil {
+	if err := errors.Join(addControllers(ctx, mgr, s, account), mgr.Add(guard), mgr.Add(unreadable)); err != nil {
 		return fmt.Errorf("starting the controllers: %w", err)
 	}
 	mgr.GetLogger().Info("starting", "id", s.Fleets.OperatorID, "namespace", s.Fleets.Namespace, "logUpload", s.Fleets.LogUpload)
@@ -136,7 +147,7 @@ func newClient(config *rest.Config, options client.Options) (client.Client, erro
 	return kube.SkipSuperseded(c), nil
 }
 
-func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
+func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, account *acmesigner.Account) error {
 	own, err := connect.Own(s)
 	if err != nil {
 		return err
@@ -163,6 +174,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings) 
 		registry.Setup(ctx, mgr),
 		fleets.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		certaccess.Setup(mgr, fleets.Reader, s.Fleets.Namespace),
+		acmesigner.Setup(mgr, fleets, account),
 		upgrades.Setup(ctx, mgr, metrics.Registry),
 		evacuate.Setup(ctx, mgr, fleets),
 		failover.Setup(mgr, fleets),

@@ -2,6 +2,8 @@ package render
 
 import (
 	"cmp"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +18,10 @@ const (
 	AnnotationExposure = "towline.dev/exposure"
 	// PartCopy marks the copy of a user's TLS Secret.
 	PartCopy = "certificate-copy"
+	// PartKept marks a certificate whose object is gone. Its annotations have its name, and for people its expiry.
+	PartKept            = "kept-certificate"
+	AnnotationKeptName  = "towline.dev/certificate-name"
+	AnnotationKeptUntil = "towline.dev/expires"
 )
 
 // parentTypes has the value of names.LabelParentType for each kind of source but a Service.
@@ -54,6 +60,40 @@ func CopiedCertificate(e *towlinev1.Exposure, ref towlinev1.SecretRef) *corev1.S
 		names.LabelSecretType: names.SecretTypeCerts,
 		names.LabelPart:       PartCopy,
 	})
+}
+
+// KeptCertificate is the empty Secret that keeps a site's certificate for the next object with its
+// hostname, in its namespace and tailnet. No fleet may read it. It is nil for what is no site.
+func KeptCertificate(e *towlinev1.Exposure) *corev1.Secret {
+	var hostname string
+	switch spec := e.Spec; {
+	case spec.HTTP == nil:
+		return nil
+	case spec.Shared != nil:
+		hostname = spec.Shared.Hostname
+	case spec.Device != nil && len(spec.Device.Hostnames) > 0:
+		hostname = spec.Device.Hostnames[0]
+	}
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      "kept." + names.Hash(20, e.Spec.Tailnet, e.Spec.Source.Namespace, hostname),
+			Namespace: e.Namespace,
+			Labels:    map[string]string{names.LabelManaged: "true", names.LabelPart: PartKept},
+		},
+		Type: corev1.SecretTypeTLS,
+	}
+}
+
+// FillKept puts the certificate for a name into a KeptCertificate.
+func FillKept(secret *corev1.Secret, fqdn string, expiry time.Time, data map[string][]byte) {
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, AnnotationKeptName, fqdn)
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, AnnotationKeptUntil, expiry.UTC().Format(time.RFC3339))
+	secret.Data = data
+}
+
+// IsKeptCertificate reports whether a Secret is a KeptCertificate. A proxy can label its own Secrets, but not name them.
+func IsKeptCertificate(secret metav1.Object) bool {
+	return secret.GetLabels()[names.LabelPart] == PartKept && strings.HasPrefix(secret.GetName(), "kept.")
 }
 
 func certificate(e *towlinev1.Exposure, name string, own labels.Set) *corev1.Secret {

@@ -86,6 +86,10 @@ var annotations = map[string]annotation{
 		forms: []Form{FormService, FormEgress, FormIngress, FormConnector, FormGateway}, on: "true",
 		elsewhere: "an object on a ProxyGroup has no device of its own, so remove it",
 	},
+	names.AnnotationRetryCertificate: {
+		forms:     []Form{FormIngress, FormGroupIngress, FormGateway, FormGroupGateway},
+		elsewhere: "set it on the Ingress or Gateway that waits for a certificate",
+	},
 	names.AnnotationAddress: {
 		forms:     []Form{FormGroupService, FormGroupIngress, FormGroupGateway},
 		elsewhere: "it is for a Service or Ingress on an ingress ProxyGroup, so remove it here",
@@ -94,12 +98,12 @@ var annotations = map[string]annotation{
 		forms:     []Form{FormGroupEgress},
 		elsewhere: "it is for an egress Service on a ProxyGroup, so remove it here",
 	},
-	names.AnnotationAllow:              {forms: guardedForms},
-	names.AnnotationAllowPaths:         {forms: httpForms, elsewhere: "set it on an Ingress"},
-	names.AnnotationPassCapabilities:   {forms: httpForms, elsewhere: "set it on an Ingress, a Gateway or a route"},
-	names.AnnotationWaiveGuards:        {forms: guardedForms, elsewhere: "there is no guard to waive here, so remove it"},
-	"tailscale.com/share-acme-account": {elsewhere: "it is for a ProxyGroup, so remove it here"},
-	names.AnnotationDatapath:           {elsewhere: "set it on a ProxyClass"},
+	names.AnnotationAllow:            {forms: guardedForms},
+	names.AnnotationAllowPaths:       {forms: httpForms, elsewhere: "set it on an Ingress"},
+	names.AnnotationPassCapabilities: {forms: httpForms, elsewhere: "set it on an Ingress, a Gateway or a route"},
+	names.AnnotationWaiveGuards:      {forms: guardedForms, elsewhere: "there is no guard to waive here, so remove it"},
+	names.AnnotationShareACMEAccount: {elsewhere: "it is for a ProxyGroup, so remove it here"},
+	names.AnnotationDatapath:         {elsewhere: "set it on a ProxyClass"},
 }
 
 // isOn reports whether a switch has exactly the value that turns it on.

@@ -30,6 +30,6 @@ func APIServer(group *tsv1.ProxyGroup, defaults Defaults) Result {
 		Fleet:   group.Name,
 		Tailnet: group.Spec.Tailnet,
 		Shared:  &towlinev1.Shared{Hostname: cmp.Or(config.Hostname, group.Name), Tags: slices.Clone(tags), Exclusive: true},
-		HTTP:    &towlinev1.HTTP{APIServer: mode},
+		HTTP:    &towlinev1.HTTP{APIServer: mode, RetryCertificate: certificateRetry(group)},
 	})
 }

@@ -46,6 +46,9 @@ func (r *report) useGroup(spec *towlinev1.ExposureSpec, obj metav1.Object, c Clu
 
 // identify gives spec a shared address if obj names a ProxyGroup, and otherwise a private fleet of one.
 func (r *report) identify(spec *towlinev1.ExposureSpec, obj metav1.Object, parentType, hostname string, d Defaults) {
+	if spec.HTTP != nil {
+		spec.HTTP.RetryCertificate = certificateRetry(obj)
+	}
 	if groupName(obj) != "" {
 		spec.Shared = &towlinev1.Shared{Hostname: hostname, Tags: r.tags(obj, d), Address: r.pinnedAddress(obj)}
 		return
@@ -60,6 +63,14 @@ func (r *report) identify(spec *towlinev1.ExposureSpec, obj metav1.Object, paren
 	if spec.HTTP != nil {
 		spec.HTTP.Funnel, spec.HTTP.OnPodIP = isOn(obj, names.AnnotationFunnel), isOn(obj, names.AnnotationClusterTraffic)
 	}
+}
+
+// certificateRetry is a hash, as the annotation may hold any amount of text.
+func certificateRetry(obj metav1.Object) string {
+	if value := obj.GetAnnotations()[names.AnnotationRetryCertificate]; value != "" {
+		return names.Hash(8, value)
+	}
+	return ""
 }
 
 // proxyClass treats a value that is present but empty as "no class".

@@ -50,6 +50,8 @@ type quirk struct {
 	noSchema bool
 	// stalled leaves the report as it is.
 	stalled bool
+	// certificateExpiry is reported for each Exposure.
+	certificateExpiry time.Time
 	// node is where a new Pod goes, unless that has a fault.
 	node string
 	// genuine runs the proxy itself, in this process.
@@ -176,7 +178,8 @@ func (p *proxies) runPod(ctx context.Context, pod *corev1.Pod, exposures []towli
 		if e.Spec.Fleet == metav1.GetControllerOf(pod).Name && e.DeletionTimestamp == nil {
 			down := e.Spec.Forward != nil && e.Spec.Forward.Down
 			advertised := e.Spec.Shared == nil || len(e.Status.Addresses) > 0 && !down
-			report.Exposures[e.Name] = wire.Entry{Revision: wire.Revision(&e), Serving: self.Running && advertised}
+			report.Exposures[e.Name] = wire.Entry{Revision: wire.Revision(&e), Serving: self.Running && advertised,
+				CertificateExpiry: p.quirks[pod.Name].certificateExpiry}
 		}
 	}
 	stored := &corev1.ConfigMap{}

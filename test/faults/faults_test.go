@@ -63,7 +63,7 @@ func (r *run) takeAway(ctx context.Context, f plan.Fault) (ending, error) {
 }
 
 // refuseOrder fails one order, with a server error or a rate limit. After a
-// second the product would rightly wait for ten minutes.
+// second the product would rightly wait for minutes.
 func (r *run) refuseOrder(f plan.Fault) ending {
 	refusal := authority.Refusal{Name: r.plane.fqdn(f.Target), Status: http.StatusInternalServerError, Times: 1}
 	if f.Nth > 1 {

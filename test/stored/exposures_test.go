@@ -48,6 +48,7 @@ func TestExposuresMeanWhatTheyDid(t *testing.T) {
 		"3/exposure-guarded-site":    "ready; TCP [443], UDP [], Secrets []",
 		"3/exposure-local-forward":   "ready",
 		"3/exposure-local-site":      "ready; TCP [443], UDP [], Secrets []",
+		"3/exposure-retried-site":    "not ready; TCP [443], UDP [], Secrets []",
 		"3/exposure-site":            "ready; TCP [443 80], UDP [], Secrets [shop/shop-tls]",
 		"3/exposure-sticky-forward":  "ready",
 		"2/exposure-listeners":       "ready; TCP [8443 8080 636 993 5432], UDP [53], Secrets [vault/wildcard]; assignment {towline-pool-1 r1}",

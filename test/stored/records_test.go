@@ -53,6 +53,9 @@ func TestConfigs(t *testing.T) {
 		"1/state":          {Node: wire.Node{Version: "alpha0", Hostname: "shop"}, Settings: wire.Settings{Replicas: 1}},
 		"3/config":         {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{Revoked: "2", RevokedKey: "mkey:01"}},
 		"3/config-batched": {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{BatchedMaps: true}},
+		"3/config-accounts": {
+			Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{InstallACMEAccount: "MFkw", SharedACMEAccount: "0123456789ab"},
+		},
 		"1/config": {
 			Node: wire.Node{
 				Version: "alpha0", Hostname: "edge-0", ServerURL: "https://control.example", AcceptDNS: true, AcceptRoutes: true, Locked: true,

@@ -25,6 +25,8 @@ type HTTP struct {
 	// TLSSecrets name TLS Secrets in the source's namespace. The operator
 	// copies them in and lists the copies in the status.
 	TLSSecrets []string `json:"tlsSecrets,omitempty"`
+	// RetryCertificate ends the wait for the next order of a certificate whenever it takes a new value.
+	RetryCertificate string `json:"retryCertificate,omitempty"`
 }
 
 // APIServerMode says whose credentials reach the Kubernetes API server.

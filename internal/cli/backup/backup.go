@@ -49,6 +49,8 @@ func roleOf(obj client.Object) role {
 		return roleID
 	case secret && obj.GetName() == ca.Name:
 		return roleAuthority
+	case secret && render.IsKeptCertificate(obj):
+		return roleCertificate
 	case !ours:
 		return roleForeign
 	case !secret && render.IsAddress(obj):

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/towline-k8s/towline/test/must"
 	"github.com/towline-k8s/towline/test/stored"
@@ -125,4 +126,12 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("%s is written as %s", b.Summary(), again.Summary())
 		}
 	})
+}
+
+func TestAKeptCertificateIsSaved(t *testing.T) {
+	b := mustRead(t, storedBackup(t))
+	b.add(stored.Read[corev1.Secret](t, "3/certificate-kept"))
+	if got := mustRead(t, written(t, b)).Summary(); !strings.Contains(got, "shared certificates: 2") {
+		t.Errorf("the backup holds %s", got)
+	}
 }

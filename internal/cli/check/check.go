@@ -84,7 +84,9 @@ type Checker struct {
 	byID    map[towlinev1.Source]*object
 	claims  map[claim]*object
 	domains map[claim]*object
-	report  Report
+	// orders has the objects that need a new certificate, by tailnet.
+	orders map[string][]*object
+	report Report
 	// boundaries is set by Finish.
 	boundaries boundaries
 	// classNoted keeps the note about the IngressClass to one for all Ingresses.
@@ -95,7 +97,8 @@ type Checker struct {
 func New(options Options) *Checker {
 	options.Defaults.IngressClass = cmp.Or(options.Defaults.IngressClass, DefaultIngressClass)
 	options.GatewayClass = cmp.Or(options.GatewayClass, DefaultGatewayClass)
-	return &Checker{options: options, byID: map[towlinev1.Source]*object{}, claims: map[claim]*object{}, domains: map[claim]*object{}}
+	return &Checker{options: options, byID: map[towlinev1.Source]*object{}, claims: map[claim]*object{}, domains: map[claim]*object{},
+		orders: map[string][]*object{}}
 }
 
 // Finish translates the objects that were added. Call it once.
@@ -105,6 +108,7 @@ func (c *Checker) Finish() Report {
 		c.check(o)
 	}
 	c.checkServiceQuota()
+	c.warnOfOrders()
 	if c.report.Objects == 0 && c.report.Count(translate.Error) == 0 && len(c.files) > 0 {
 		c.add(Finding{Position: Position{c.files[0], 1}, Level: translate.Error, Reason: reasonUnreadable,
 			Message: "the input holds no Kubernetes object: check the path, or the command that printed it"})
@@ -138,6 +142,7 @@ func (c *Checker) check(o *object) {
 		c.claimNames(o, result.Spec)
 	}
 	if result.Spec != nil && !o.failed {
+		c.noteOrder(o, result.Spec)
 		c.report.Served = append(c.report.Served, Served{Position: o.at(""), Object: o.id.String(), Details: view.describe(result.Spec)})
 	}
 }

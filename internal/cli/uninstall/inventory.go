@@ -32,8 +32,6 @@ type object = *unstructured.Unstructured
 
 const (
 	kindExposure = "Exposure"
-	// acmeAccounts is a Secret of later versions of Tailscale's operator, which only they use and release.
-	acmeAccounts = "tailscale-acme-accounts"
 )
 
 const (
@@ -200,7 +198,7 @@ func (in *inventory) tailnetNames() []string {
 func (in *inventory) made(obj client.Object) bool {
 	labels := obj.GetLabels()
 	if labels[names.LabelManaged] == "true" || labels[names.LabelFleet] != "" || upstream.ParentOf(obj).Type != "" {
-		return obj.GetName() != acmeAccounts
+		return obj.GetName() != upstream.ACMEAccounts // It is meant to outlast an install.
 	}
 	switch kind, name := obj.GetObjectKind().GroupVersionKind().Kind, obj.GetName(); {
 	case name == ca.Name:

@@ -19,6 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/upstream"
+	"github.com/towline-k8s/towline/test/stored"
 )
 
 func decode[T any](t *testing.T, document string) (value T) {
@@ -123,11 +125,17 @@ func TestCredentialAfterHelmUninstall(t *testing.T) {
 }
 
 func TestSharedACMEAccountsStay(t *testing.T) {
-	for name, want := range map[string]bool{acmeAccounts: false, "ingress-0": true} {
+	for name, want := range map[string]bool{upstream.ACMEAccounts: false, "ingress-0": true} {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"tailscale.com/managed": "true"}}}
 		if got := (&inventory{}).made(secret); got != want {
 			t.Errorf("%s counts as ours: %t", name, got)
 		}
+	}
+}
+
+func TestAKeptCertificateIsRemoved(t *testing.T) {
+	if !(&inventory{}).made(stored.Read[corev1.Secret](t, "3/certificate-kept")) {
+		t.Error("it does not count as ours")
 	}
 }
 

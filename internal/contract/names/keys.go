@@ -54,6 +54,10 @@ const (
 	AnnotationDatapath = "towline.dev/datapath"
 	// "true" keeps the device of a Connector, or of a standalone Service, Ingress or Gateway, when the object is deleted.
 	AnnotationKeepDevice = "towline.dev/keep-device"
+	// Each new value on an Ingress, a Gateway or a kube-apiserver ProxyGroup has a failed order of its certificate tried again at once.
+	AnnotationRetryCertificate = "towline.dev/retry-certificate"
+	// "true" or "false" on an ingress ProxyGroup beats the Helm value operatorConfig.sharedACMEAccountKey.
+	AnnotationShareACMEAccount = "tailscale.com/share-acme-account"
 )
 
 // Labels on the objects that the operator makes.

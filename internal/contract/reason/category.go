@@ -52,6 +52,7 @@ var categories = map[Category][]Reason{
 		CertificateExpired, CertificateForOtherName, CertificateMismatch, CertificateNameNotGranted,
 		CertificateNotStored, CertificateOrderFailed, CertificatePending, CertificateRateLimited,
 		CertificateUnreadable, HTTPSNotEnabled, InvalidAuthority, InvalidTLSSecret, NameOutsideAuthority,
+		CertificateLimitNear, InvalidACMEAccount,
 	},
 	Endpoints: {
 		DeclaredPortsOnly, ExternalNameUnresolvable, InvalidIngressBackend, NoReadyBackend, NoRouteToTarget,

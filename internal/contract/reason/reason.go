@@ -84,6 +84,7 @@ const (
 const (
 	CertificateExpired        Reason = "CertificateExpired"
 	CertificateForOtherName   Reason = "CertificateForOtherName"
+	CertificateLimitNear      Reason = "CertificateLimitNear"
 	CertificateMismatch       Reason = "CertificateMismatch"
 	CertificateNameNotGranted Reason = "CertificateNameNotGranted"
 	CertificateNotStored      Reason = "CertificateNotStored"
@@ -92,6 +93,7 @@ const (
 	CertificateRateLimited    Reason = "CertificateRateLimited"
 	CertificateUnreadable     Reason = "CertificateUnreadable"
 	HTTPSNotEnabled           Reason = "HTTPSNotEnabled"
+	InvalidACMEAccount        Reason = "InvalidACMEAccount"
 	InvalidAuthority          Reason = "InvalidAuthority"
 	InvalidTLSSecret          Reason = "InvalidTLSSecret"
 	NameOutsideAuthority      Reason = "NameOutsideAuthority"

@@ -92,6 +92,11 @@ type Settings struct {
 	// ACMEStaging says that ACMEDirectory is a staging authority. Once it is
 	// false, certificates that came from one are replaced at once.
 	ACMEStaging bool `json:"acmeStaging,omitempty"`
+	// InstallACMEAccount, if set, is the public key of the account for which the operator signs
+	// an ACMERequest, as base64 of PKIX. A replica that has no account uses it, and makes none.
+	InstallACMEAccount string `json:"installACMEAccount,omitempty"`
+	// SharedACMEAccount, if set, has the replica use the key under KeySharedACMEAccount, of which it is a hash.
+	SharedACMEAccount string `json:"sharedACMEAccount,omitempty"`
 	// NoACME says that every certificate comes from the operator.
 	NoACME bool `json:"noACME,omitempty"`
 	// BatchedMaps says that a new device runs only once the control plane has told it its own home relay.

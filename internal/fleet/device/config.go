@@ -40,6 +40,7 @@ func (f *Fleet) config(ordinal int, s stored, opts Options) wire.Config {
 		config.Node.RelayServerPort, config.Node.RelayServerStaticEndpoints = wire.RelayPort, opts.RelayEndpoints[ordinal]
 	}
 	f.net.Configure(&config.Settings, f.spec.Tailnet, f.spec.GroupType == tsv1.ProxyGroupTypeIngress)
+	f.configureAccounts(&config.Settings, s)
 	if s.nodeID() != "" || f.otherServer(s.config) {
 		config.Node.AuthKey = ""
 	}

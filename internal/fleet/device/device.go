@@ -68,6 +68,10 @@ type Spec struct {
 	Tags      []string
 	// Tailnet names a Tailnet resource, or is "" for the operator's own.
 	Tailnet string
+	// ShareACMEAccount gives the replicas the key of the account that groups share.
+	ShareACMEAccount bool
+	// FirstState is what a state Secret holds when it is made.
+	FirstState map[string][]byte
 }
 
 // numbered reports whether all replicas ask for one name, and so expect the

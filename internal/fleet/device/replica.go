@@ -34,9 +34,10 @@ func (f *Fleet) EnsureReplica(ctx context.Context, observed state.Replica, opts 
 	if err != nil {
 		return nil, err
 	}
+	ofAccount, accountErr := f.shareAccount(ctx, s.state)
 	problem, checkErr := f.checkDevice(ctx, ordinal, s, observed)
 	lost := loss(s.state.Name, s, f.ledger.Devices[ordinal], observed)
-	return kube.Worst(lost, problem), step.First(f.ensureConfig(ctx, s, observed, lost, opts), checkErr)
+	return kube.Worst(lost, problem, ofAccount), step.First(f.ensureConfig(ctx, s, observed, lost, opts), checkErr, accountErr)
 }
 
 // ensureConfig writes a replica's config if it differs, or needs a key. lost is why it may need one.

@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -64,7 +65,9 @@ func (f *Fleet) readSecrets(ctx context.Context, from client.Reader, ordinal int
 
 // secrets gives what a replica's Secrets hold. get finds one, and says whether it has just made it.
 func (f *Fleet) secrets(ordinal int, get func(want *corev1.Secret) (*corev1.Secret, bool, error)) (s stored, err error) {
-	s.state, s.fresh, err = get(f.spec.StateSecret(ordinal))
+	state := f.spec.StateSecret(ordinal)
+	state.Data = maps.Clone(f.spec.FirstState)
+	s.state, s.fresh, err = get(state)
 	s.configSecret = s.state
 	if err == nil && !f.spec.Private() {
 		var created bool

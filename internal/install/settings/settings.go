@@ -25,9 +25,7 @@ import (
 )
 
 const (
-	namespaceFile      = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
-	letsEncrypt        = "https://acme-v02.api.letsencrypt.org/directory"
-	letsEncryptStaging = "https://acme-staging-v02.api.letsencrypt.org/directory"
+	namespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 )
 
 // Settings is the operator's configuration, which the chart passes as variables.
@@ -93,8 +91,9 @@ func Read(getenv func(string) string) (Settings, error) {
 		Fleets: install.Config{
 			OperatorID:           env.text("OPERATOR_ID", ""),
 			AccessLog:            env.flag("OPERATOR_ACCESS_LOG", false),
-			ACMEDirectory:        env.url("TOWLINE_ACME_DIRECTORY_URL", letsEncrypt),
-			ACMEStagingDirectory: env.url("TOWLINE_ACME_STAGING_DIRECTORY_URL", letsEncryptStaging),
+			ShareACMEAccount:     env.flag("OPERATOR_SHARED_ACME_ACCOUNT_KEY", false),
+			ACMEDirectory:        env.url("TOWLINE_ACME_DIRECTORY_URL", install.LetsEncrypt),
+			ACMEStagingDirectory: env.url("TOWLINE_ACME_STAGING_DIRECTORY_URL", install.LetsEncryptStaging),
 		},
 		ProfileAddress:   env.text("OPERATOR_PPROF_ADDRESS", ""),
 		MetricsAddress:   ":8080",

@@ -6,9 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/towline-k8s/towline/internal/wait"
 )
 
 // rateLimit is an authority's request to wait.
@@ -35,7 +41,7 @@ func downloading(ctx context.Context) context.Context {
 	return context.WithValue(ctx, downloadKey{}, true)
 }
 
-// attempt runs ACME calls that all end at the first rateLimit, which is
+// attempt runs ACME calls that all end at the first rateLimit that is not sat out, which is
 // then the error. The ACME library would hide Retry-After, and retry some calls.
 func attempt[T any](ctx context.Context, timeout time.Duration, calls func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -49,23 +55,71 @@ func attempt[T any](ctx context.Context, timeout time.Duration, calls func(conte
 	return result, err
 }
 
-// limitWatcher stops an attempt when the authority asks it to wait.
-type limitWatcher struct{ next http.RoundTripper }
+const (
+	// callTimeout keeps a lost answer from holding a worker for all of an order's time.
+	callTimeout = 30 * time.Second
+	// A wait of up to shortWait is sat out within a call, which is sent at most maxSends times.
+	shortWait = 10 * time.Second
+	maxSends  = 6
+	// Let's Encrypt gives an address 20 nonces a second, 10 at once.
+	nonceRate, nonceBurst = 10, 5
+)
+
+// limitWatcher keeps to the authority's limits on requests, and stops an attempt when that asks for a long wait.
+type limitWatcher struct {
+	client    *http.Client
+	nonces    *rate.Limiter
+	shortWait time.Duration
+}
+
+func newLimitWatcher(client http.Client, scale wait.Scale) limitWatcher {
+	client.Timeout = callTimeout
+	// Retry-After counts in seconds.
+	return limitWatcher{&client, rate.NewLimiter(nonceRate, nonceBurst), max(scale.Of(shortWait), time.Second)}
+}
 
 func (w limitWatcher) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodGet && req.Context().Value(downloadKey{}) != nil {
 		return nil, stopAttempt(req, errDownloaded)
 	}
-	resp, err := w.next.RoundTrip(req)
+	for sends := 1; ; sends++ {
+		resp, err := w.send(req)
+		if err != nil {
+			return nil, err
+		}
+		limit := readRateLimit(resp)
+		if limit == nil {
+			return resp, nil
+		}
+		_ = resp.Body.Close()
+		left := time.Until(limit.until)
+		if limit.until.IsZero() || left > w.shortWait || sends == maxSends {
+			return nil, stopAttempt(req, limit)
+		}
+		// The proxies behind one address were all turned away together, so they spread out.
+		if err := wait.Sleep(req.Context(), left+rand.N(time.Duration(sends)*time.Second)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// send sends a copy of a request. If the nonce in it is used up, the library makes another.
+func (w limitWatcher) send(req *http.Request) (_ *http.Response, err error) {
+	req = req.Clone(req.Context())
+	switch {
+	case req.Method == http.MethodHead:
+		err = w.nonces.Wait(req.Context())
+	case req.GetBody != nil:
+		req.Body, err = req.GetBody()
+	}
 	if err != nil {
 		return nil, err
 	}
-	limit := readRateLimit(resp)
-	if limit == nil {
-		return resp, nil
+	resp, err := w.client.Do(req)
+	if located, ok := errors.AsType[*url.Error](err); ok {
+		err = located.Err // The caller's client names the URL.
 	}
-	_ = resp.Body.Close()
-	return nil, stopAttempt(req, limit)
+	return resp, err
 }
 
 func stopAttempt(req *http.Request, cause error) error {

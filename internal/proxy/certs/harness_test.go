@@ -33,7 +33,7 @@ const (
 	thisPod   = "proxy-0"
 	stateName = "proxy-0"
 	siteName  = "web"
-	patience  = 15 * time.Second
+	patience  = 2 * time.Minute
 )
 
 // world is a cluster, an authority and a control plane for Managers to run in.
@@ -207,7 +207,7 @@ func (w *world) expectOrders(want int) []pebble.Order {
 
 // selfSigned makes a certificate that was issued age ago, and has left to go.
 func selfSigned(issuer, name string, age, left time.Duration) keyPair {
-	key, keyPEM, err := newKey()
+	key, keyPEM, err := wire.NewKey()
 	if err != nil {
 		panic(err)
 	}

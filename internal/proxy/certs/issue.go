@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -26,9 +27,13 @@ type issuance struct {
 	// calls is the run of failed calls to the API server.
 	calls failures
 
-	failedOrders int
-	retryAt      time.Time
-	// notBefore is the Exposure's. Up to waived, it was for another authority.
+	// order is used only by the one step that runs for the site.
+	order *openOrder
+	// setbacks counts the failed attempts since the last certificate. Waits that the authority asked for are left out.
+	setbacks [setbacks]int
+	// retryAt is zero until an attempt has failed.
+	retryAt time.Time
+	// notBefore is the Exposure's. Up to waived, it and a stored limit are void.
 	notBefore, waived time.Time
 
 	// What the last step was stopped by.
@@ -45,9 +50,10 @@ func (i *issuance) restart(duty *slot) {
 	*i = issuance{slot: duty, round: i.round + 1, unsaved: i.unsaved, notBefore: i.notBefore, waived: i.waived}
 }
 
-// waiveWaits voids the waits so far: one authority's refusals do not bind another.
+// waiveWaits voids the waits so far: one authority's refusals do not bind another, and a user may ask for a retry.
 func (i *issuance) waiveWaits() {
 	i.waived = slices.MaxFunc([]time.Time{i.notBefore, roundUp(i.retryAt)}, time.Time.Compare)
+	i.retryAt, i.heldUntil, i.setbacks = time.Time{}, time.Time{}, [setbacks]int{}
 }
 
 // nextOrder gives the earliest time for an order, which may be past.
@@ -68,9 +74,10 @@ type step struct {
 	fqdn      string
 	authority *authority
 	// stored is what the Secret is thought to hold. It may be nil.
-	stored    *certificate
-	renewal   renewal
-	nextOrder time.Time
+	stored            *certificate
+	renewal           renewal
+	open              *openOrder
+	nextOrder, waived time.Time
 }
 
 // issue orders a site's certificate if this Pod should, and gives the time to
@@ -87,7 +94,7 @@ func (m *Manager) issue(s *site) time.Time {
 	}
 	if next, good := st.keepUntil(ctx); good {
 		st.note(func(i *issuance) {
-			i.failedOrders, i.retryAt, i.heldUntil, i.ungranted, i.problem = 0, time.Time{}, time.Time{}, false, nil
+			i.setbacks, i.retryAt, i.heldUntil, i.ungranted, i.problem = [setbacks]int{}, time.Time{}, time.Time{}, false, nil
 		})
 		return next
 	}
@@ -117,10 +124,10 @@ func (m *Manager) begin(s *site, cancel context.CancelFunc) *step {
 	if slices.ContainsFunc(s.slots, func(sl *slot) bool { return sl.stale && !sl.reads.lasting() }) {
 		return nil
 	}
-	i.cancel = cancel
+	i.cancel, i.order = cancel, cmp.Or(i.order, &openOrder{})
 	return &step{
 		m: m, site: s, slot: i.slot, round: i.round, fqdn: s.spec.FQDN, authority: m.authority,
-		stored: i.slot.current(), renewal: i.renewal, nextOrder: i.nextOrder(),
+		stored: i.slot.current(), renewal: i.renewal, open: i.order, nextOrder: i.nextOrder(), waived: i.waived,
 	}
 }
 
@@ -141,7 +148,7 @@ func (st *step) blocked() (time.Time, bool) {
 	}
 	if st.nextOrder.After(time.Now()) {
 		st.note(func(i *issuance) {
-			if i.problem == nil || i.failedOrders == 0 {
+			if i.problem == nil || i.retryAt.IsZero() {
 				i.problem = heldBack(st.fqdn, st.nextOrder)
 			}
 			i.heldUntil = st.nextOrder
@@ -157,7 +164,7 @@ func (st *step) blocked() (time.Time, bool) {
 	st.note(func(i *issuance) {
 		i.ungranted = false
 		// A failure stays on show during the next try, so that status does not flap.
-		if i.failedOrders == 0 && !i.calls.lasting() {
+		if i.retryAt.IsZero() && !i.calls.lasting() {
 			i.problem = nil
 		}
 	})
@@ -175,12 +182,13 @@ func (st *step) order(ctx context.Context) error {
 		st.m.locked(func() { st.slot.hold(found) })
 		return nil
 	}
-	if limit := found.limit; limit.Name == st.fqdn && limit.Directory == st.authority.client.Directory && limit.Until.After(time.Now()) {
+	limit := found.limit
+	if limit.Name == st.fqdn && limit.Directory == st.authority.client.Directory && limit.Until.After(time.Now()) && limit.Until.After(st.waived) {
 		return &rateLimit{status: http.StatusTooManyRequests, detail: "an earlier order was refused", until: limit.Until}
 	}
 	st.m.announce(st.site)
 	st.m.opts.Log.Info("Ordering certificate", "site", st.site.name, "name", st.fqdn)
-	fresh, err := st.authority.order(ctx, st.fqdn, st.stored)
+	fresh, err := st.authority.order(ctx, st.fqdn, st.stored, st.open)
 	if err != nil {
 		st.rememberLimit(ctx, err)
 		return err
@@ -215,7 +223,7 @@ func (st *step) failed(err error) (next time.Time) {
 	var passing bool
 	st.note(func(i *issuance) {
 		if errors.As(err, new(apiError)) {
-			// The authority was not asked, so there is no reason to spare it.
+			// The authority has refused nothing, so there is no reason to spare it.
 			if next = i.calls.add(err, st.m.opts.Scale); i.calls.lasting() {
 				i.problem = unreadable(err)
 			}
@@ -223,10 +231,12 @@ func (st *step) failed(err error) (next time.Time) {
 			passing = !i.calls.lasting()
 			return
 		}
-		i.failedOrders++
-		next = time.Now().Add(st.m.opts.Scale.Of(orderBackoff(i.failedOrders)))
 		if limit, ok := errors.AsType[*rateLimit](err); ok && !limit.until.IsZero() {
 			next = limit.until
+		} else {
+			cost := setbackOf(err)
+			i.setbacks[cost]++
+			next = time.Now().Add(st.m.opts.Scale.Of(cost.backoff(i.setbacks[cost])))
 		}
 		i.calls, i.retryAt, i.heldUntil, i.problem = failures{}, next, next, orderFailed(st.fqdn, err, next)
 	})

@@ -31,7 +31,7 @@ func TestIssuesOnceGrantedAndNeverAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			_, accountKey, _ := newKey()
+			_, accountKey, _ := wire.NewKey()
 			w.put(stateName, map[string][]byte{wire.KeyACMEAccount: accountKey})
 			w.ungranted.Store(true)
 			w.start(false)
@@ -191,7 +191,7 @@ func TestObeysNotBeforeUntilTheAuthorityChanges(t *testing.T) {
 	w.awaitServing()
 }
 
-func TestBacksOffAndKeepsServing(t *testing.T) {
+func TestKeepsServingWhileARenewalFails(t *testing.T) {
 	w := newWorld(t)
 	w.opts.Scale = 0.001
 	var tries atomic.Int32
@@ -201,10 +201,7 @@ func TestBacksOffAndKeepsServing(t *testing.T) {
 	w.putPair(fqdn, selfSigned("", fqdn, 9*time.Hour, time.Hour))
 	w.start(false)
 	w.share(thisPod)
-	state := w.await("third failure", func(s State) bool { return s.Problem != nil && strings.Contains(s.Problem.Message, "refusal 3") })
-	if left := time.Until(state.NextOrder); left < 3*time.Second || left > 7*time.Second {
-		t.Errorf("the next order is in %v, want a scaled 100 minutes", left)
-	}
+	state := w.await("third failure", func(s State) bool { return s.Problem != nil && tries.Load() >= 3 })
 	if state.Problem.Severity != towlinev1.Notice || state.Expiry.IsZero() {
 		t.Errorf("got %+v, %+v while a valid certificate is served", state, state.Problem)
 	}
@@ -322,10 +319,16 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
-func TestOrderBackoff(t *testing.T) {
-	for i, minutes := range []time.Duration{1, 10, 100, 1440, 1440} {
-		if got := orderBackoff(i + 1); got != minutes*time.Minute {
-			t.Errorf("failure %d waits %v", i+1, got)
+func TestBackoff(t *testing.T) {
+	for cost, waits := range map[setback]map[int]time.Duration{
+		outage:  {1: 1, 2: 2, 3: 5, 1000: 5},
+		refusal: {1: 1, 2: 5, 3: 15, 100: 15, 101: 1440},
+		waste:   {1: 1, 2: 10, 3: 100, 4: 1440, 5: 1440},
+	} {
+		for n, minutes := range waits {
+			if got := cost.backoff(n); got != minutes*time.Minute {
+				t.Errorf("failure %d of kind %d waits %v", n, cost, got)
+			}
 		}
 	}
 }

@@ -32,7 +32,7 @@ type Options struct {
 	Secrets Secrets
 	// Pod is this Pod's name, as Certificate.Issuer spells it.
 	Pod string
-	// StateSecret holds the ACME account key, and the device's own certificate.
+	// StateSecret holds ACME account keys, requests for the operator to sign, and the device's own certificate.
 	StateSecret string
 	// SetDNS publishes a TXT record through the control plane.
 	SetDNS func(ctx context.Context, name, value string) error
@@ -56,6 +56,8 @@ type Site struct {
 	Device bool
 	// Certificates are those of the Exposure's status.
 	Certificates []towlinev1.Certificate
+	// Retry ends the wait for the next order whenever it takes a new value.
+	Retry string
 }
 
 // State is how a site's certificates stand.

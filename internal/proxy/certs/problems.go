@@ -3,9 +3,11 @@ package certs
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
 )
 
@@ -53,18 +55,26 @@ func notGranted(fqdn string) *towlinev1.Problem {
 
 func heldBack(fqdn string, until time.Time) *towlinev1.Problem {
 	return failure(reason.CertificateOrderFailed,
-		"An earlier order of a certificate for %s failed or met a rate limit. The next try is at %s.",
-		fqdn, timestamp(until))
+		"An earlier order of a certificate for %s failed or met a rate limit. %s",
+		fqdn, nextTry(until))
 }
 
 func orderFailed(fqdn string, cause error, next time.Time) *towlinev1.Problem {
-	if limit, ok := errors.AsType[*rateLimit](cause); ok {
+	limit, limited := errors.AsType[*rateLimit](cause)
+	switch {
+	case !limited:
+		return failure(reason.CertificateOrderFailed, "Ordering a certificate for %s failed: %v. %s", fqdn, cause, nextTry(next))
+	case limit.status == http.StatusTooManyRequests:
 		return failure(reason.CertificateRateLimited,
-			"The certificate authority asks to wait before another order for %s (%v). The next try is at %s.",
+			"The certificate authority limits orders for %s (%v). The next try is at %s. To serve sooner, name a certificate of your own.",
 			fqdn, limit, timestamp(next))
 	}
-	return failure(reason.CertificateOrderFailed,
-		"Ordering a certificate for %s failed: %v. The next try is at %s.", fqdn, cause, timestamp(next))
+	return failure(reason.CertificateRateLimited,
+		"The certificate authority asks to wait before another order for %s (%v). %s", fqdn, limit, nextTry(next))
+}
+
+func nextTry(at time.Time) string {
+	return "The next try is at " + timestamp(at) + ", or when the annotation " + names.AnnotationRetryCertificate + " gets a new value."
 }
 
 const checkAccess = "Check that the operator is running: it makes the Secret and grants the proxy access."

@@ -75,6 +75,9 @@ func (s *site) update(spec Site, pod, stateSecret string) bool {
 	if spec.FQDN == "" {
 		duty = nil
 	}
+	if spec.Retry != s.spec.Retry && spec.Retry != "" {
+		s.issuance.waiveWaits()
+	}
 	if duty != s.issuance.slot || spec.FQDN != s.spec.FQDN {
 		s.issuance.restart(duty)
 	}

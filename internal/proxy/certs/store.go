@@ -2,13 +2,8 @@ package certs
 
 import (
 	"context"
-	"crypto"
 	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"strings"
 	"time"
@@ -16,14 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/keyutil"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
 )
-
-// annotationStaging holds the hash of a certificate that came from a staging
-// authority. Being a hash, it says nothing of one that others write later.
-const annotationStaging = "towline.dev/staging-certificate"
 
 // annotationLimit holds a storedLimit on a state Secret. A device's own
 // certificate has no NotBefore in the Exposure to outlast a restart.
@@ -50,7 +40,10 @@ type place struct{ secret, chainKey, keyKey string }
 
 func tlsSecret(name string) place { return place{name, corev1.TLSCertKey, corev1.TLSPrivateKeyKey} }
 
-func inState(secret, fqdn string) place { return place{secret, fqdn + ".crt", fqdn + ".key"} }
+func inState(secret, fqdn string) place {
+	chainKey, keyKey := wire.DeviceCertificateKeys(fqdn)
+	return place{secret, chainKey, keyKey}
+}
 
 // apiError is a failed call to the API server, which is worth a quick retry.
 type apiError struct{ error }
@@ -74,7 +67,7 @@ func (s store) read(ctx context.Context, at place) (content, error) {
 		return content{}, err
 	}
 	cert, fault := keyPair{secret.Data[at.chainKey], secret.Data[at.keyKey]}.parse()
-	if cert != nil && secret.Annotations[annotationStaging] == cert.hash {
+	if cert != nil && secret.Annotations[wire.AnnotationStaging] == cert.hash {
 		cert.staging = true
 	}
 	found := content{cert: cert, fault: fault}
@@ -88,9 +81,13 @@ func (s store) writeLimit(ctx context.Context, at place, limit storedLimit) erro
 	if err != nil {
 		return fmt.Errorf("encoding a rate limit: %w", err)
 	}
+	return s.annotate(ctx, at.secret, annotationLimit, string(encoded))
+}
+
+func (s store) annotate(ctx context.Context, secret, key, value string) error {
 	var patch secretPatch
-	patch.Metadata.Annotations = map[string]*string{annotationLimit: new(string(encoded))}
-	return s.patch(ctx, at.secret, patch)
+	patch.Metadata.Annotations = map[string]*string{key: &value}
+	return s.patch(ctx, secret, patch)
 }
 
 func (s store) write(ctx context.Context, at place, issued *issued) error {
@@ -101,9 +98,9 @@ func (s store) write(ctx context.Context, at place, issued *issued) error {
 			return err
 		}
 	}
-	patch.Metadata.Annotations = map[string]*string{annotationStaging: nil, annotationLimit: nil}
+	patch.Metadata.Annotations = map[string]*string{wire.AnnotationStaging: nil, annotationLimit: nil, wire.AnnotationACMERequest: nil}
 	if issued.cert.staging {
-		patch.Metadata.Annotations[annotationStaging] = &issued.cert.hash
+		patch.Metadata.Annotations[wire.AnnotationStaging] = &issued.cert.hash
 	}
 	return s.patch(ctx, at.secret, patch)
 }
@@ -123,26 +120,13 @@ func (s store) dropOtherNames(ctx context.Context, at place, data map[string][]b
 	return nil
 }
 
-// accountKey gives the ACME account key in a state Secret. Where there is no
-// usable one it stores a new one: an account holds nothing worth keeping.
-func (s store) accountKey(ctx context.Context, stateSecret string) (crypto.Signer, error) {
-	secret, err := s.get(ctx, stateSecret)
+// newAccountKey stores a new ACME account key in a state Secret.
+func (s store) newAccountKey(ctx context.Context, stateSecret string) (*ecdsa.PrivateKey, error) {
+	key, encoded, err := wire.NewKey()
 	if err != nil {
 		return nil, err
 	}
-	if block, _ := pem.Decode(secret.Data[wire.KeyACMEAccount]); block != nil {
-		if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
-			return key, nil
-		}
-	}
-	key, encoded, err := newKey()
-	if err != nil {
-		return nil, err
-	}
-	if err := s.patch(ctx, stateSecret, secretPatch{Data: map[string][]byte{wire.KeyACMEAccount: encoded}}); err != nil {
-		return nil, err
-	}
-	return key, nil
+	return key, s.patch(ctx, stateSecret, secretPatch{Data: map[string][]byte{wire.KeyACMEAccount: encoded}})
 }
 
 func (s store) get(ctx context.Context, name string) (*corev1.Secret, error) {
@@ -174,14 +158,4 @@ func (s store) patch(ctx context.Context, name string, patch secretPatch) error 
 		return apiError{fmt.Errorf("writing Secret %s: %w", name, err)}
 	}
 	return nil
-}
-
-// newKey makes a private key, and its PEM form.
-func newKey() (*ecdsa.PrivateKey, []byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, fmt.Errorf("making a key: %w", err)
-	}
-	encoded, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return key, encoded, err
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/test/stored"
 )
 
@@ -38,7 +39,7 @@ func TestStoredCertificatesOpen(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
-	if _, err := (store{frozenSecret{secret: stored.Read[corev1.Secret](t, "1/state")}}).accountKey(t.Context(), "ts-shop-0"); err != nil {
-		t.Error(err)
+	if wire.ParseAccountKey(stored.Read[corev1.Secret](t, "1/state").Data[wire.KeyACMEAccount]) == nil {
+		t.Error("the account's key cannot be read")
 	}
 }

@@ -37,12 +37,6 @@ func (f *failures) add(err error, scale wait.Scale) time.Time {
 // lasting reports whether the run is long enough to tell the user.
 func (f *failures) lasting() bool { return f.count > quietFailures }
 
-// orderBackoff is the wait after the nth failed order in a row.
-func orderBackoff(n int) time.Duration {
-	steps := [...]time.Duration{time.Minute, 10 * time.Minute, 100 * time.Minute, 24 * time.Hour}
-	return steps[min(n, len(steps))-1]
-}
-
 // earliest gives the earlier of two times, where zero means never.
 func earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

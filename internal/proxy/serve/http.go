@@ -147,6 +147,7 @@ func (h *httpHandler) assess(e *towlinev1.Exposure, spec *towlinev1.HTTP, device
 
 func (h *httpHandler) updateCertificates(e *towlinev1.Exposure, spec *towlinev1.HTTP, device *node.Status) certs.State {
 	h.certificates.Certificates, h.certificates.Device = e.Status.Certificates, h.service == "" && !h.noACME.Load() && spec.ServesOwnName()
+	h.certificates.Retry = spec.RetryCertificate
 	if h.service != "" {
 		h.certificates.FQDN = e.Status.FQDN
 	} else if device.FQDN != "" {

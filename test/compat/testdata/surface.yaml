@@ -61,7 +61,7 @@ values:
   - {name: proxyConfig.defaultTags, value: "tag:a,tag:b", gives: "PROXY_TAGS=tag:a,tag:b"}
   - {name: proxyConfig.defaultProxyClass, value: big, gives: PROXY_DEFAULT_CLASS=big}
   - {name: proxyConfig.firewallMode, value: nftables, differs: true}
-  - {name: sharedACMEAccountKey, value: true, differs: true}
+  - {name: operatorConfig.sharedACMEAccountKey, value: true, gives: OPERATOR_SHARED_ACME_ACCOUNT_KEY=true}
   - {name: nameOverride, value: other, gives: "secretName: release-other-oauth"}
   - {name: fullnameOverride, value: other, beside: {nameOverride: lost}, gives: OPERATOR_SECRET=other}
 
@@ -89,7 +89,7 @@ variables:
   - {name: K8S_PROXY_IMAGE, value: example.com/towline, differs: true}
   - {name: PROXY_FIREWALL_MODE, value: nftables, differs: true}
   - {name: TS_PORT, value: "41641", differs: true}
-  - {name: OPERATOR_SHARED_ACME_ACCOUNT_KEY, value: "true", differs: true}
+  - {name: OPERATOR_SHARED_ACME_ACCOUNT_KEY, value: "true", gives: "ShareACMEAccount:true"}
 
 # These are set in a ProxyClass. The outcome is the proxy's options.
 proxyVariables:

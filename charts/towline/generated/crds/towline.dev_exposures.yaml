@@ -284,6 +284,10 @@ spec:
                     - Serve
                     - Redirect
                     type: string
+                  retryCertificate:
+                    description: RetryCertificate ends the wait for the next order
+                      of a certificate whenever it takes a new value.
+                    type: string
                   routes:
                     description: Routes are served over HTTPS on port 443.
                     items:

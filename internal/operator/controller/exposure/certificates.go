@@ -1,6 +1,7 @@
 package exposure
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -66,7 +67,12 @@ func (r *reconciler) storeCertificates(ctx context.Context, in input, id identit
 		return set, nil
 	}
 	own, err := in.plane.certificates.For(ctx, in, id)
-	return certificateSet{append(own.listed, set.listed...), kube.Worst(set.problem, own.problem), own.polled}, err
+	ofLimit, limitErr := r.nearWeeklyLimit(ctx, in, id.fqdn)
+	set = certificateSet{append(own.listed, set.listed...), kube.Worst(set.problem, own.problem, ofLimit), own.polled}
+	if err != nil {
+		return set, err
+	}
+	return set, cmp.Or(limitErr, r.dropKept(ctx, in))
 }
 
 // copyCertificate copies a user's TLS Secret in, and returns the copy, if any.
@@ -154,7 +160,7 @@ func storeCertificate(ctx context.Context, c client.Client, want *corev1.Secret,
 	})
 }
 
-// pruneCertificates deletes the Exposure's certificate Secrets but those to keep.
+// pruneCertificates deletes the Exposure's certificate Secrets but those to keep, and sets an ordered one aside.
 // With onlyCopies, it deletes only copies of users' Secrets.
 func (r *reconciler) pruneCertificates(
 	ctx context.Context, e *towlinev1.Exposure, keep []towlinev1.Certificate, onlyCopies bool,
@@ -168,6 +174,9 @@ func (r *reconciler) pruneCertificates(
 		listed := slices.ContainsFunc(keep, func(c towlinev1.Certificate) bool { return c.Secret == secret.Name })
 		if listed || (onlyCopies && secret.Labels[names.LabelPart] != render.PartCopy) {
 			continue
+		}
+		if err := r.setAside(ctx, e, secret); err != nil {
+			return err
 		}
 		if err := kube.Delete(ctx, r.client, secret); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,6 +64,8 @@ type input struct {
 	// previous is the last status, which may not be written yet.
 	previous towlinev1.ExposureStatus
 	plane    controlPlane
+	// kept is the certificate of an earlier object with the hostname, or nil.
+	kept *corev1.Secret
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -106,7 +109,8 @@ func (r *reconciler) gather(ctx context.Context, e *towlinev1.Exposure) (input, 
 	if device := e.Spec.Device; device != nil {
 		replicas = slices.DeleteFunc(replicas, func(r state.Replica) bool { return r.Ordinal >= len(device.Hostnames) })
 	}
-	return input{e, replicas, r.statuses.latest(e), r.controlPlane(ctx, e.Spec.Tailnet)}, err
+	kept, keptErr := r.kept(ctx, e)
+	return input{e, replicas, r.statuses.latest(e), r.controlPlane(ctx, e.Spec.Tailnet), kept}, cmp.Or(err, keptErr)
 }
 
 // provide gives the Exposure its fleet, identity and certificates. The facts hold with an error too.

@@ -28,7 +28,11 @@ func (o orderedCertificates) For(ctx context.Context, in input, id identity) (ce
 	if in.exposure.Spec.Shared == nil || len(id.addresses) == 0 {
 		return certificateSet{}, nil
 	}
-	secret, err := storeCertificate(ctx, o.client, render.IssuedCertificate(in.exposure, id.fqdn), false)
+	want := render.IssuedCertificate(in.exposure, id.fqdn)
+	if in.kept != nil && covers(in.kept, id.fqdn) {
+		want.Data = keyPairData(in.kept)
+	}
+	secret, err := storeCertificate(ctx, o.client, want, false)
 	if err != nil {
 		return certificateSet{}, err
 	}

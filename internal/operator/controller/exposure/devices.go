@@ -17,7 +17,9 @@ func (r *reconciler) provideDevices(ctx context.Context, in input) (facts, error
 	size := len(e.Spec.Device.Hostnames)
 	found.size, found.identity = int32(size), deviceIdentity(in.previous, in.replicas, size)
 
-	problem, err := r.pool.Ensure(ctx, e, privateFleet(e))
+	spec := privateFleet(e)
+	spec.FirstState = inState(in.kept)
+	problem, err := r.pool.Ensure(ctx, e, spec)
 	problem = weighForEgress(e.Spec, problem)
 	for _, replica := range in.replicas {
 		problem = kube.Worst(problem, replica.Problem())
@@ -29,6 +31,9 @@ func (r *reconciler) provideDevices(ctx context.Context, in input) (facts, error
 
 func (r *reconciler) removeDevices(ctx context.Context, e *towlinev1.Exposure) error {
 	if err := r.pool.Vacate(ctx, e, privateFleet(e)); err != nil {
+		return err
+	}
+	if err := r.keepFromDevice(ctx, e); err != nil {
 		return err
 	}
 	return r.fleets.Teardown(ctx, privateFleet(e), keptName(e.Spec.Device))

@@ -42,7 +42,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool Po
 	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, pool: pool, egress: egresses, authority: authority}
 	r.statuses = newStatusWriter(r.client, fleets.Scale, fleets.MayReadCertificate)
 	r.podDefaults = workload.DefaultsHash(fleets.Install)
-	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
+	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), setupExpiry(mgr, fleets.Namespace)); err != nil {
 		return err
 	}
 	exposures := &towlinev1.ExposureList{}
@@ -111,6 +111,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexRoute, routedAddresses),
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexListed, listedKeys),
 		kube.Index(ctx, indexer, &corev1.ConfigMap{}, indexRoute, recordedRoutes),
+		kube.Index(ctx, indexer, &corev1.Secret{}, indexOrdered, orderedDomain),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexExposure, func(s *corev1.Secret) []string { return []string{certificateExposure(s)} }),
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexClass, func(e *towlinev1.Exposure) []string {
 			if e.Spec.Device == nil {

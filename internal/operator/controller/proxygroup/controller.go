@@ -49,11 +49,21 @@ func (r *reconciler) spec(group *tsv1.ProxyGroup) fleet.Spec {
 		Tags:      group.Spec.Tags,
 		Tailnet:   group.Spec.Tailnet,
 		ClassName: r.className(group),
+
+		ShareACMEAccount: r.sharesACMEAccount(group),
 	}
 	if len(spec.Tags) == 0 {
 		spec.Tags = r.defaults.Tags
 	}
 	return spec
+}
+
+func (r *reconciler) sharesACMEAccount(group *tsv1.ProxyGroup) bool {
+	shares := r.fleets.ShareACMEAccount
+	if value, set := group.Annotations[names.AnnotationShareACMEAccount]; set {
+		shares = value == "true"
+	}
+	return shares && group.Spec.Type == tsv1.ProxyGroupTypeIngress
 }
 
 func (r *reconciler) className(group *tsv1.ProxyGroup) string {
