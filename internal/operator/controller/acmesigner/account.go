@@ -43,7 +43,8 @@ func LoadAccount(ctx context.Context, c client.Client, namespace string) (*Accou
 		if key, encoded, err = wire.NewKey(); err != nil {
 			return err
 		}
-		return kube.Update(ctx, c, id, func() { id.Data[wire.KeyACMEAccount] = encoded })
+		// A write under the manager that made the Secret would hide from kube.Restored that it is a copy.
+		return kube.Update(ctx, client.WithFieldOwner(c, "towline-acme"), id, func() { id.Data[wire.KeyACMEAccount] = encoded })
 	})
 	if err != nil {
 		return nil, fmt.Errorf("loading the ACME account's key from Secret %s: %w", names.IDSecret, err)
