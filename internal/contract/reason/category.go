@@ -39,7 +39,7 @@ var categories = map[Category][]Reason{
 		ProxyClassNotReady, ProxyGroupInvalid, ProxyGroupNotFound,
 	},
 	Device: {
-		AuthKeyRefused, Connecting, ControlPlaneNameTaken, ControlPlaneNoAddress, DeviceFailed, DeviceGone,
+		AuthKeyRefused, CachedNetworkMap, Connecting, ControlPlaneNameTaken, ControlPlaneNoAddress, DeviceFailed, DeviceGone,
 		DeviceMismatch, DeviceOffline, DeviceStillOnline, HostnameTaken, InvalidTailscaleService, LogUploadRequired,
 		LoginExpired, LoginFailing, LoginRateLimited, ServiceQuotaNear, ServiceQuotaReached,
 		SharedAddressDisputed, StateLost, WaitingForAuthKey,

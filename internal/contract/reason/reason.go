@@ -48,6 +48,7 @@ const (
 // Reasons of the category Device.
 const (
 	AuthKeyRefused          Reason = "AuthKeyRefused"
+	CachedNetworkMap        Reason = "CachedNetworkMap"
 	Connecting              Reason = "Connecting"
 	ControlPlaneNameTaken   Reason = "ControlPlaneNameTaken"
 	ControlPlaneNoAddress   Reason = "ControlPlaneNoAddress"

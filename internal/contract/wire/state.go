@@ -18,6 +18,8 @@ const (
 	KeyPodUID         = "pod_uid"
 	KeyCapVersion     = "tailscale_capver"
 	KeyACMEAccount    = "acme-account.key.pem"
+	// KeyNetworkMap has the last network map of a device, from when it stops until it has reached the control plane again.
+	KeyNetworkMap = "cached_netmap"
 	// KeyReissue asks for a new auth key. Its value is the key that was
 	// refused, or empty when it is the stored login that stopped working.
 	KeyReissue = "reissue_authkey"

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,8 @@ type Guard struct {
 	scale wait.Scale
 	// trip is called once the Pod is known to be fenced.
 	trip func()
+	// confirmed is true once the API server has shown the Secret without the Pod's name.
+	confirmed atomic.Bool
 
 	mu sync.Mutex
 	// answered is when the API server last let the device run.
@@ -62,12 +65,18 @@ func NewGuard(read func(context.Context) (*corev1.Secret, error), pod types.UID,
 
 // Observe takes the state Secret, and returns ErrFenced if it names the Pod.
 func (g *Guard) Observe(secret *corev1.Secret) error {
-	if !wire.Fenced(secret, g.pod) {
+	fenced := wire.Fenced(secret, g.pod)
+	// A checkpoint's copy has no version, and is no word on a fence.
+	g.confirmed.Store(!fenced && secret.ResourceVersion != "")
+	if !fenced {
 		return nil
 	}
 	g.trip()
 	return ErrFenced
 }
+
+// Confirmed reports whether the API server has told this process that the Pod is not fenced.
+func (g *Guard) Confirmed() bool { return g.confirmed.Load() }
 
 // Admit decides on a new connection to the control plane, before anything is sent on it.
 func (g *Guard) Admit(ctx context.Context) error {

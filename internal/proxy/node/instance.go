@@ -1,17 +1,20 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"tailscale.com/ipn"
+	"tailscale.com/types/netmap"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
@@ -33,10 +36,13 @@ type instance struct {
 	config  instanceConfig
 	node    *Node
 	server  *tsinternal.Server
+	// ctx ends when the instance closes, which then waits for watcher.
+	ctx     context.Context
 	cancel  context.CancelFunc
 	watcher sync.WaitGroup
 
 	registration registration
+	cached       *cachedMap
 	// names is built on first use after the tailnet changes.
 	names atomic.Pointer[nameIndex]
 
@@ -58,20 +64,25 @@ type instance struct {
 var instanceCount atomic.Uint64
 
 func (n *Node) startInstance(config instanceConfig, hostname string) (*instance, error) {
-	// Nothing in the directory is worth keeping.
-	if err := os.RemoveAll(n.opts.Dir); err != nil {
+	// Nothing in the library's directory is worth keeping.
+	dir := filepath.Join(n.opts.Dir, "tsnet")
+	if err := os.RemoveAll(dir); err != nil {
 		return nil, fmt.Errorf("emptying the scratch directory: %w", err)
 	}
-	s := &instance{number: instanceCount.Add(1), started: time.Now(), config: config, node: n}
+	from, port := n.cache.Load(n.store.Identity()), n.opts.Port
+	if from != nil {
+		port = cmp.Or(port, from.Presence.Port) // The library takes another if this one is in use.
+	}
+	s := &instance{number: instanceCount.Add(1), config: config, node: n, cached: newCachedMap(from)}
 	s.names.Store(new(nameIndex))
 	var err error
 	s.server, err = tsinternal.Start(tsinternal.Config{
-		Dir:               n.opts.Dir,
+		Dir:               dir,
 		Hostname:          hostname,
 		ControlURL:        config.controlURL,
 		AuthKey:           config.authKey,
 		Authority:         config.authority,
-		Port:              n.opts.Port,
+		Port:              port,
 		UploadLogs:        config.uploadLogs,
 		Store:             n.store,
 		Handler:           n.opts.Handler,
@@ -87,9 +98,10 @@ func (n *Node) startInstance(config instanceConfig, hostname string) (*instance,
 		return nil, err
 	}
 
-	var ctx context.Context
-	ctx, s.cancel = context.WithCancel(context.Background())
-	s.watcher.Go(func() { s.watch(ctx) })
+	s.started = time.Now()
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.watcher.Go(func() { s.watch(s.ctx) })
+	s.watcher.Go(func() { s.keepMap(s.ctx) })
 	return s, nil
 }
 
@@ -104,7 +116,7 @@ func (s *instance) close() {
 
 // watch follows the backend's notifications until the context ends.
 func (s *instance) watch(ctx context.Context) {
-	const mask = ipn.NotifyInitialState | ipn.NotifyPeerPatches | ipn.NotifyNoNetMap
+	const mask = ipn.NotifyInitialState | ipn.NotifyPeerPatches | ipn.NotifyNoNetMap | ipn.NotifyPeerWireGuardState
 	// The backend ends a watch that falls behind.
 	for ctx.Err() == nil {
 		s.server.WatchNotifications(ctx, mask, nil, func(note *ipn.Notify) bool {
@@ -121,23 +133,33 @@ func (s *instance) notice(note *ipn.Notify) {
 	switch {
 	case note.BrowseToURL != nil:
 		s.registration.edit(func(a *attempt) { a.loginDemanded = true })
-	case note.LoginFinished != nil, note.SelfChange != nil:
+	case note.LoginFinished != nil, note.SelfChange != nil && s.liveMap() != nil:
 		s.registration.edit(func(a *attempt) { *a = attempt{} })
 	}
-	if note.State != nil || note.Prefs != nil || note.SelfChange != nil ||
-		len(note.PeersChanged)+len(note.PeersRemoved)+len(note.UserProfiles) > 0 {
+	changed := note.State != nil || note.Prefs != nil || note.SelfChange != nil ||
+		len(note.PeersChanged)+len(note.PeersRemoved)+len(note.UserProfiles) > 0
+	s.cached.notice(note, changed)
+	if changed {
 		s.names.Store(new(nameIndex))
 		s.node.opts.OnTailnet()
 	}
-	if len(note.PeerChangedPatch) == 0 {
+	if note.State != nil || len(note.PeerChangedPatch)+len(note.PeerState) == 0 {
 		s.node.poke()
 	}
+}
+
+// liveMap gives the network map without its peers, or nil unless the control plane has sent it to this instance.
+func (s *instance) liveMap() *netmap.NetworkMap {
+	if nm := s.server.NetMapNoPeers(); nm != nil && !nm.Cached {
+		return nm
+	}
+	return nil
 }
 
 // rejection reports whether the control plane has turned this login down, and
 // why. An error can count against an auth key, but never against an identity.
 func (s *instance) rejection(hasIdentity bool) (reason string, rejected bool) {
-	if nm := s.server.NetMapNoPeers(); nm != nil {
+	if nm := s.liveMap(); nm != nil {
 		expiry := nm.SelfKeyExpiry()
 		return "the device's key has expired", !expiry.IsZero() && expiry.Before(time.Now())
 	}

@@ -46,6 +46,7 @@ func (n *Node) settleLogin(ctx context.Context, config wire.Config) error {
 		slog.Info("dropping the device's identity to log in afresh", "id", held.NodeID)
 		n.stop()
 		n.store.Forget()
+		n.cache.Discard()
 		n.login.loggedOut = false
 	}
 
@@ -82,7 +83,7 @@ func (n *Node) settleLogin(ctx context.Context, config wire.Config) error {
 
 // outdated reports whether only a new instance can do what is wanted.
 func (n *Node) outdated(s *instance, want instanceConfig) bool {
-	if s.config.uploadLogs != want.uploadLogs || s.readyFor(want.authority) {
+	if s.config.uploadLogs != want.uploadLogs || s.readyFor(want.authority) || s.outlivedCache() {
 		return true
 	}
 	if s.halted() {
@@ -106,7 +107,7 @@ func (n *Node) judgeLogin(s *instance) {
 	case rejected:
 		n.login.loggedOut = true
 		n.ask("", reason)
-	case n.login.asked && s.server.NetMapNoPeers() != nil:
+	case n.login.asked && s.liveMap() != nil:
 		n.login = login{spent: n.login.spent}
 		n.opts.State.Set(map[string][]byte{wire.KeyReissue: nil})
 	case n.login.asked && s.config.authKey != "" && hasIdentity:

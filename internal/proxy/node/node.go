@@ -6,6 +6,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
+	"github.com/towline-k8s/towline/internal/proxy/mapcache"
 	"github.com/towline-k8s/towline/internal/proxy/state"
 	"github.com/towline-k8s/towline/internal/proxy/tcp"
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
@@ -42,6 +44,8 @@ type Options struct {
 	Budget   *tcp.Budget
 	// AdmitControl, unless nil, may hold up or refuse each new connection to the control plane.
 	AdmitControl func(context.Context) error
+	// MayResume reports whether the device is known to be this Pod's, as it must be to use a cached map. It must not block.
+	MayResume func() bool
 	// OnStatus is called when Status changes. It must not block.
 	OnStatus func()
 	// OnTailnet is called when peers, names, routes or grants may have
@@ -53,6 +57,8 @@ type Options struct {
 type Node struct {
 	opts  Options
 	store *state.Store
+	// cache is the instance's while there is one, and else Run's.
+	cache *mapcache.Cache
 	wake  chan struct{}
 
 	status   atomic.Pointer[Status]
@@ -67,6 +73,7 @@ type Node struct {
 // New loads a device's identity. It starts once it is configured and run.
 func New(opts Options) *Node {
 	n := &Node{opts: opts, store: state.NewStore(opts.State), wake: make(chan struct{}, 1), offer: newOffer()}
+	n.cache = mapcache.Open(filepath.Join(opts.Dir, "netmap"), opts.State, opts.PodUID)
 	refused, asked := opts.State.Get(wire.KeyReissue)
 	n.login = login{asked: asked, refused: string(refused)}
 	n.status.Store(&Status{Device: wire.Device{Problem: problemConnecting}})
@@ -94,6 +101,7 @@ func (n *Node) Speedups() map[tsinternal.Speedup]tsinternal.State {
 
 // Run keeps the device on the tailnet until the context ends. It does not log out.
 func (n *Node) Run(ctx context.Context) {
+	defer n.cache.HandOver()
 	defer n.stop()
 	for {
 		select {
@@ -135,12 +143,14 @@ func (n *Node) step(ctx context.Context, config wire.Config) (bool, error) {
 	if err := s.applyConfig(config.Node); err != nil {
 		return false, err
 	}
+	s.resume()
 	if err := s.applyAddresses(); err != nil {
 		return false, err
 	}
 	if err := s.applyEndpoints(config.Node); err != nil {
 		return false, err
 	}
+	defer s.greet()
 	return n.applyOffer(s)
 }
 
@@ -164,9 +174,11 @@ func (n *Node) stop() {
 	}
 }
 
-func (n *Node) poke() {
+func (n *Node) poke() { raise(n.wake) }
+
+func raise(signal chan<- struct{}) {
 	select {
-	case n.wake <- struct{}{}:
+	case signal <- struct{}{}:
 	default:
 	}
 }

@@ -80,7 +80,7 @@ func startNode(t *testing.T, server *control.Server, hostname string, edits ...f
 		edit(&config)
 	}
 	n := runNode(t, Options{State: secret, Dir: t.TempDir(), PodUID: "pod", Scale: 0.1, Handler: closed{}, Budget: tcp.NewBudget(1 << 20),
-		OnStatus: func() {}, OnTailnet: func() {}}, config)
+		MayResume: func() bool { return true }, OnStatus: func() {}, OnTailnet: func() {}}, config)
 	eventually(t, hostname+" runs", func() bool { return n.Status().Running })
 	return n, config
 }

@@ -39,6 +39,9 @@ type Status struct {
 	Routes []netip.Prefix
 	// FunnelOpen says that SetFunnel is in effect, and FunnelAllowed that the tailnet permits it.
 	FunnelOpen, FunnelAllowed bool
+	// Cached is true while the network map is that of an earlier run. Notice says so once that has lasted.
+	Cached bool
+	Notice *towlinev1.Problem
 }
 
 // ServiceStatus is the state of one hosted Tailscale Service.
@@ -47,7 +50,7 @@ type ServiceStatus struct {
 	Service
 	// Addresses are known once the control plane lets this device host it.
 	Addresses []netip.Addr
-	// Confirmed says that the control plane knows it to be advertised.
+	// Confirmed says that the control plane knows it to be advertised, or is away and has left it as it was.
 	Confirmed bool
 }
 
@@ -141,11 +144,12 @@ func (s *instance) observe(status *Status) {
 	status.FunnelOpen, status.FunnelAllowed = s.applied.funnel, s.self.funnelAllowed
 	status.Routing, status.Routes = s.applied.routing, s.server.Prefs().AdvertiseRoutes().AsSlice()
 
+	status.Cached, status.Notice = nm.Cached, s.cacheNotice(nm)
 	connected, now := s.server.Connected(), time.Now()
 	status.Services = make(map[tailcfg.ServiceName]ServiceStatus, len(s.applied.services))
 	for name, service := range s.applied.services {
 		status.Services[name] = ServiceStatus{Service: service, Addresses: s.self.serviceAddrs[name],
-			Confirmed: s.acks.confirmed(name, connected, now)}
+			Confirmed: s.acks.confirmed(name, connected, now) || status.Notice != nil}
 	}
 
 	switch state := s.server.State(); {

@@ -155,6 +155,7 @@ func (d *Device) newNode() *node.Node {
 		Disabled:        d.host.Disabled,
 		Budget:          d.host.Budget,
 		AdmitControl:    d.guard.Admit,
+		MayResume:       d.guard.Confirmed,
 		OnStatus:        func() { d.reconciler.notify(deviceChanged) },
 		OnTailnet: func() {
 			d.web.TailnetChanged()

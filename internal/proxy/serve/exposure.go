@@ -121,7 +121,7 @@ func (r *reconciler) serve(e *towlinev1.Exposure) (settled bool) {
 	entry := result.Entry
 	entry.Revision = wire.Revision(e)
 	entry.Serving = entry.Serving && reachable
-	entry.Problem = wire.Worst(problem, entry.Problem)
+	entry.Problem = wire.Worst(problem, r.status.Notice, entry.Problem)
 	r.report.Set(e.Name, entry)
 	r.metrics.exposures.SetState(e.Name, entry)
 

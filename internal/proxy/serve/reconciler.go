@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"time"
 
@@ -132,7 +133,7 @@ func (r *reconciler) followDevice() {
 	r.status = now
 	r.report.SetDevice(now.Device)
 	r.certs.TailnetChanged()
-	all := old.Running != now.Running || old.Instance != now.Instance
+	all := old.Running != now.Running || old.Instance != now.Instance || !reflect.DeepEqual(old.Notice, now.Notice)
 	if all {
 		r.startup.progress = time.Now()
 	}
@@ -154,6 +155,9 @@ func (r *reconciler) updateHealth() {
 		state.NotReady = r.status.Problem.Message
 	case !r.status.Running:
 		state.NotReady = "starting"
+	case r.status.Cached && r.startup.shared:
+		// A rollout would go on to the other replicas, whose clients could not be sent elsewhere.
+		state.NotReady = "serving from the cached network map until the control plane answers"
 	default:
 		if done, retry := r.startup.finished(time.Now()); !done {
 			state.NotReady = "not all Exposures can take over traffic yet"

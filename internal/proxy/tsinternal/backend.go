@@ -79,7 +79,7 @@ func (s *Server) ServeMetrics(w http.ResponseWriter, r *http.Request) {
 // It and RestoreFilter are for one goroutine.
 func (s *Server) PinFilter() {
 	if s.pinned == nil {
-		s.pinned = s.tsnet.Sys().Tun.Get().GetFilter()
+		s.pinned = s.Filter()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 var unexported = struct {
 	stack, derpRoots, endpoint, waitQueue, systemDial string
 	listener, four, six, lock, socket, sharedSocket   string
-	controlLoop, controlClient                        string
+	controlLoop, controlClient, newClient, discoKey   string
 	logBuffer, logFileSize                            string
 }{
 	stack:         "ipstack",                // netstack.Impl
@@ -26,16 +26,39 @@ var unexported = struct {
 	sharedSocket:  "pconnAtomic",            // the same, written
 	controlLoop:   "ccAuto",                 // ipnlocal.LocalBackend
 	controlClient: "direct",                 // controlclient.Auto
+	newClient:     "ccGen",                  // ipnlocal.LocalBackend, written
+	discoKey:      "discoAtomic",            // magicsock.Conn, written
 	logBuffer:     "logbuffer",              // tsnet.Server
 	logFileSize:   "maxFileSize",            // filch.Filch, written
 }
 
 // field gives the address of a field of the struct that pointer leads to, if it has the expected name and type.
+// A function's type may have a name that is not exported.
 func field[T any](pointer reflect.Value, name string) (*T, error) {
-	if pointer.Kind() == reflect.Pointer && pointer.Elem().Kind() == reflect.Struct {
-		if f := pointer.Elem().FieldByName(name); f.IsValid() && f.Type() == reflect.TypeFor[T]() {
-			return (*T)(f.Addr().UnsafePointer()), nil
+	want := reflect.TypeFor[T]()
+	if f := fieldNamed(pointer, name); f.IsValid() && (f.Type() == want || want.Kind() == reflect.Func && f.Type().ConvertibleTo(want)) {
+		return (*T)(f.Addr().UnsafePointer()), nil
+	}
+	return nil, missingField(name, want)
+}
+
+// fieldWithMethods is field for one whose type is not exported, and whose address implements T.
+func fieldWithMethods[T any](pointer reflect.Value, name string) (methods T, err error) {
+	if f := fieldNamed(pointer, name); f.IsValid() {
+		if found, ok := reflect.TypeAssert[T](reflect.NewAt(f.Type(), f.Addr().UnsafePointer())); ok {
+			return found, nil
 		}
 	}
-	return nil, fmt.Errorf("the library has no field %s of type %s where it was", name, reflect.TypeFor[T]())
+	return methods, missingField(name, reflect.TypeFor[T]())
+}
+
+func fieldNamed(pointer reflect.Value, name string) reflect.Value {
+	if pointer.Kind() != reflect.Pointer || pointer.Elem().Kind() != reflect.Struct {
+		return reflect.Value{}
+	}
+	return pointer.Elem().FieldByName(name)
+}
+
+func missingField(name string, want reflect.Type) error {
+	return fmt.Errorf("the library has no field %s of type %s where it was", name, want)
 }

@@ -47,7 +47,7 @@ func startTSNet(server *tsnet.Server, uploadLogs bool) error {
 		// Marking sockets needs a capability, and none of the Pod's has a route into a TUN device.
 		netns.SetEnabled(false)
 		envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
-		// A network map from disk would pass for an answer from the control plane.
+		// The library's cache of the network map has no limit of age. Resume takes its place.
 		envknob.Setenv("TS_USE_CACHED_NETMAP", "false")
 		if envknob.String("TS_NETSTACK_KEEPALIVE_IDLE") == "" {
 			envknob.Setenv("TS_NETSTACK_KEEPALIVE_IDLE", keepaliveIdle.String())

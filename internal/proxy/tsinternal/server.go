@@ -71,10 +71,12 @@ type Config struct {
 type Server struct {
 	Backend
 
-	config Config
-	tsnet  *tsnet.Server
-	local  *ipnlocal.LocalBackend
-	stack  *netstack.Impl
+	config  Config
+	tsnet   *tsnet.Server
+	local   *ipnlocal.LocalBackend
+	stack   *netstack.Impl
+	control controlLink
+	disco   discoKey
 	// tcp is nil without OwnTCP.
 	tcp      *tcp.Stack
 	speedups map[Speedup]State
@@ -164,14 +166,15 @@ func (s *Server) hook(sys *tsd.System) error {
 			return err
 		}
 	}
-	return errors.Join(s.hookMTU(sys), s.hookControlDial(sys), trustAuthority(sys, s.config.Authority))
+	return errors.Join(s.hookMTU(sys), s.hookControl(sys),
+		trustAuthority(sys, s.config.Authority), s.hookDiscoKey(sys.MagicSock.Get()))
 }
 
 // Close resets every connection and stops the device. It does not log out.
 func (s *Server) Close() error {
 	s.closeTCP()
 	s.mtus.Close()
-	return errors.Join(abortStack(s.stack), s.tsnet.Close())
+	return errors.Join(abortStack(s.stack), s.tsnet.Close(), s.control.dialer.Close())
 }
 
 func (s *Server) closeTCP() {
@@ -180,21 +183,12 @@ func (s *Server) closeTCP() {
 	}
 }
 
-// The backend tells of two events only in its log.
-const (
-	servicesFetchedLine = "c2n: GET /vip-services received"
-	// Its notifications leave out server errors, and may be sent before a watch begins.
-	controlErrorLine = "Received error: %v"
-)
+// servicesFetchedLine is the only way in which the backend tells of that event.
+const servicesFetchedLine = "c2n: GET /vip-services received"
 
 func (s *Server) logf(format string, args ...any) {
 	if strings.Contains(format, servicesFetchedLine) && s.local != nil {
 		s.config.OnServicesFetched(s.local.VIPServices())
-	}
-	if format == controlErrorLine && len(args) == 1 {
-		if err, ok := args[0].(error); ok {
-			s.config.OnControlError(err)
-		}
 	}
 	s.config.Logf(format, args...)
 }

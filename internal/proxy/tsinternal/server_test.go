@@ -222,8 +222,10 @@ func TestADeviceDoesNotStartWithoutAHookThatIsNoSpeedup(t *testing.T) {
 		field *string
 		edit  func(*Config)
 	}{
-		"a private authority": {&unexported.derpRoots, func(c *Config) { c.Authority = string(authority) }},
-		"the kernel path":     {&unexported.stack, func(c *Config) { c.Kernel = greedy{} }},
+		"a private authority":        {&unexported.derpRoots, func(c *Config) { c.Authority = string(authority) }},
+		"the control plane's dial":   {&unexported.newClient, func(*Config) {}},
+		"the key for path discovery": {&unexported.discoKey, func(*Config) {}},
+		"the kernel path":            {&unexported.stack, func(c *Config) { c.Kernel = greedy{} }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			replace(t, c.field, "moved")

@@ -1,0 +1,111 @@
+package tsinternal
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"go4.org/mem"
+	"tailscale.com/control/controlclient"
+	"tailscale.com/ipn/ipnstate"
+	"tailscale.com/tailcfg"
+	"tailscale.com/types/key"
+	"tailscale.com/types/netmap"
+	"tailscale.com/wgengine/filter"
+	"tailscale.com/wgengine/magicsock"
+)
+
+// greetTimeout bounds each of a greeting's two pings.
+const greetTimeout = 3 * time.Second
+
+// Presence is how peers find a device. They learn of a change only from the control plane.
+type Presence struct {
+	// DiscoKey is the private key of path discovery.
+	DiscoKey [32]byte `json:"discoKey"`
+	// Port is WireGuard's.
+	Port uint16 `json:"port"`
+	// HomeDERP is the region of the device's relay, or zero.
+	HomeDERP int `json:"homeDERP"`
+}
+
+// discoKey is the library's holder of that key, which never shows its bytes.
+type discoKey struct {
+	holder interface{ Set(key.DiscoPrivate) }
+	raw    atomic.Pointer[[32]byte]
+}
+
+// hookDiscoKey replaces the key that the library has made, before anyone is told of that.
+func (s *Server) hookDiscoKey(conn *magicsock.Conn) (err error) {
+	if s.disco.holder, err = fieldWithMethods[interface{ Set(key.DiscoPrivate) }](reflect.ValueOf(conn), unexported.discoKey); err != nil {
+		return fmt.Errorf("setting the key for path discovery: %w", err)
+	}
+	var raw [32]byte
+	_, _ = rand.Read(raw[:]) // It never fails.
+	s.setDiscoKey(raw)
+	return nil
+}
+
+// setDiscoKey must not be called once there are peers.
+func (s *Server) setDiscoKey(raw [32]byte) key.DiscoPublic {
+	private := key.DiscoPrivateFromRaw32(mem.B(raw[:]))
+	s.disco.raw.Store(&raw)
+	s.disco.holder.Set(private)
+	s.local.Sys().Tun.Get().SetDiscoKey(private.Public())
+	return private.Public()
+}
+
+// Resume takes up the network map and Presence of an earlier run, unless the control plane has answered.
+// Its first map replaces this one. The library's own cache needs the tailnet to ask for it, and lets no peer's key expire.
+func (s *Server) Resume(cached netmap.NetworkMap, known Presence) (resumed bool) {
+	link := &s.control
+	link.mu.Lock()
+	defer link.mu.Unlock()
+	if link.settled {
+		return false
+	}
+	link.settled, cached.Cached = true, true
+	link.client.SetDiscoPublicKey(s.setDiscoKey(known.DiscoKey))
+	s.local.ControlKnobs().UpdateFromNodeAttributes(cached.SelfNode.CapMap().AsMap())
+	if known.HomeDERP != 0 {
+		// Peers look for the device at that relay, whichever is the nearest now.
+		s.local.MagicConn().SetDERPMapWithoutReSTUN(cached.DERPMap)
+		s.local.MagicConn().ForceSetNearestDERP(known.HomeDERP)
+	}
+	s.local.SetControlClientStatus(link.client, controlclient.Status{NetMap: &cached, LoggedIn: true})
+	return true
+}
+
+// Presence gives the device's own.
+func (s *Server) Presence() Presence {
+	presence := Presence{DiscoKey: *s.disco.raw.Load(), Port: s.local.MagicConn().LocalPort()}
+	var builder ipnstate.StatusBuilder
+	s.local.MagicConn().UpdateStatus(&builder)
+	if self, relays := builder.Status().Self, s.local.DERPMap(); self != nil && relays != nil {
+		for id, region := range relays.Regions {
+			if region != nil && region.RegionCode == self.Relay {
+				presence.HomeDERP = id
+			}
+		}
+	}
+	return presence
+}
+
+// Filter gives the packet filter in force. It is another whenever the policy has changed, of which nothing else tells.
+func (s *Server) Filter() *filter.Filter { return s.tsnet.Sys().Tun.Get().GetFilter() }
+
+// Greet finds a path to a peer and starts a WireGuard session on it. A peer
+// that has not heard of the device's restart would keep to its dead session for 15 seconds.
+func (s *Server) Greet(ctx context.Context, peer netip.Addr) {
+	for _, kind := range []tailcfg.PingType{tailcfg.PingDisco, tailcfg.PingTSMP} {
+		attempt, cancel := context.WithTimeout(ctx, greetTimeout)
+		_, _ = s.local.Ping(attempt, peer, kind, 0) // WireGuard repeats a handshake by itself.
+		cancel()
+		if ctx.Err() != nil {
+			return
+		}
+	}
+}
