@@ -74,9 +74,10 @@ func (w *worker) runDevice(ctx context.Context) {
 	}
 	log, dir := slog.With("fleet", w.request.fleet), filepath.Join(p.opts.Dir, replica)
 	device := serve.New(&p.Host, serve.Options{
-		Replica: replica,
-		Private: true,
-		Dir:     dir,
+		Replica:     replica,
+		Private:     true,
+		Dir:         dir,
+		AroundStart: p.heap.startDevice,
 		// One device's settings, health or failure to stop must not reach the others.
 		OnConfig: func(wire.Config) {},
 		OnHealth: p.healthLogger(log),
@@ -88,7 +89,6 @@ func (w *worker) runDevice(ctx context.Context) {
 	p.mu.Unlock()
 	device.MarkListed()
 
-	p.heap.deviceStarts()
 	p.runDevice(ctx, replica, device)
 	p.heap.deviceChanged()
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	runtimemetrics "runtime/metrics"
 	"sync"
@@ -17,6 +18,8 @@ const (
 	leastHeadroom = 16 << 20
 	// freeSlack is how much free memory a new device's buffers may land on.
 	freeSlack = 2 << 20
+	// buffersTime is how long a device that has started may take to allocate its buffers.
+	buffersTime = 200 * time.Millisecond
 	// settleTime is the quiet after devices have started or stopped, before their garbage is given back.
 	settleTime = 2 * time.Second
 	// restTime without a collection shows that the Pod is idle.
@@ -28,45 +31,60 @@ const (
 // Nearly all of the heap is packet buffers that are never written, and so take
 // no memory. Left alone, Go would let as much garbage gather as it counts in
 // those, and would put a new device's buffers on recycled pages, which it must
-// clear and then holds for good.
+// clear and then holds for good. So while devices start, garbage is collected
+// only between two starts, and its pages are given back before the next.
 type heapKeeper struct {
 	changed chan struct{}
 
 	mu sync.Mutex
-	// starting counts the devices that have started since collection number cycle.
-	starting, cycle uint64
+	// lastStart is when the last device had started. It is zero once collections are paced again.
+	lastStart time.Time
+	// collected is the bytes allocated up to the last collection between starts, and in buffers since.
+	collected uint64
 }
 
 // heapState is in bytes, but for cycle.
-type heapState struct{ live, scanned, free, cycle uint64 }
+type heapState struct{ live, scanned, free, allocated, cycle uint64 }
 
 func readHeap() heapState {
 	samples := []runtimemetrics.Sample{
-		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"},
-		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/gc/cycles/total:gc-cycles"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/cycles/total:gc-cycles"},
 	}
 	runtimemetrics.Read(samples)
-	return heapState{samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64(), samples[3].Value.Uint64()}
+	value := func(i int) uint64 { return samples[i].Value.Uint64() }
+	return heapState{value(0), value(1), value(2), value(3), value(4)}
 }
 
-// gcPercent makes the garbage between collections proportional to the work of
-// one, in which buffers play no part, and leaves room for those of new devices.
-func (s heapState) gcPercent(starting uint64) int {
-	headroom := max(s.scanned/2, leastHeadroom) + starting*deviceBuffers
-	return int(100*headroom/max(s.live, leastHeadroom)) + 1
-}
+// headroom is the garbage between two collections. It is proportional to the work of one, in which buffers play no part.
+func (s heapState) headroom() uint64 { return max(s.scanned/2, leastHeadroom) }
 
 func newHeapKeeper() *heapKeeper { return &heapKeeper{changed: make(chan struct{}, 1)} }
 
-// deviceStarts makes room for a device's buffers on pages that are not resident.
-func (k *heapKeeper) deviceStarts() {
+// startDevice runs start with room for a device's buffers on pages that are not resident.
+func (k *heapKeeper) startDevice(start func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if readHeap().free > freeSlack {
+	setGCPercent(-1)
+	if state := readHeap(); k.lastStart.IsZero() || state.free > freeSlack || state.allocated > k.collected+state.headroom() {
 		debug.FreeOSMemory()
+		k.collected = readHeap().allocated
 	}
-	k.pace(1)
+	start()
+	k.collected, k.lastStart = k.collected+deviceBuffers, time.Now()
+	time.AfterFunc(buffersTime, k.endStarts)
 	k.deviceChanged()
+}
+
+// endStarts paces collections again, unless another device has started meanwhile.
+func (k *heapKeeper) endStarts() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.lastStart.IsZero() && time.Since(k.lastStart) >= buffersTime {
+		k.lastStart = time.Time{}
+		runtime.GC() // The pace is a share of the live heap, which has yet to count the new buffers.
+		k.pace()
+	}
 }
 
 // deviceChanged has garbage given back once things are quiet.
@@ -77,15 +95,17 @@ func (k *heapKeeper) deviceChanged() {
 	}
 }
 
-// pace needs the lock. A GOGC that the user has set holds.
-func (k *heapKeeper) pace(starting uint64) {
-	state := readHeap()
-	if state.cycle != k.cycle {
-		k.starting, k.cycle = 0, state.cycle
+// pace needs the lock.
+func (k *heapKeeper) pace() {
+	if state := readHeap(); k.lastStart.IsZero() {
+		setGCPercent(int(100*state.headroom()/max(state.live, leastHeadroom)) + 1)
 	}
-	k.starting += starting
+}
+
+// setGCPercent gives way to a GOGC that the user has set.
+func setGCPercent(percent int) {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(state.gcPercent(k.starting))
+		debug.SetGCPercent(percent)
 	}
 }
 
@@ -105,7 +125,7 @@ func (k *heapKeeper) run(ctx context.Context) {
 		if pause == settleTime || readHeap().cycle == before {
 			debug.FreeOSMemory()
 		}
-		k.pace(0)
+		k.pace()
 		k.mu.Unlock()
 		pause = restTime
 	}

@@ -22,7 +22,7 @@ const standardRounds = 5
 
 // sizes say how large the scenarios are.
 type sizes struct {
-	connections, edits, slowEdits, crowd, standalone, exposures, large, idle, stalled int
+	connections, edits, slowEdits, crowd, standalone, exposures, large, idle, stalled, pool int
 
 	load, transfer, rest, giveBack time.Duration
 
@@ -33,12 +33,12 @@ type sizes struct {
 // standardSizes are those that the targets are stated for.
 var standardSizes = sizes{
 	connections: 64, edits: 100, slowEdits: 3, crowd: 1000, standalone: 50, exposures: 500, large: 5000, idle: 10000, stalled: 300,
-	load: time.Minute, transfer: 10 * time.Second, rest: time.Minute, giveBack: 5 * time.Minute,
+	pool: 60, load: time.Minute, transfer: 10 * time.Second, rest: time.Minute, giveBack: 5 * time.Minute,
 }
 
 // tinySizes only prove that the rows work.
 var tinySizes = sizes{
-	connections: 4, edits: 3, slowEdits: 1, crowd: 3, standalone: 2, exposures: 2, large: 4, idle: 50, stalled: 4,
+	connections: 4, edits: 3, slowEdits: 1, crowd: 3, standalone: 2, exposures: 2, large: 4, idle: 50, stalled: 4, pool: 2,
 	load: 3 * time.Second, transfer: time.Second, rest: 3 * time.Second, giveBack: time.Second,
 	chosen: axes{links: standardLinks[:1], controls: []congestionControl{cubic}},
 }
@@ -97,6 +97,7 @@ func (o *options) addSizeFlags(flags *flag.FlagSet) {
 	count(&o.large, "large", "large rows: the `number` of exposures")
 	count(&o.idle, "idle", "idle: the `number` of connections")
 	count(&o.stalled, "stalled", "stalled: the `number` of downloads")
+	count(&o.pool, "pool", "headscale-pool-crash: the `number` of devices")
 	duration := func(value *time.Duration, name, usage string) {
 		positiveFlag(flags, value, time.ParseDuration, name, usage)
 	}

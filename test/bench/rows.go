@@ -67,6 +67,8 @@ type row struct {
 	slowVolumes bool
 	// onHeadscale rows run against a real Headscale, and only if there is one.
 	onHeadscale bool
+	// lonePool gives the pool one Pod.
+	lonePool bool
 	// overlap makes all trials run at once, each in a world of its own. It is for rows that mostly wait.
 	overlap bool
 	// prepare, if set, runs once in each perRow world.
@@ -77,7 +79,7 @@ type row struct {
 }
 
 func (r row) worldFor(s subject) worldSpec {
-	spec := worldSpec{product: s.product, volumeRefresh: node.AtOnce, linked: r.grid != nil, onHeadscale: r.onHeadscale}
+	spec := worldSpec{product: s.product, volumeRefresh: node.AtOnce, linked: r.grid != nil, onHeadscale: r.onHeadscale, lonePool: r.lonePool}
 	if r.slowVolumes {
 		spec.volumeRefresh = time.Minute
 	}
@@ -158,7 +160,7 @@ var (
 // rows run in this order. Those that share worlds follow each other, and the slowest come last.
 var rows = []row{
 	httpsRow, tcpRow, idleRow, stalledRow, firstAnswerRow, firstAnswerRow.withSlowVolumes(),
-	headscaleAnswerRow, headscaleSharedRow, headscaleFailoverRow,
+	headscaleAnswerRow, headscaleSharedRow, headscaleFailoverRow, poolCrashRow,
 	linkRow, relayedRow, smallBuffersRow, mtuRow, fairnessRow,
 	routeEditRow, crowdedRow, slowEditRow, memoryRow, atRestRow,
 	scaleIngressRow, scaleEgressRow, largeIngressRow, largeEgressRow,

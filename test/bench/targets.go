@@ -41,6 +41,8 @@ var targets = slices.Concat(
 		never("Headscale: shared addresses shown before they answer", headscaleSharedRow.of(shownEarly, ours)),
 		{Name: "Headscale: gap in s when the serving replica dies", Of: headscaleFailoverRow.of(failoverGap, ours),
 			Bound: report.Below, Limit: 4, OnMost: true},
+		limit("Headscale: s until a killed pool's last device answers", poolCrashRow.of(longestDowntime, pooled), report.AtMost, 11),
+		limit("Headscale: a killed pool's peak MiB", poolCrashRow.of(restartMemory, pooled), report.AtMost, 265),
 		limit("Route edit, p99 in s", routeEditRow.of(editP99, ours), report.AtMost, 0.2),
 		limit("Route edit on a crowded group, p99 in s", crowdedRow.of(editP99, ours), report.AtMost, 0.2),
 		memoryRow.versus("Memory per standalone exposure, in the pool", exposureMemory, pooled, report.AtMost, 0.2),

@@ -35,6 +35,7 @@ type worldSpec struct {
 	linked bool
 	// onHeadscale worlds use the Headscale of HEADSCALE_BIN, and leave the lab's tailnet empty.
 	onHeadscale bool
+	lonePool    bool
 }
 
 func (s worldSpec) isTowline() bool { return s.product == towlineProduct || s.product == pooledProduct }
@@ -115,8 +116,10 @@ func (w *world) install(ctx context.Context, profiled bool) error {
 		return upstream.Install(ctx, w.cluster, values...)
 	}
 	if w.product == pooledProduct {
-		w.idleProxies = replicas
-		values = append(values, fmt.Sprintf("proxyConfig: {pool: {replicas: %d}}", replicas))
+		if w.idleProxies = replicas; w.lonePool {
+			w.idleProxies = 1
+		}
+		values = append(values, fmt.Sprintf("proxyConfig: {pool: {replicas: %d}}", w.idleProxies))
 	}
 	if profiled {
 		values = append(values, profilingValues)

@@ -67,7 +67,7 @@ func newCachedMap(from *mapcache.Entry) *cachedMap {
 func (c *cachedMap) notice(note *ipn.Notify, tailnetChanged bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	urgent := note.State != nil
+	urgent := note.State != nil && c.heard.IsZero() // Nothing is saved yet.
 	for id, peer := range note.PeerState {
 		if peer.PeerWireGuardState == ipn.PeerWireGuardStateEstablished && !c.contacts.Contains(id) {
 			c.contacts.Add(id)

@@ -71,7 +71,9 @@ func (n *Node) settleLogin(ctx context.Context, config wire.Config) error {
 	} else if err := n.storeMachineKey(ctx); err != nil {
 		return err
 	}
-	s, err := n.startInstance(want, config.Node.Hostname)
+	var s *instance
+	var err error
+	n.opts.AroundStart(func() { s, err = n.startInstance(want, config.Node.Hostname) })
 	if err != nil {
 		return err
 	}

@@ -46,6 +46,8 @@ type Options struct {
 	AdmitControl func(context.Context) error
 	// MayResume reports whether the device is known to be this Pod's, as it must be to use a cached map. It must not block.
 	MayResume func() bool
+	// AroundStart, unless nil, must call start, which allocates the buffers of a run of tsnet.
+	AroundStart func(start func())
 	// OnStatus is called when Status changes. It must not block.
 	OnStatus func()
 	// OnTailnet is called when peers, names, routes or grants may have
@@ -72,6 +74,9 @@ type Node struct {
 
 // New loads a device's identity. It starts once it is configured and run.
 func New(opts Options) *Node {
+	if opts.AroundStart == nil {
+		opts.AroundStart = func(start func()) { start() }
+	}
 	n := &Node{opts: opts, store: state.NewStore(opts.State), wake: make(chan struct{}, 1), offer: newOffer()}
 	n.cache = mapcache.Open(filepath.Join(opts.Dir, "netmap"), opts.State, opts.PodUID)
 	refused, asked := opts.State.Get(wire.KeyReissue)

@@ -156,6 +156,7 @@ func (d *Device) newNode() *node.Node {
 		Budget:          d.host.Budget,
 		AdmitControl:    d.guard.Admit,
 		MayResume:       d.guard.Confirmed,
+		AroundStart:     d.opts.AroundStart,
 		OnStatus:        func() { d.reconciler.notify(deviceChanged) },
 		OnTailnet: func() {
 			d.web.TailnetChanged()

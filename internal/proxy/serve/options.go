@@ -54,6 +54,8 @@ type Options struct {
 	Redirect bool
 	Datapath Datapath
 
+	// AroundStart is as in node.Options.
+	AroundStart func(start func())
 	// OnConfig is given each config, before the device logs in with it.
 	OnConfig func(wire.Config)
 	// OnState is given each version of the state Secret.

@@ -10,7 +10,7 @@ import (
 var unexported = struct {
 	stack, derpRoots, endpoint, waitQueue, systemDial string
 	listener, four, six, lock, socket, sharedSocket   string
-	controlLoop, controlClient, newClient, discoKey   string
+	controlClient, newClient, discoKey                string
 	logBuffer, logFileSize                            string
 }{
 	stack:         "ipstack",                // netstack.Impl
@@ -21,10 +21,9 @@ var unexported = struct {
 	listener:      "testOnlyPacketListener", // magicsock.Conn, written
 	four:          "pconn4",                 // magicsock.Conn
 	six:           "pconn6",                 // the same
-	lock:          "mu",                     // magicsock.RebindingUDPConn, filch.Filch and ipnlocal.LocalBackend
+	lock:          "mu",                     // magicsock.RebindingUDPConn and filch.Filch
 	socket:        "pconn",                  // the same, written
 	sharedSocket:  "pconnAtomic",            // the same, written
-	controlLoop:   "ccAuto",                 // ipnlocal.LocalBackend
 	controlClient: "direct",                 // controlclient.Auto
 	newClient:     "ccGen",                  // ipnlocal.LocalBackend, written
 	discoKey:      "discoAtomic",            // magicsock.Conn, written

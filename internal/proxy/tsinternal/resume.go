@@ -102,7 +102,9 @@ func (s *Server) Filter() *filter.Filter { return s.tsnet.Sys().Tun.Get().GetFil
 func (s *Server) Greet(ctx context.Context, peer netip.Addr) {
 	for _, kind := range []tailcfg.PingType{tailcfg.PingDisco, tailcfg.PingTSMP} {
 		attempt, cancel := context.WithTimeout(ctx, greetTimeout)
-		_, _ = s.local.Ping(attempt, peer, kind, 0) // WireGuard repeats a handshake by itself.
+		if _, err := s.local.Ping(attempt, peer, kind, 0); err != nil {
+			s.logf("greeting %s with a %s ping: %v", peer, kind, err) // WireGuard repeats a handshake by itself.
+		}
 		cancel()
 		if ctx.Err() != nil {
 			return
