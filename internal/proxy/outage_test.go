@@ -183,7 +183,9 @@ func TestRestartsAfterHeadscaleHasEnded(t *testing.T) {
 		w.eventually("it answers "+when, func() error { return user.echo(t.Context(), to) })
 		t.Logf("it answered %s within %s", when, time.Since(began).Round(100*time.Millisecond))
 	}
-	awaitEcho("at first")
+	w.eventually("the path is direct", func() error {
+		return errors.Join(user.echo(t.Context(), to), p.probe(wire.PeersPath(p.opts.PodUID, p.opts.Pod), http.StatusOK, `"direct":1`))
+	})
 	p.awaitMapCached(device)
 
 	w.check(server.Close())

@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"time"
 
 	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/netmap"
+	"tailscale.com/types/views"
 	"tailscale.com/util/set"
 	"tailscale.com/wgengine/filter"
 
@@ -46,9 +49,10 @@ type cachedMap struct {
 	saved  time.Time
 	filter *filter.Filter
 
-	mu       sync.Mutex
-	heard    time.Time
-	contacts set.Set[tailcfg.StableNodeID]
+	mu sync.Mutex
+	// heard is when the control plane was last connected, and met when the last contact was added.
+	heard, met time.Time
+	contacts   set.Set[tailcfg.StableNodeID]
 	// changed is true if the device, its peers or its contacts have changed since the last save.
 	changed bool
 }
@@ -71,7 +75,7 @@ func (c *cachedMap) notice(note *ipn.Notify, tailnetChanged bool) {
 	for id, peer := range note.PeerState {
 		if peer.PeerWireGuardState == ipn.PeerWireGuardStateEstablished && !c.contacts.Contains(id) {
 			c.contacts.Add(id)
-			urgent = true
+			urgent, c.met = true, time.Now()
 		}
 	}
 	c.changed = c.changed || urgent || tailnetChanged
@@ -122,18 +126,19 @@ func (s *instance) cacheNotice(nm *netmap.NetworkMap) *towlinev1.Problem {
 		return nil
 	}
 	heard := s.cached.lastHeard().UTC()
-	message := fmt.Sprintf("the proxy has not been logged in to the control plane since it restarted, so it serves the peers that it knew "+
-		"by the policy of %s, and stops at %s: check the control plane, and that the Pod can reach it",
-		heard.Format(time.RFC3339), heard.Add(mapcache.MaxAge).Format(time.RFC3339))
+	notice := &towlinev1.Problem{Reason: reason.CachedNetworkMap, Severity: towlinev1.Notice, Message: fmt.Sprintf(
+		"the proxy has not been logged in to the control plane since it restarted, so it serves the peers that it knew "+
+			"by the policy of %s, and stops at %s: check the control plane, and that the Pod can reach it",
+		heard.Format(time.RFC3339), heard.Add(mapcache.MaxAge).Format(time.RFC3339))}
 	if said := s.registration.latest().text; said != "" {
-		message += "; it says: " + said
+		notice.Message += "; it says: " + said
 	}
-	return &towlinev1.Problem{Reason: reason.CachedNetworkMap, Severity: towlinev1.Notice, Message: message}
+	return notice
 }
 
 // keepMap has the cache follow the instance until the context ends.
 func (s *instance) keepMap(ctx context.Context) {
-	defer s.saveMap()
+	defer s.saveMap(true)
 	defer time.AfterFunc(controlPatience, s.node.poke).Stop()
 	ticker := time.NewTicker(s.node.opts.Scale.Of(savePeriod))
 	defer ticker.Stop()
@@ -144,7 +149,7 @@ func (s *instance) keepMap(ctx context.Context) {
 		case <-ticker.C:
 		case <-s.cached.wake:
 		}
-		s.saveMap()
+		s.saveMap(false)
 		if s.liveMap() == nil {
 			s.node.poke() // Time alone can start or end the use of a cached map.
 		}
@@ -152,7 +157,8 @@ func (s *instance) keepMap(ctx context.Context) {
 	}
 }
 
-func (s *instance) saveMap() {
+// saveMap writes only what is due, unless it is the last.
+func (s *instance) saveMap(last bool) {
 	c, cache, nm := s.cached, s.node.cache, s.server.NetMapNoPeers()
 	if nm == nil {
 		if s.server.LoginDemanded() {
@@ -165,7 +171,8 @@ func (s *instance) saveMap() {
 	if connected {
 		c.heard = time.Now()
 	}
-	due := c.changed || inForce != c.filter || connected && time.Since(c.saved) >= refreshPeriod
+	// The direct path to a new contact is found after its first packets.
+	due := last || c.changed || inForce != c.filter || time.Since(c.saved) >= refreshPeriod || time.Since(c.met) < 2*savePeriod
 	c.changed = false
 	c.mu.Unlock()
 
@@ -186,18 +193,34 @@ func (s *instance) saveMap() {
 // entry also forgets the contacts that have left the tailnet.
 func (s *instance) entry() mapcache.Entry {
 	e := mapcache.Entry{Presence: s.server.Presence(), Contacts: set.Set[tailcfg.StableNodeID]{}}
+	paths := s.server.PeerPaths()
 	s.cached.mu.Lock()
 	defer s.cached.mu.Unlock()
 	if nm := s.server.NetMapWithPeers(); nm != nil {
-		e.Map = *nm
+		e.Map = *nm // Its list of peers is a copy.
 	}
-	for _, peer := range e.Map.Peers {
+	for i, peer := range e.Map.Peers {
 		if s.cached.contacts.Contains(peer.StableID()) {
 			e.Contacts.Add(peer.StableID())
+			e.Map.Peers[i] = withEndpoint(peer, paths[peer.Key()])
 		}
 	}
 	e.Heard, s.cached.contacts = s.cached.heard, e.Contacts.Clone()
 	return e
+}
+
+// withEndpoint adds the address at which a peer is reached, which behind a NAT the control plane may not know.
+func withEndpoint(peer tailcfg.NodeView, path *ipnstate.PeerStatus) tailcfg.NodeView {
+	if path == nil {
+		return peer
+	}
+	direct, err := netip.ParseAddrPort(path.CurAddr)
+	if err != nil || views.SliceContains(peer.Endpoints(), direct) {
+		return peer
+	}
+	node := peer.AsStruct()
+	node.Endpoints = append(node.Endpoints, direct)
+	return node.View()
 }
 
 // greet tells the last run's contacts that the device is back, once it runs. They have
