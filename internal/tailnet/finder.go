@@ -14,6 +14,11 @@ type DeviceFilter struct {
 	FQDN string
 }
 
+// Named is the filter for a first label. domain is the tailnet's, where it tells one.
+func Named(name, domain string) DeviceFilter {
+	return DeviceFilter{FQDN: strings.TrimSuffix(name+"."+domain, ".")}
+}
+
 // DeviceFinder is a ControlPlane that can be asked for less than the whole tailnet.
 type DeviceFinder interface {
 	// FindDevices gives at least the devices that match, as a server may ignore a filter.
@@ -35,13 +40,13 @@ func (t *Tailnet) SomeDevices(ctx context.Context) ([]Device, error) {
 	return t.everyone.All(ctx)
 }
 
-// DeviceNamed finds the device, whoever's it is, that has a first label. domain is the tailnet's, where it tells one.
+// DeviceNamed finds the device, whoever's it is, that has a first label. The arguments are those of Named.
 func (t *Tailnet) DeviceNamed(ctx context.Context, name, domain string) (holder Device, found bool, err error) {
 	named := func(d Device) bool { return d.Name == name }
 	if t.Finder == nil {
 		return t.SeenDevices.Find(ctx, named)
 	}
-	listed, err := t.Finder.FindDevices(ctx, DeviceFilter{FQDN: strings.TrimSuffix(name+"."+domain, ".")})
+	listed, err := t.Finder.FindDevices(ctx, Named(name, domain))
 	if i := slices.IndexFunc(listed, named); i >= 0 {
 		return listed[i], true, err
 	}

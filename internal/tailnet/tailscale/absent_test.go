@@ -26,7 +26,7 @@ func TestAnAbsentFieldIsNotFalse(t *testing.T) {
 	} {
 		s := startServer(t)
 		id := s.AddOfflineDevice("web", "tag:k8s").ID
-		must.Succeed(t, s.Server.ExpireDevice(id))
+		must.Succeed(t, s.ExpireDevice(id))
 		s.SetDialect(control.Dialect{Omit: strings.Fields(tt.omit)})
 		if device := must.Get(s.Connect(t).Device(t.Context(), id)); !tt.want(device) {
 			t.Errorf("without %s, the device is %+v", tt.omit, device)

@@ -85,6 +85,17 @@ func TestRefusalsNameTheFix(t *testing.T) {
 	wantError(t, errOf(narrow.SharedAddresses(t.Context())), tailnet.Forbidden, `"services"`)
 }
 
+func TestRefusalsInHeadscalesWords(t *testing.T) {
+	s := startServer(t)
+	c, id := s.Connect(t), s.AddOfflineDevice("web", "tag:k8s").ID
+	s.AddOfflineDevice("laptop")
+	s.Inject(control.Fault{Path: "/tags", Status: http.StatusForbidden, Message: "token may not assign tag tag:prod"})
+	s.Inject(control.Fault{Path: "/name", Status: http.StatusBadRequest, Message: "renaming device"})
+	wantError(t, c.RetagDevice(t.Context(), id, []string{"tag:prod"}), tailnet.Invalid, "tagOwners")
+	wantError(t, c.RenameDevice(t.Context(), id, "laptop"), tailnet.NameTaken, "another device")
+	wantError(t, c.RenameDevice(t.Context(), id, "free"), tailnet.Invalid, "renaming device")
+}
+
 func TestDeleteIsDoneOnlyWhenTheAPISaysSo(t *testing.T) {
 	for name, tt := range map[string]struct {
 		fault control.Fault

@@ -2,6 +2,7 @@ package tailscale
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -135,10 +136,23 @@ func (c *Client) RenameDevice(ctx context.Context, id, name string) error {
 	in := struct {
 		Name string `json:"name"`
 	}{name}
-	return c.onDevice(ctx, id, call{
-		operation: "rename_device", action: fmt.Sprintf("rename device %q to %q", id, name),
-		method: http.MethodPost, path: "/name", in: in,
-	})
+	action := fmt.Sprintf("rename device %q to %q", id, name)
+	err := c.onDevice(ctx, id, call{operation: "rename_device", action: action, method: http.MethodPost, path: "/name", in: in})
+	// A server's words for a clash are not known, and Headscale has none.
+	if said, ok := errors.AsType[answer](err); ok && tailnet.Is(err, tailnet.Invalid) && c.anotherHas(ctx, id, name) {
+		return tailnet.Cannot(tailnet.NameTaken, action, said.Error()+", and another device has that name; choose another, or remove that device")
+	}
+	return err
+}
+
+// anotherHas reports whether the control plane shows a name on another device than the one with an ID.
+func (c *Client) anotherHas(ctx context.Context, id, name string) bool {
+	device, err := c.Device(ctx, id)
+	if err != nil {
+		return false
+	}
+	listed, _ := c.FindDevices(ctx, tailnet.Named(name, device.Domain))
+	return slices.ContainsFunc(listed, func(d tailnet.Device) bool { return d.Name == name && d.ID != id })
 }
 
 // RetagDevice replaces the device's tags.

@@ -72,7 +72,7 @@ func (c call) classify(reply rest.Reply, message string) *tailnet.Error {
 		kind, fix = tailnet.Unauthorized, "check that the operator's credential has not been revoked"
 	case message == "":
 		return outage(c.action, reply, message)
-	case status == http.StatusForbidden:
+	case status == http.StatusForbidden && !strings.Contains(message, "tag:"): // Headscale refuses a tag with a 403.
 		access := "write access to "
 		if strings.HasSuffix(c.scope, ":read") {
 			access = ""
@@ -83,7 +83,7 @@ func (c call) classify(reply rest.Reply, message string) *tailnet.Error {
 		kind, fix = tailnet.NotFound, "it does not exist in this tailnet"
 	case isNameClash(message):
 		kind, fix = tailnet.NameTaken, "choose another hostname, or remove the device or Service that has this one"
-	case status == http.StatusBadRequest && strings.Contains(message, "tag"):
+	case status == http.StatusForbidden, status == http.StatusBadRequest && strings.Contains(message, "tag"):
 		kind, fix = tailnet.Invalid, "list each tag under tagOwners in the tailnet policy, with the operator's tag as an owner; "+
 			"to be given along with others, that tag must own itself"
 	case status == http.StatusBadRequest, status == http.StatusUnprocessableEntity, status == http.StatusNotImplemented:
