@@ -53,6 +53,7 @@ func TestConfigs(t *testing.T) {
 		"1/state":          {Node: wire.Node{Version: "alpha0", Hostname: "shop"}, Settings: wire.Settings{Replicas: 1}},
 		"3/config":         {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{Revoked: "2", RevokedKey: "mkey:01"}},
 		"3/config-batched": {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{BatchedMaps: true}},
+		"3/config-relay":   {Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{LikelyRelay: 999}},
 		"3/config-accounts": {
 			Node: wire.Node{Version: "alpha0"}, Settings: wire.Settings{InstallACMEAccount: "MFkw", SharedACMEAccount: "0123456789ab"},
 		},
@@ -91,6 +92,7 @@ func TestReports(t *testing.T) {
 		}},
 		"2/report": {PodUID: "uid-pod", Released: "r1", Exposures: map[string]wire.Entry{"ts-front": {Revision: "0a1b2c3d"}}},
 
+		"3/report-relay":      {PodUID: "uid-pod", Device: wire.Device{ID: "n1", HomeRelay: 999}},
 		"3/report-logged-out": {PodUID: "uid-pod", Device: wire.Device{ID: "n1", LoggedOut: true}},
 	})
 }

@@ -101,6 +101,8 @@ type Settings struct {
 	NoACME bool `json:"noACME,omitempty"`
 	// BatchedMaps says that a new device runs only once the control plane has told it its own home relay.
 	BatchedMaps bool `json:"batchedMaps,omitempty"`
+	// LikelyRelay, for a device that has yet to join, is the HomeRelay of another.
+	LikelyRelay int `json:"likelyRelay,omitempty"`
 	// ControlCA is, in PEM, a private authority of the control plane and its relays.
 	ControlCA string `json:"controlCA,omitempty"`
 	// Names, if set, has the replica answer DNS for the tailnet's shared addresses.

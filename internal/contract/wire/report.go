@@ -52,6 +52,8 @@ type Device struct {
 	// StaticEndpoints and RelayEndpoints are those of the Config that are in effect.
 	StaticEndpoints []netip.AddrPort `json:"staticEndpoints,omitempty"`
 	RelayEndpoints  []netip.AddrPort `json:"relayEndpoints,omitempty"`
+	// HomeRelay is the DERP region that the device started with, where Settings.BatchedMaps is set.
+	HomeRelay int `json:"homeRelay,omitempty"`
 	// LoggedOut says that the control plane has expired the stored login, or
 	// demands a new one. An error at registration does not set it.
 	LoggedOut bool `json:"loggedOut,omitempty"`

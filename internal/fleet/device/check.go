@@ -46,6 +46,9 @@ func (f *Fleet) checkDevice(ctx context.Context, ordinal int, s stored, observed
 			return nil, err
 		}
 	}
+	if relay := observed.Report.Device.HomeRelay; relay > 0 {
+		f.relays.Store(f.spec.Tailnet, relay) // A wrong one costs the next device a second, and no more.
+	}
 	cutOff := f.cutOff(ctx, device, observed)
 	err = f.ledger.Update(ctx, func(l *state.Ledger) {
 		l.Devices[ordinal] = state.Record{ID: id, MachineKey: device.MachineKey, Dead: device.Expired, CutOff: cutOff}

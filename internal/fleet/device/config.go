@@ -44,6 +44,9 @@ func (f *Fleet) config(ordinal int, s stored, opts Options) wire.Config {
 	if s.nodeID() != "" || f.otherServer(s.config) {
 		config.Node.AuthKey = ""
 	}
+	if relay, known := f.relays.Load(f.spec.Tailnet); known && s.nodeID() == "" {
+		config.Settings.LikelyRelay = relay.(int)
+	}
 	if opts.KeepClassSettings {
 		return withClassSettings(config, s.config)
 	}

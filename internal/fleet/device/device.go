@@ -38,6 +38,7 @@ type Manager struct {
 
 	offline   sync.Map // replica name to when its device was first seen offline
 	uncleared sync.Map // replica name to when the clean-up of its keys first failed
+	relays    sync.Map // tailnet name to the home relay that a proxy last reported
 	reissues  sync.Map // fleet name to *rate.Limiter
 	// refusals spaces out, by keyRequest, the keys of a replica whose keys are refused.
 	refusals *flowcontrol.Backoff

@@ -98,6 +98,7 @@ func (n *Node) startInstance(config instanceConfig, hostname string) (*instance,
 		return nil, err
 	}
 
+	s.guessRelay()
 	s.started = time.Now()
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.watcher.Go(func() { s.watch(s.ctx) })

@@ -159,8 +159,8 @@ func (s *instance) observe(status *Status) {
 		status.Problem = problemUnapproved
 	case nm.TKAEnabled && nm.SelfNode.KeySignature().Len() == 0:
 		status.Problem = problemUnsigned
-	case state == ipn.Running && status.FQDN != "" && len(status.Own) > 0 && s.announced(nm.SelfNode, now):
-		status.Problem = nil
+	case state == ipn.Running && status.FQDN != "" && len(status.Own) > 0 && s.announced(nm, now):
+		status.Problem, status.HomeRelay = nil, s.announcement.home
 	}
 }
 
