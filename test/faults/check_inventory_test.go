@@ -6,6 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/test/faults/plan"
 )
 
@@ -14,6 +19,16 @@ func (w *world) inventory(ctx context.Context) ([]string, error) {
 	all, err := w.cluster.Inventory(ctx, w.tailnet)
 	if err != nil {
 		return nil, err
+	}
+	// The name of a certificate from the operator is only a hash, so its Exposure's is added.
+	var certificates corev1.SecretList
+	if err := w.cluster.Client.List(ctx, &certificates, client.MatchingLabels{names.LabelPart: render.PartCopy}); err != nil {
+		return nil, err
+	}
+	for _, secret := range certificates.Items {
+		if i := slices.Index(all, "Secret "+secret.Name); i >= 0 {
+			all[i] += " for " + secret.Annotations[render.AnnotationExposure]
+		}
 	}
 	further, err := w.plane.inventory(ctx)
 	all = append(all, further...)

@@ -222,7 +222,8 @@ func (p *headscalePlane) harmNode(ctx context.Context, method, id, path string) 
 	if err == nil {
 		return nil
 	}
-	if nodes, listErr := p.server.Nodes(ctx); listErr == nil && !slices.ContainsFunc(nodes, func(n headscale.Node) bool { return n.ID == id }) {
+	nodes, listErr := p.server.Nodes(ctx)
+	if listErr == nil && !slices.ContainsFunc(nodes, func(n headscale.Node) bool { return n.ID == id }) {
 		return errMissed
 	}
 	return err

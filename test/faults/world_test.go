@@ -166,7 +166,8 @@ func (w *world) startApp(ctx context.Context) error {
 }
 
 func (w *world) addStanding(ctx context.Context) error {
-	manifests := []string{fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s, annotations: {%s: %s}}, spec: {}}",
+	manifests := []string{fmt.Sprintf(
+		"{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s, annotations: {%s: %s}}, spec: {}}",
 		ownClass, names.AnnotationDatapath, *datapath)}
 	for _, o := range standing {
 		manifests = append(manifests, w.manifest(o))
