@@ -2,11 +2,13 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/towline-k8s/towline/lab/sandbox"
@@ -19,6 +21,23 @@ var chartOnce = sync.OnceValues(func() (string, error) {
 	dir := filepath.Join(sandbox.StateDir, "upstream-chart")
 	return dir, WriteChart(context.Background(), dir)
 })
+
+// renamed gives a copy of the chart in which the operator's objects have another name.
+func renamed(chart, name string) (string, error) {
+	dir, err := os.MkdirTemp(sandbox.StateDir, "upstream-chart-")
+	if err != nil {
+		return "", err
+	}
+	err = os.CopyFS(dir, os.DirFS(chart))
+	names := strings.NewReplacer(": operator\n", ": "+name+"\n", ": tailscale-operator\n", ": "+name+"\n",
+		": operator-oauth\n", ": "+name+"-oauth\n", `["operator"]`, "["+name+"]")
+	for _, template := range []string{"deployment.yaml", "operator-rbac.yaml", "oauth-secret.yaml", "apiserverproxy-rbac.yaml"} {
+		file := filepath.Join(dir, "templates", template)
+		text, readErr := os.ReadFile(file)
+		err = errors.Join(err, readErr, os.WriteFile(file, []byte(names.Replace(string(text))), 0o644))
+	}
+	return dir, err
+}
 
 // WriteChart puts upstream's chart into dir. It needs no lab.
 func WriteChart(ctx context.Context, dir string) error {

@@ -8,6 +8,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ func Programs() []programs.Program {
 const labValues = "proxyConfig: {firewallMode: nftables}"
 
 // ownerRights are what upstream's chart lacks where the API server enforces the
-// permissions of owner references, as the lab's does. It takes the namespace.
+// permissions of owner references, as the lab's does. It takes the account and its namespace.
 const ownerRights = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -57,19 +58,27 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: lab-upstream-owners}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lab-upstream-owners}
-subjects: [{kind: ServiceAccount, name: operator, namespace: %s}]`
+subjects: [{kind: ServiceAccount, name: %s, namespace: %s}]`
 
 // Install runs `helm upgrade --install` on upstream's chart, with the cluster's tailnet and
 // credential, and waits until its operator runs. Each of values is the YAML of a values file. The
 // namespace gets the privileged Pod Security level, which upstream's proxies need.
 func Install(ctx context.Context, cluster *lab.Cluster, values ...string) error {
+	return InstallAs(ctx, cluster, "", values...)
+}
+
+// InstallAs is Install with the names that fullnameOverride gives in later versions of the chart, unless name is empty.
+func InstallAs(ctx context.Context, cluster *lab.Cluster, name string, values ...string) error {
 	if err := addImages(ctx, cluster); err != nil {
 		return err
 	}
-	if err := cluster.Apply(ctx, fmt.Sprintf(ownerRights, cluster.Namespace)); err != nil {
+	if err := cluster.Apply(ctx, fmt.Sprintf(ownerRights, cmp.Or(name, "operator"), cluster.Namespace)); err != nil {
 		return err
 	}
 	chart, err := Chart()
+	if err == nil && name != "" {
+		chart, err = renamed(chart, name)
+	}
 	if err != nil {
 		return err
 	}
@@ -77,7 +86,11 @@ func Install(ctx context.Context, cluster *lab.Cluster, values ...string) error 
 	if err := cluster.InstallRelease(ctx, release); err != nil {
 		return fmt.Errorf("install upstream: %w", err)
 	}
-	return cluster.AwaitOperator(ctx)
+	if name == "" {
+		return cluster.AwaitOperator(ctx)
+	}
+	_, err = cluster.Kubectl(ctx, "rollout", "status", "--namespace="+cluster.Namespace, "--timeout=2m", "deployment/"+name)
+	return err
 }
 
 // addImages lays the programs out as upstream's images do. Those run as root.

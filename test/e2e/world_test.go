@@ -35,6 +35,8 @@ type worldOptions struct {
 	Prepare func(*world) error
 	// Upstream installs upstream's operator, with Values, in place of Towline.
 	Upstream bool
+	// UpstreamName, if set, renames that operator.
+	UpstreamName string
 }
 
 // sharedWorld runs two operator replicas under the restricted Pod Security level.
@@ -118,7 +120,7 @@ func startWorld(ctx context.Context, opts worldOptions) (w *world, err error) {
 		}
 	}
 	if opts.Upstream {
-		return w, upstream.Install(ctx, w.cluster, opts.Values...)
+		return w, upstream.InstallAs(ctx, w.cluster, opts.UpstreamName, opts.Values...)
 	}
 	return w, w.install(ctx, opts.Values...)
 }
