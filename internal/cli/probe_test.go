@@ -37,7 +37,8 @@ func TestProbeChecksItsFlagsAndItsCredential(t *testing.T) {
 		root.SetArgs(append([]string{"probe", "--login-server", server.URL()}, strings.Fields(c.args)...))
 		root.SetOut(&out)
 		root.SetErr(&out)
-		if code := Execute(t.Context(), root); code != c.code || !strings.Contains(out.String(), c.want) || strings.Contains(out.String(), cred.Secret) {
+		code := Execute(t.Context(), root)
+		if code != c.code || !strings.Contains(out.String(), c.want) || strings.Contains(out.String(), cred.Secret) {
 			t.Errorf("%s: want exit code %d and %q, got %d and:\n%s", c.args, c.code, c.want, code, &out)
 		}
 	}

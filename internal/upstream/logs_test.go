@@ -30,7 +30,8 @@ func TestLogsAreUploadedOnlyIfUpstreamsWere(t *testing.T) {
 		"one opted out by its class": {[]metav1.Object{quiet, proxy()}, true},
 		"one opted out by a flag": {
 			[]metav1.Object{proxy(), proxy(corev1.EnvVar{Name: "TS_TAILSCALED_EXTRA_ARGS", Value: "--verbose=1 --no-logs-no-support"})}, false},
-		"one has its own log server": {[]metav1.Object{proxy(), proxy(corev1.EnvVar{Name: "TS_LOG_TARGET", Value: "https://logs.example"})}, false},
+		"one has its own log server": {
+			[]metav1.Object{proxy(), proxy(corev1.EnvVar{Name: "TS_LOG_TARGET", Value: "https://logs.example"})}, false},
 	} {
 		if got := UploadsLogs(c.children); got != c.want {
 			t.Errorf("%s: got %v", name, got)

@@ -105,7 +105,8 @@ func TestTakeoverOnHeadscale_Slow(t *testing.T) {
 		}
 		_, _ = w.cluster.Close(), w.laptop.Close()
 	})
-	check(t, upstream.Install(ctx, w.cluster, fmt.Sprintf("{loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}", server.URL, id, secret)))
+	values := fmt.Sprintf("{loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}", server.URL, id, secret)
+	check(t, upstream.Install(ctx, w.cluster, values))
 	s := w.scene(t, "shop")
 	s.announce(w.laptop.Netns, "desk", 7000)
 	s.apply(routedHost(host), tailnetService("web", ourLoadBalancer+toApp("host")), egressTo("desk", w.laptop.IPv4.String(), []string{"7000"}),

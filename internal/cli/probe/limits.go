@@ -98,16 +98,18 @@ func (p *Probe) serviceQuota(ctx context.Context) (string, error) {
 			return "", errInterrupted
 		}
 		name := fmt.Sprint(p.prefix(), "quota", i)
-		switch got, err := p.putService(ctx, name); {
+		switch got, err := p.api.call(ctx, http.MethodPut, servicePath(name), p.unownedService(name)); {
 		case err != nil:
 			return "", err
 		case got.passing():
 			return open("with %d Services the next is answered with %s, which may pass", len(existing)+i, p.quote(got))
 		case !got.ok() && i == 0:
-			return open("with %d Services the next is refused with %s, and none was made to show that the quota is why", len(existing), p.quote(got))
+			return open("with %d Services the next is refused with %s, and none was made to show that the quota is why",
+				len(existing), p.quote(got))
 		case !got.ok():
 			_, err := p.plane.Claim(ctx, p.claim(name))
-			return fmt.Sprintf("with %d Services the next is refused with %s, which Towline takes for %s", len(existing)+i, p.quote(got), kindOf(err)), nil
+			return fmt.Sprintf("with %d Services the next is refused with %s, which Towline takes for %s",
+				len(existing)+i, p.quote(got), kindOf(err)), nil
 		}
 	}
 	return open("no quota was met up to %d Services", len(existing)+mostNewServices)

@@ -157,7 +157,11 @@ func (p *Probe) step(ctx context.Context, title string, run func(context.Context
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
 	defer p.endStep(ctx)
-	return run(ctx)
+	err := run(ctx)
+	if tailnet.Is(err, tailnet.QuotaReached) {
+		return contracttest.Skip("the tailnet has no room for one more Service")
+	}
+	return err
 }
 
 func (p *Probe) prefix() string { return fmt.Sprintf("%s%s-%d-", mark, p.run, p.steps) }

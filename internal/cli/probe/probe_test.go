@@ -138,13 +138,26 @@ func TestABrokenContractFailsTheRunAndTellsNothingPrivate(t *testing.T) {
 	m.populate(t)
 	p := connect(t, m.options)
 	m.Inject(control.Fault{Method: http.MethodPost, Path: "/device/*/name", Status: http.StatusBadRequest,
-		Message: "ask ann@corp.example:\npayroll-db at 100.80.0.1, fd7a:115c:a1e0::1 and svc:payroll in " + privateDomain + " has tag:finance and " +
-			string(m.options.ClientSecret)})
+		Message: "ask ann@corp.example:\npayroll-db at 100.80.0.1, fd7a:115c:a1e0::1 and svc:payroll in " + privateDomain +
+			" has tag:finance and " + string(m.options.ClientSecret)})
 	i := slices.IndexFunc(contracttest.Cases, func(c contracttest.Case) bool { return strings.Contains(c.Name, "found, changed") })
 	report := &Report{Contract: []Result{p.runCase(t.Context(), contracttest.Cases[i])}}
 	want := `ask <user>:\n<device> at <address>, <address> and <service> in <tailnet> has <tag> and `
 	if text := report.String(); report.Good() || !strings.Contains(text, want) || strings.Contains(text, string(m.options.ClientSecret)) {
 		t.Errorf("want a failure with %s, got:\n%s", want, text)
+	}
+}
+
+func TestAFullQuotaFailsNoCase(t *testing.T) {
+	t.Parallel()
+	m := startModel(t)
+	for i := range 10 {
+		_, err := m.PutService(control.ServiceSpec{Name: fmt.Sprint("svc:payroll", i), Ports: []string{"tcp:443"}})
+		must.Succeed(t, err)
+	}
+	report := connect(t, m.options).Run(t.Context())
+	if wantWhole(t, report, "payroll"); !slices.Contains(named(report.Contract, Skipped), "clusters share an address") {
+		t.Error("a case that needs a Service is not skipped")
 	}
 }
 

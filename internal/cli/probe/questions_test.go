@@ -52,7 +52,8 @@ func resolverWith(issuer string) arrangement {
 		server := &dns.Server{Listener: listener, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
 			answer := new(dns.Msg).SetReply(question)
 			if name := question.Question[0].Name; name == "ts.net." && issuer != "" {
-				answer.Answer = []dns.RR{&dns.CAA{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeCAA, Class: dns.ClassINET}, Tag: "issue", Value: issuer}}
+				header := dns.RR_Header{Name: name, Rrtype: dns.TypeCAA, Class: dns.ClassINET}
+				answer.Answer = []dns.RR{&dns.CAA{Hdr: header, Tag: "issue", Value: issuer}}
 			}
 			_ = w.WriteMsg(answer) // The client has gone.
 		})}

@@ -71,21 +71,19 @@ func (p *Probe) ApproveRoute(ctx context.Context, id string, route netip.Prefix)
 
 // AddForeignAddress implements contracttest.Tailnet.
 func (p *Probe) AddForeignAddress(ctx context.Context, name string) error {
-	got, err := p.putService(ctx, name)
-	if err == nil && !got.ok() {
-		err = fmt.Errorf("making a Service: the control plane answers %s", got)
-	}
-	return err
+	return p.administer(ctx, "make a Service with no owner", http.MethodPut, servicePath(name), p.unownedService(name))
 }
 
 func servicePath(name string) string { return servicesPath + "/svc:" + name }
 
-func (p *Probe) putService(ctx context.Context, name string) (reply, error) {
-	return p.api.call(ctx, http.MethodPut, servicePath(name), struct {
-		Name  string   `json:"name"`
-		Ports []string `json:"ports"`
-		Tags  []string `json:"tags"`
-	}{"svc:" + name, []string{"tcp:443"}, []string{p.Tag}})
+type service struct {
+	Name  string   `json:"name"`
+	Ports []string `json:"ports"`
+	Tags  []string `json:"tags"`
+}
+
+func (p *Probe) unownedService(name string) service {
+	return service{"svc:" + name, []string{"tcp:443"}, []string{p.Tag}}
 }
 
 // administer does what the operator never does, and so what its credential or its control plane may not allow.

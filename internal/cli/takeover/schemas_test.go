@@ -52,6 +52,7 @@ func newerCRDs(t *testing.T) map[string]*definition {
 	return crds
 }
 
+// newerObjects are in use, but for those named gone, which only show that their kinds are served.
 const newerObjects = `
 {apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: zoned}, spec: {type: ingress, zone: a, weight: 2}}
 ---
@@ -63,6 +64,10 @@ const newerObjects = `
 {apiVersion: tailscale.com/v1, kind: Connector, metadata: {name: exit}, spec: {exitNode: true}}
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: Tunnel, metadata: {name: deep}, spec: {type: egress}}
+---
+{apiVersion: tailscale.com/v1alpha1, kind: Idle, metadata: {name: gone}, spec: {type: egress}}
+---
+{apiVersion: tailscale.com/v1, kind: Tailnet, metadata: {name: gone}, spec: {credentials: {secretName: a}}}
 `
 
 func TestPlanForARenamedAndNewerUpstream(t *testing.T) {
@@ -73,8 +78,7 @@ func TestPlanForARenamedAndNewerUpstream(t *testing.T) {
 	for _, crd := range newerCRDs(t) {
 		must.Succeed(t, c.Create(ctx, crd))
 	}
-	objects, err := parseManifest(newerObjects + "---\n{apiVersion: tailscale.com/v1alpha1, kind: Idle, metadata: {name: gone}, spec: {type: egress}}" +
-		"\n---\n{apiVersion: tailscale.com/v1, kind: Tailnet, metadata: {name: gone}, spec: {credentials: {secretName: a}}}")
+	objects, err := parseManifest(newerObjects)
 	must.Succeed(t, err)
 	for _, obj := range objects {
 		// A new kind is served a moment later.

@@ -1,6 +1,8 @@
 package contracttest
 
 import (
+	"context"
+	"fmt"
 	"net/netip"
 	"strings"
 	"time"
@@ -18,9 +20,9 @@ func (r *run) keys() []tailnet.Key {
 	return own(r, r.Plane.Keys, func(k tailnet.Key) string { return k.Description })
 }
 
-func (r *run) devices() []tailnet.Device {
-	return own(r, r.Plane.Devices, func(d tailnet.Device) string { return d.Name })
-}
+func (r *run) devices() []tailnet.Device { return own(r, r.Plane.Devices, deviceName) }
+
+func deviceName(d tailnet.Device) string { return d.Name }
 
 func (r *run) device(id string) tailnet.Device {
 	device, err := r.Plane.Device(r.ctx, id)
@@ -68,13 +70,20 @@ func deviceLifecycle(r *run) {
 		r.failf("device %+v lacks its IPv4 address or machine key", device)
 	}
 	want := tailnet.Device{ID: id, Name: r.Prefix + "web", Domain: device.Domain, MachineKey: device.MachineKey,
-		Addresses: device.Addresses, Tags: []string{r.Tag}, Authorized: true, OnlineUnknown: device.OnlineUnknown}
+		Addresses: device.Addresses, Tags: []string{r.Tag}, Authorized: true,
+		OnlineUnknown: device.OnlineUnknown, RoutesUnknown: device.RoutesUnknown}
 	wantEqual(r, "device", device, want)
 
 	want.Name, want.Tags = r.Prefix+"shop", []string{r.OtherTag}
 	r.must(r.Plane.RenameDevice(r.ctx, id, want.Name))
 	r.must(r.Plane.RetagDevice(r.ctx, id, want.Tags))
 	wantEqual(r, "devices", r.devices(), []tailnet.Device{want})
+	if finder, finds := r.Plane.(tailnet.DeviceFinder); finds {
+		for _, filter := range []tailnet.DeviceFilter{{Tag: r.OtherTag}, {FQDN: strings.TrimSuffix(want.Name+"."+want.Domain, ".")}} {
+			find := func(ctx context.Context) ([]tailnet.Device, error) { return finder.FindDevices(ctx, filter) }
+			wantEqual(r, fmt.Sprintf("devices with %+v", filter), own(r, find, deviceName), []tailnet.Device{want})
+		}
+	}
 
 	r.must(r.Plane.DeleteDevice(r.ctx, id))
 	r.must(r.Plane.DeleteDevice(r.ctx, id))
