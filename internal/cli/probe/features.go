@@ -59,15 +59,11 @@ func (p *Probe) caa(ctx context.Context) (string, error) {
 	case !p.Resolver.IsValid():
 		return open("it tells a DNS resolver the tailnet's name: pass --resolver")
 	}
-	m, err := p.online(ctx)
+	_, name, err := p.certifiable(ctx)
 	if err != nil {
 		return "", err
 	}
-	names := m.view().certDomains
-	if len(names) == 0 {
-		return open(noCertificates)
-	}
-	for name := names[0]; name != ""; name = tailnet.DomainOf(name) {
+	for ; name != ""; name = tailnet.DomainOf(name) {
 		issuers, err := p.issuers(ctx, name)
 		switch {
 		case err != nil:

@@ -35,6 +35,18 @@ func (p *Probe) online(ctx context.Context) (*machine, error) {
 	return m, err
 }
 
+// certifiable is online, and also gives the name for which the device may get a certificate.
+func (p *Probe) certifiable(ctx context.Context) (*machine, string, error) {
+	m, err := p.online(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	if names := m.view().certDomains; len(names) > 0 {
+		return m, names[0], nil
+	}
+	return nil, "", contracttest.Skip(noCertificates)
+}
+
 func (p *Probe) awaitTold(ctx context.Context, m *machine, limit time.Duration, holds func(told) bool) (time.Duration, bool, error) {
 	return p.await(ctx, limit, func() (bool, error) {
 		view := m.view()
@@ -168,18 +180,14 @@ func (p *Probe) repeatedRecord(ctx context.Context) (string, error) {
 	case !p.UseQuota:
 		return open("it publishes a TXT record for its own device, which no call can delete: pass --use-quota")
 	}
-	m, err := p.online(ctx)
+	m, name, err := p.certifiable(ctx)
 	if err != nil {
 		return "", err
-	}
-	names := m.view().certDomains
-	if len(names) == 0 {
-		return open(noCertificates)
 	}
 	digest := make([]byte, 32)
 	rand.Read(digest)
 	record := tailcfg.SetDNSRequest{Version: tailcfg.CurrentCapabilityVersion, NodeKey: m.node,
-		Name: "_acme-challenge." + names[0], Type: "TXT", Value: base64.RawURLEncoding.EncodeToString(digest)}
+		Name: "_acme-challenge." + name, Type: "TXT", Value: base64.RawURLEncoding.EncodeToString(digest)}
 	got, err := m.post(ctx, "/machine/set-dns", record)
 	if err == nil && !got.ok() {
 		return open("the first record is refused with %s", p.quote(got))
