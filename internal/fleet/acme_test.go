@@ -25,14 +25,16 @@ func (certifyingPlane) Capabilities() tailnet.Capabilities {
 }
 
 func TestAGroupUsesTheSharedAccountThatTheInstallHad(t *testing.T) {
-	w := newWorld(t, render.Fleet{Parent: render.Parent{Type: names.ParentProxyGroup, Name: "edge", UID: "uid"}, GroupType: tsv1.ProxyGroupTypeIngress})
+	group := render.Parent{Type: names.ParentProxyGroup, Name: "edge", UID: "uid"}
+	w := newWorld(t, render.Fleet{Parent: group, GroupType: tsv1.ProxyGroupTypeIngress})
 	w.manager = New(w.manager.client, w.client, w.manager.Config, func(context.Context, string) (*tailnet.Tailnet, error) {
 		return tailnet.New(certifyingPlane{w.plane}, w.loginServer, 0), nil
 	}, noUpgrades{})
 	_, inherited, _ := wire.NewKey()
 	_, own, _ := wire.NewKey()
 	const field = "_default.acme-account.key.pem"
-	accounts := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: upstream.ACMEAccounts}, Data: map[string][]byte{field: inherited}}
+	accounts := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: upstream.ACMEAccounts}}
+	accounts.Data = map[string][]byte{field: inherited}
 	w.must(w.client.Create(t.Context(), accounts))
 	expect := func(when string, key []byte) {
 		t.Helper()

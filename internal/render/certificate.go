@@ -18,10 +18,12 @@ const (
 	AnnotationExposure = "towline.dev/exposure"
 	// PartCopy marks the copy of a user's TLS Secret.
 	PartCopy = "certificate-copy"
-	// PartKept marks a certificate whose object is gone. Its annotations have its name, and for people its expiry.
-	PartKept            = "kept-certificate"
-	AnnotationKeptName  = "towline.dev/certificate-name"
-	AnnotationKeptUntil = "towline.dev/expires"
+	// PartKept marks a certificate whose object is gone.
+	PartKept = "kept-certificate"
+	// AnnotationKeptName is the name that such a certificate is for.
+	AnnotationKeptName = "towline.dev/certificate-name"
+	// annotationKeptUntil shows people when it expires.
+	annotationKeptUntil = "towline.dev/expires"
 )
 
 // parentTypes has the value of names.LabelParentType for each kind of source but a Service.
@@ -87,7 +89,7 @@ func KeptCertificate(e *towlinev1.Exposure) *corev1.Secret {
 // FillKept puts the certificate for a name into a KeptCertificate.
 func FillKept(secret *corev1.Secret, fqdn string, expiry time.Time, data map[string][]byte) {
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, AnnotationKeptName, fqdn)
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, AnnotationKeptUntil, expiry.UTC().Format(time.RFC3339))
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, annotationKeptUntil, expiry.UTC().Format(time.RFC3339))
 	secret.Data = data
 }
 

@@ -153,7 +153,8 @@ func (s *Server) judging(next http.Handler) http.Handler {
 		}
 		if r.URL.Path == newOrderPath {
 			s.mu.Lock()
-			s.orders = append(s.orders, Order{Name: asked.name(), Time: arrival, Status: reply.Code, Replaces: asked.Replaces, Account: asked.Account})
+			s.orders = append(s.orders, Order{Name: asked.name(), Time: arrival, Status: reply.Code,
+				Replaces: asked.Replaces, Account: asked.Account})
 			s.mu.Unlock()
 		}
 		replay(reply, w)

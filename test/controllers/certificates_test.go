@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +30,7 @@ import (
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/authority"
 	"github.com/towline-k8s/towline/test/internal/manifests"
+	"github.com/towline-k8s/towline/test/internal/stage"
 	"github.com/towline-k8s/towline/test/must"
 )
 
@@ -39,6 +41,8 @@ var ingresses = flag.Int("ingresses", authority.LetsEncrypt.Accounts.Burst+2, "h
 type certified struct {
 	scene
 	ca *authority.Server
+	// hold keeps managers from ordering while it is locked.
+	hold *sync.RWMutex
 }
 
 func newCertified(t *testing.T, name string) (certified, string) {
@@ -46,7 +50,7 @@ func newCertified(t *testing.T, name string) (certified, string) {
 	ca := must.Get(authority.Start(authority.Options{}))
 	t.Cleanup(func() { must.Succeed(t, ca.Close()) })
 	s.Apply(manifests.AppService("web"), readyEndpoint("web"))
-	return certified{s, ca}, namespace
+	return certified{s, ca, &sync.RWMutex{}}, namespace
 }
 
 // site is the certificate manager of an Ingress's first replica.
@@ -79,7 +83,7 @@ func (c certified) manage(ingress string, claimed ...string) site {
 	m := certs.New(certs.Options{
 		Secrets: kubernetes.NewForConfigOrDie(api).CoreV1().Secrets(lab.Namespace), Pod: pod, StateSecret: pod,
 		SetDNS:     func(_ context.Context, name, value string) error { c.ca.SetTXT(name, value); return nil },
-		Granted:    func(string) bool { return true },
+		Granted:    func(string) bool { c.hold.RLock(); defer c.hold.RUnlock(); return true },
 		HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}},
 	})
 	c.T.Cleanup(m.Close)
@@ -93,7 +97,7 @@ func (c certified) awaitCertificate(s site) {
 	c.T.Helper()
 	c.Eventually(func(context.Context) error {
 		if state := s.State(s.exposure.Name); state.Expiry.IsZero() {
-			return fmt.Errorf("%s has no certificate: %v", s.exposure.Status.FQDN, state.Problem)
+			return fmt.Errorf("%s has no certificate: %s", s.exposure.Status.FQDN, stage.Describe(state.Problem))
 		}
 		return nil
 	})
@@ -109,14 +113,19 @@ func (c certified) removeSite(s site) {
 
 func TestStandaloneIngressesBehindOneAddress(t *testing.T) {
 	c, prefix := newCertified(t, "crowd")
-	began := time.Now()
 	sites := make([]site, *ingresses)
 	for i := range sites {
 		c.Apply(manifests.Ingress(fmt.Sprint(prefix, "-", i), manifests.ToService("web")))
 	}
-	for i := range sites {
-		sites[i] = c.manage(fmt.Sprint(prefix, "-", i))
-	}
+	// They all ask at once, as the devices of one Pod of the pool do.
+	func() {
+		c.hold.Lock()
+		defer c.hold.Unlock()
+		for i := range sites {
+			sites[i] = c.manage(fmt.Sprint(prefix, "-", i))
+		}
+	}()
+	began := time.Now()
 	for _, s := range sites {
 		c.awaitCertificate(s)
 	}
@@ -160,7 +169,7 @@ func TestAProxyGetsNoCertificateForAnothersName(t *testing.T) {
 	second := c.manage(name+"-b", first.exposure.Status.FQDN)
 	c.Eventually(func(context.Context) error {
 		if p := second.State(second.exposure.Name).Problem; p == nil || !strings.Contains(p.Message, "does not call the proxy's device") {
-			return fmt.Errorf("the problem is %v", p)
+			return fmt.Errorf("the problem is %s", stage.Describe(p))
 		}
 		return nil
 	})
@@ -187,7 +196,7 @@ func TestRecreatingAnIngressOrdersNothing(t *testing.T) {
 	c.awaitNoTrace(host)
 
 	// Another namespace gets a certificate of its own.
-	other := certified{c.inNamespace(name + "-other"), c.ca}
+	other := certified{c.inNamespace(name + "-other"), c.ca, c.hold}
 	other.Apply(manifests.AppService("web"), readyEndpoint("web"), manifests.Ingress(host, manifests.ToService("web")))
 	rival := other.manage(host)
 	other.awaitCertificate(rival)

@@ -35,7 +35,8 @@ func TestWarnsNearTheWeeklyLimitOfCertificates(t *testing.T) {
 		checker := check.New(check.Options{Namespace: "shop", Headscale: tc.headscale, Defaults: translate.Defaults{Tags: []string{"tag:k8s"}}})
 		must.Succeed(t, checker.Add("a.yaml", strings.NewReader(text)))
 		report := checker.Finish()
-		if warned := strings.Contains(report.String(), "39 other objects each need a new certificate"); warned != tc.warned || len(report.Served) != 40 {
+		warned := strings.Contains(report.String(), "39 other objects each need a new certificate")
+		if warned != tc.warned || len(report.Served) != 40 {
 			t.Errorf("%s: %d are served, with the findings %+v", name, len(report.Served), report.Findings)
 		}
 	}

@@ -92,7 +92,7 @@ func onlyOurs(obj metav1.Object) bool {
 		return true
 	}
 	if part := labels[names.LabelPart]; part != "" {
-		return slices.Contains([]string{render.PartReport, render.PartLedger, render.PartCertificateRole, render.PartCopy}, part)
+		return slices.Contains([]string{render.PartReport, render.PartLedger, render.PartCertificateRole, render.PartCopy, render.PartKept}, part)
 	}
 	ofFleet := labels[names.LabelFleet] != ""
 	if ofFleet && (parent == names.ParentOperator || parent == names.ParentPool) {

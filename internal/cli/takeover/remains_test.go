@@ -21,6 +21,7 @@ import (
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/test/must"
+	"github.com/towline-k8s/towline/test/stored"
 )
 
 func TestRollbackWaitsForThePoolToGo(t *testing.T) {
@@ -111,5 +112,11 @@ func TestAccountStaysForAStatefulSetWithoutAPod(t *testing.T) {
 	set.Spec.Template.Spec.ServiceAccountName = upstream.Proxies
 	if before || !state.needProxiesAccount() {
 		t.Error("the account must stay exactly while a template names it")
+	}
+}
+
+func TestARollbackLeavesNoKeptCertificate(t *testing.T) {
+	if !onlyOurs(stored.Read[corev1.Secret](t, "3/certificate-kept")) {
+		t.Error("its key would stay for good")
 	}
 }

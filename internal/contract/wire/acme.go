@@ -19,7 +19,7 @@ const (
 	// AnnotationStaging holds the hash of a certificate that came from a staging
 	// authority. Being a hash, it says nothing of one that others write later.
 	AnnotationStaging = "towline.dev/staging-certificate"
-	// KeySharedACMEAccount, in a state Secret, is the operator's copy of the key that groups share.
+	// KeySharedACMEAccount holds, in a state Secret, the operator's copy of the key that groups share.
 	KeySharedACMEAccount = "shared-acme-account.key.pem"
 )
 

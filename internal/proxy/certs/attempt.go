@@ -87,12 +87,13 @@ func (w limitWatcher) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		limit := readRateLimit(resp)
+		now := time.Now()
+		limit := readRateLimit(resp, now)
 		if limit == nil {
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		left := time.Until(limit.until)
+		left := limit.until.Sub(now)
 		if limit.until.IsZero() || left > w.shortWait || sends == maxSends {
 			return nil, stopAttempt(req, limit)
 		}
@@ -130,8 +131,8 @@ func stopAttempt(req *http.Request, cause error) error {
 }
 
 // readRateLimit gives the request to wait that a response makes, or nil.
-func readRateLimit(resp *http.Response) *rateLimit {
-	status, until := resp.StatusCode, retryAfter(resp.Header.Get("Retry-After"), time.Now())
+func readRateLimit(resp *http.Response, now time.Time) *rateLimit {
+	status, until := resp.StatusCode, retryAfter(resp.Header.Get("Retry-After"), now)
 	if status != http.StatusTooManyRequests && (status < http.StatusInternalServerError || until.IsZero()) {
 		return nil
 	}

@@ -183,7 +183,8 @@ func (st *step) order(ctx context.Context) error {
 		return nil
 	}
 	limit := found.limit
-	if limit.Name == st.fqdn && limit.Directory == st.authority.client.Directory && limit.Until.After(time.Now()) && limit.Until.After(st.waived) {
+	inForce := limit.Until.After(time.Now()) && limit.Until.After(st.waived)
+	if inForce && limit.Name == st.fqdn && limit.Directory == st.authority.client.Directory {
 		return &rateLimit{status: http.StatusTooManyRequests, detail: "an earlier order was refused", until: limit.Until}
 	}
 	st.m.announce(st.site)

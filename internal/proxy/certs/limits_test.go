@@ -43,7 +43,7 @@ func TestFailedValidationsAreTriedEveryQuarterHour(t *testing.T) {
 	w := newWorld(t)
 	w.opts.Scale = 0.0001
 	publish := w.opts.SetDNS
-	w.opts.SetDNS = func(ctx context.Context, name, value string) error { return publish(ctx, name, "wrong") }
+	w.opts.SetDNS = func(ctx context.Context, name, _ string) error { return publish(ctx, name, "wrong") }
 	w.start(false)
 	w.share(thisPod)
 	// Scaled, that is faster than the authority allows. Its answer then holds.

@@ -22,7 +22,8 @@ import (
 
 func TestSignsOnlyForTheProxysOwnName(t *testing.T) {
 	const own, other, refused = "web.lab.ts.net", "bank.lab.ts.net", "refused"
-	id := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: names.IDSecret}, Data: map[string][]byte{wire.KeyInstallID: {'a'}}}
+	id := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: names.IDSecret}}
+	id.Data = map[string][]byte{wire.KeyInstallID: {'a'}}
 	cluster := fake.NewClientBuilder().WithObjects(id).Build()
 	account := must.Get(LoadAccount(t.Context(), cluster, "ts"))
 	if again := must.Get(LoadAccount(t.Context(), cluster, "ts")); again.PublicKey != account.PublicKey {

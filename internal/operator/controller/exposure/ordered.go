@@ -66,7 +66,8 @@ func orderedIn(secret *corev1.Secret) (_ ordered, found bool) {
 		held.Data = map[string][]byte{corev1.TLSCertKey: secret.Data[chainKey], corev1.TLSPrivateKeyKey: secret.Data[keyKey]}
 	}
 	pair, err := keyPair(held)
-	if err != nil || fqdn == "" || pair.Leaf.VerifyHostname(fqdn) != nil || secret.Annotations[wire.AnnotationStaging] == wire.CertificateHash(held) {
+	staged := secret.Annotations[wire.AnnotationStaging] == wire.CertificateHash(held)
+	if err != nil || staged || pair.Leaf.VerifyHostname(fqdn) != nil {
 		return ordered{}, false
 	}
 	return ordered{fqdn, pair.Leaf, held.Data}, true
@@ -76,7 +77,8 @@ func orderedIn(secret *corev1.Secret) (_ ordered, found bool) {
 // Renewals do not count, and are told by the age of their Secrets. Other clusters' certificates are not known.
 func (r *reconciler) nearWeeklyLimit(ctx context.Context, in input, fqdn string) (*towlinev1.Problem, error) {
 	since := time.Now().Add(-week)
-	if r.fleets.ACMEDirectory != install.LetsEncrypt || in.previous.CertificateExpiry == nil || in.exposure.CreationTimestamp.Time.Before(since) {
+	newlyCertified := in.previous.CertificateExpiry != nil && in.exposure.CreationTimestamp.After(since)
+	if !newlyCertified || r.fleets.ACMEDirectory != install.LetsEncrypt {
 		return nil, nil
 	}
 	var secrets corev1.SecretList

@@ -34,7 +34,8 @@ func issuedSecret(t *testing.T, fqdn string, age time.Duration) *corev1.Secret {
 	e.Namespace, e.Spec.Fleet = "tailscale", "edge"
 	secret := render.IssuedCertificate(e, fqdn)
 	secret.CreationTimestamp = metav1.NewTime(template.NotBefore)
-	secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey] = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), keyPEM
+	secret.Data[corev1.TLSCertKey] = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	secret.Data[corev1.TLSPrivateKeyKey] = keyPEM
 	return secret
 }
 
@@ -42,7 +43,8 @@ func TestTheLastNewNamesOfAWeekAreWarned(t *testing.T) {
 	renewed, staged := issuedSecret(t, "renewed.example.ts.net", 99*time.Hour), issuedSecret(t, "staged.example.ts.net", 99*time.Hour)
 	renewed.CreationTimestamp = metav1.NewTime(time.Now().Add(-lifetime))
 	staged.Annotations[wire.AnnotationStaging] = wire.CertificateHash(staged)
-	secrets := []client.Object{renewed, staged, issuedSecret(t, "old.example.ts.net", 8*24*time.Hour), issuedSecret(t, "a.other.ts.net", 99*time.Hour)}
+	secrets := []client.Object{renewed, staged,
+		issuedSecret(t, "old.example.ts.net", 8*24*time.Hour), issuedSecret(t, "a.other.ts.net", 99*time.Hour)}
 	name := func(n int) string { return fmt.Sprintf("app%d.example.ts.net", n) }
 	for n := 1; n <= 41; n++ {
 		secrets = append(secrets, issuedSecret(t, name(n), time.Duration(50-n)*time.Hour))
@@ -67,7 +69,8 @@ func TestAKeptCertificateGoesWhenItExpires(t *testing.T) {
 		secret.Data = issuedSecret(t, webName, lifetime-left).Data
 		c, key := fakeCluster(t, nil, secret).client, client.ObjectKeyFromObject(secret)
 		result := must.Get(expiry{c}.Reconcile(t.Context(), reconcile.Request{NamespacedName: key}))
-		if err := c.Get(t.Context(), key, secret); (err == nil) != stays || (result.RequeueAfter > 0) != stays || result.RequeueAfter > time.Hour {
+		err := c.Get(t.Context(), key, secret)
+		if (err == nil) != stays || (result.RequeueAfter > 0) != stays || result.RequeueAfter > time.Hour {
 			t.Errorf("with %s left: %v, and the next look is in %s", left, err, result.RequeueAfter)
 		}
 	}
