@@ -35,7 +35,8 @@ func (p *pod) awaitStored(device wire.Device) {
 	p.t.Helper()
 	p.awaitState("the device is stored", func(data map[string][]byte) bool {
 		_, asked := data[wire.KeyReissue]
-		return !asked && data[wire.KeyNetworkMap] == nil && wire.NodeID(&corev1.Secret{Data: data}) == device.ID && len(data[string(data[wire.KeyCurrentProfile])]) > 0 &&
+		return !asked && data[wire.KeyNetworkMap] == nil && wire.NodeID(&corev1.Secret{Data: data}) == device.ID &&
+			len(data[string(data[wire.KeyCurrentProfile])]) > 0 &&
 			string(data[wire.KeyDeviceID]) == device.ID && string(data[wire.KeyDeviceFQDN]) == device.FQDN+"." &&
 			string(data[wire.KeyPodUID]) == string(p.opts.PodUID)
 	})

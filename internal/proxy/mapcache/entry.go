@@ -12,7 +12,6 @@ import (
 	"tailscale.com/types/netmap"
 	"tailscale.com/util/set"
 	"tailscale.com/util/zstdframe"
-	"tailscale.com/wgengine/filter"
 
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
 )
@@ -54,7 +53,7 @@ func Allowed(nm *netmap.NetworkMap, heard time.Time) bool {
 
 func (e Entry) encode() ([]byte, error) {
 	e.Capability = tailcfg.CurrentCapabilityVersion
-	e.Map.PacketFilter = nil // The rules give it again.
+	e.Map.PacketFilter = nil // Resume makes it again from the rules.
 	if len(e.Map.Peers) > maxPeers {
 		e.trim()
 	}
@@ -104,6 +103,5 @@ func decode(packed []byte) (*Entry, error) {
 	case !e.Map.SelfNode.Valid() || slices.ContainsFunc(e.Map.Peers, func(peer tailcfg.NodeView) bool { return !peer.Valid() }):
 		return nil, errors.New("it lacks a node")
 	}
-	e.Map.PacketFilter, err = filter.MatchesFromFilterRules(e.Map.PacketFilterRules.AsSlice())
-	return e, err
+	return e, nil
 }

@@ -60,13 +60,15 @@ func TestOnlyAMapThatTheDeviceMayUseIsLoaded(t *testing.T) {
 			c, e := open(t), newEntry()
 			c.Save(e)
 			c.HandOver()
-			if loaded := c.Load(device); loaded == nil || len(loaded.Map.PacketFilter) != 1 {
+			if loaded := c.Load(device); loaded == nil || loaded.Map.PacketFilterRules.Len() != 1 {
 				t.Fatalf("a good map is loaded as %+v", loaded)
 			}
 			spoil(&e)
 			c.Save(e)
-			if c.Load(device) != nil || c.Load(device) != nil {
-				t.Error("it is loaded, or the one before it")
+			for _, which := range []string{"it", "the one in the Secret"} {
+				if c.Load(device) != nil {
+					t.Error(which, "is loaded")
+				}
 			}
 		})
 	}
@@ -104,7 +106,8 @@ func TestTheFileOfADeviceThatHasRunElsewhereIsDropped(t *testing.T) {
 func TestALargeTailnetIsCutToThePeersThatMatter(t *testing.T) {
 	c, e := open(t), newEntry()
 	for id := range tailcfg.NodeID(3 * maxPeers) {
-		e.Map.Peers = append(e.Map.Peers, (&tailcfg.Node{ID: id, StableID: tailcfg.StableNodeID(fmt.Sprint(int(id))), Online: new(id%2 == 0)}).View())
+		peer := tailcfg.Node{ID: id, StableID: tailcfg.StableNodeID(fmt.Sprint(int(id))), Online: new(id%2 == 0)}
+		e.Map.Peers = append(e.Map.Peers, peer.View())
 	}
 	e.Contacts = set.Of[tailcfg.StableNodeID]("2999")
 	c.Save(e)

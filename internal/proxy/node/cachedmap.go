@@ -14,11 +14,11 @@ import (
 	"tailscale.com/types/netmap"
 	"tailscale.com/types/views"
 	"tailscale.com/util/set"
-	"tailscale.com/wgengine/filter"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/proxy/mapcache"
+	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -47,7 +47,7 @@ type cachedMap struct {
 
 	// saved, with filter, is the last save. They are keepMap's alone.
 	saved  time.Time
-	filter *filter.Filter
+	filter *tsinternal.Filter
 
 	mu sync.Mutex
 	// heard is when the control plane was last connected, and met when the last contact was added.
@@ -235,8 +235,8 @@ func (s *instance) greet() {
 			var greetings sync.WaitGroup
 			e := s.entry()
 			for _, peer := range e.Map.Peers {
-				if e.Contacts.Contains(peer.StableID()) && peer.Addresses().Len() > 0 {
-					greetings.Go(func() { s.server.Greet(s.ctx, peer.Addresses().At(0).Addr()) })
+				if e.Contacts.Contains(peer.StableID()) {
+					greetings.Go(func() { s.server.Greet(s.ctx, peer) })
 				}
 			}
 			greetings.Wait()

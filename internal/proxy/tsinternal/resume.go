@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net/netip"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -19,8 +18,11 @@ import (
 	"tailscale.com/wgengine/magicsock"
 )
 
-// greetTimeout bounds each of a greeting's two pings.
-const greetTimeout = 3 * time.Second
+// These bound the pings of a greeting.
+const (
+	pathTimeout      = 3 * time.Second
+	handshakeTimeout = time.Second
+)
 
 // Presence is how peers find a device. They learn of a change only from the control plane.
 type Presence struct {
@@ -68,6 +70,10 @@ func (s *Server) Resume(cached netmap.NetworkMap, known Presence) (resumed bool)
 		return false
 	}
 	link.settled, cached.Cached = true, true
+	var err error
+	if cached.PacketFilter, err = filter.MatchesFromFilterRules(cached.PacketFilterRules.AsSlice()); err != nil {
+		s.logf("leaving out a rule of the cached map, as it was left out of the live one: %v", err)
+	}
 	link.client.SetDiscoPublicKey(s.setDiscoKey(known.DiscoKey))
 	s.local.ControlKnobs().UpdateFromNodeAttributes(cached.SelfNode.CapMap().AsMap())
 	if known.HomeDERP != 0 {
@@ -94,20 +100,32 @@ func (s *Server) Presence() Presence {
 	return presence
 }
 
-// Filter gives the packet filter in force. It is another whenever the policy has changed, of which nothing else tells.
-func (s *Server) Filter() *filter.Filter { return s.tsnet.Sys().Tun.Get().GetFilter() }
+// Filter is a packet filter. The device gets another whenever the policy has changed, of which nothing else tells.
+type Filter = filter.Filter
+
+// Filter gives the one in force.
+func (s *Server) Filter() *Filter { return s.tsnet.Sys().Tun.Get().GetFilter() }
 
 // Greet finds a path to a peer and starts a WireGuard session on it. A peer
 // that has not heard of the device's restart would keep to its dead session for 15 seconds.
-func (s *Server) Greet(ctx context.Context, peer netip.Addr) {
-	for _, kind := range []tailcfg.PingType{tailcfg.PingDisco, tailcfg.PingTSMP} {
-		attempt, cancel := context.WithTimeout(ctx, greetTimeout)
-		if _, err := s.local.Ping(attempt, peer, kind, 0); err != nil {
-			s.logf("greeting %s with a %s ping: %v", peer, kind, err) // WireGuard repeats a handshake by itself.
+func (s *Server) Greet(ctx context.Context, peer tailcfg.NodeView) {
+	if peer.Addresses().Len() == 0 {
+		return
+	}
+	ping := func(kind tailcfg.PingType, timeout time.Duration) {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		if _, err := s.local.Ping(attempt, peer.Addresses().At(0).Addr(), kind, 0); err != nil {
+			s.logf("greeting %s with a %s ping: %v", peer.Name(), kind, err)
 		}
-		cancel()
-		if ctx.Err() != nil {
-			return
-		}
+	}
+	ping(tailcfg.PingDisco, pathTimeout)
+	ping(tailcfg.PingTSMP, handshakeTimeout)
+	// A peer that had given up its path has answered through the relay, which the device may not have reached yet.
+	// It has a path again now, but WireGuard would repeat the handshake only after five seconds.
+	engine := s.local.Sys().Engine.Get()
+	if session, ok := engine.PeerByKey(peer.Key()); ok && session.LastHandshake().IsZero() && ctx.Err() == nil {
+		engine.ResetDevicePeer(peer.Key())
+		ping(tailcfg.PingTSMP, handshakeTimeout)
 	}
 }
