@@ -63,6 +63,7 @@ subjects: [{kind: ServiceAccount, name: %s, namespace: %s}]`
 // Install runs `helm upgrade --install` on upstream's chart, with the cluster's tailnet and
 // credential, and waits until its operator runs. Each of values is the YAML of a values file. The
 // namespace gets the privileged Pod Security level, which upstream's proxies need.
+// Real nodes cannot run its nameserver or its kube-apiserver groups.
 func Install(ctx context.Context, cluster *lab.Cluster, values ...string) error {
 	return InstallAs(ctx, cluster, "", values...)
 }
@@ -113,6 +114,9 @@ func addImages(ctx context.Context, cluster *lab.Cluster) error {
 		}},
 	}
 	if cluster.Agent == nil {
+		// Each real node unpacks every image, and no test there needs these.
+		delete(images, "tailscale/k8s-proxy")
+		delete(images, "tailscale/k8s-nameserver")
 		// The proxies' init container runs these, which a modelled Pod finds on the machine.
 		for _, tool := range []string{"sh", "sysctl"} {
 			found, err := exec.LookPath(tool)

@@ -94,7 +94,8 @@ func (w world) installEveryKind() {
 	check(w.T, err)
 	repository, tag, _ := strings.Cut(render.RecorderImage, ":")
 	check(w.T, w.cluster.AddImage(ctx, repository, node.Image{Program: recorder, Files: map[string]string{"/tsrecorder": recorder}}, tag))
-	check(w.T, gatewayapi.Install(ctx, w.cluster, gatewayapi.Standard, "gatewayclasses", "gateways", "httproutes"))
+	// test/e2e has the current release.
+	check(w.T, gatewayapi.InstallFrom(ctx, w.cluster, gatewayapi.Previous, gatewayapi.Standard, "gatewayclasses", "gateways", "httproutes"))
 	check(w.T, w.cluster.Install(ctx, everyKindValues))
 	w.note("the operator runs")
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -20,6 +21,7 @@ const (
 // not rounded up to a time-out.
 type load struct {
 	path
+	started  time.Time
 	stop     context.CancelFunc
 	requests sync.WaitGroup
 
@@ -27,6 +29,10 @@ type load struct {
 	served     int
 	lastServed time.Time
 	longestGap time.Duration
+	// longestWait is that of a request that was served. A short black hole shows only here.
+	longestWait time.Duration
+	// failedAt has, for each request that failed, how long after the load's start it began.
+	failedAt []time.Duration
 	// unconnected are requests that got no connection, and broken those that failed later.
 	unconnected, broken []error
 }
@@ -42,13 +48,14 @@ func (w world) startLoads(paths []path, groupTimeout time.Duration) []*load {
 			timeout = groupTimeout
 		}
 		ctx, stop := context.WithCancel(w.T.Context())
-		l := &load{path: p, stop: stop, lastServed: time.Now()}
+		l := &load{path: p, started: time.Now(), stop: stop, lastServed: time.Now()}
 		l.requests.Go(func() {
 			for pace := time.Tick(requestInterval); ctx.Err() == nil; <-pace {
 				l.requests.Go(func() {
 					ctx, cancel := context.WithTimeout(w.T.Context(), timeout)
 					defer cancel()
-					l.count(p.request(ctx))
+					began := time.Now()
+					l.count(began, p.request(ctx))
 				})
 			}
 		})
@@ -57,20 +64,35 @@ func (w world) startLoads(paths []path, groupTimeout time.Duration) []*load {
 	return loads
 }
 
-func (l *load) count(err error) {
+func (l *load) count(began time.Time, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	if err == nil {
 		l.served++
 		l.longestGap, l.lastServed = max(l.longestGap, now.Sub(l.lastServed)), now
+		l.longestWait = max(l.longestWait, now.Sub(began))
 		return
 	}
+	l.failedAt = append(l.failedAt, began.Sub(l.started))
 	if err = fmt.Errorf("%s: %w", now.Format(time.TimeOnly), err); errors.Is(err, errUnconnected) {
 		l.unconnected = append(l.unconnected, err)
 	} else {
 		l.broken = append(l.broken, err)
 	}
+}
+
+// spells groups the times of failures, so that a stray one is told from an outage.
+func spells(times []time.Duration) (found []string) {
+	const pause = 5 * time.Second
+	slices.Sort(times)
+	for first, i := 0, 0; i < len(times); i++ {
+		if i == len(times)-1 || times[i+1]-times[i] > pause {
+			found = append(found, fmt.Sprintf("(%d from %.1f to %.1f s)", i+1-first, times[first].Seconds(), times[i].Seconds()))
+			first = i + 1
+		}
+	}
+	return found
 }
 
 // endLoads waits until each path serves again, and logs what its callers saw.
@@ -90,8 +112,9 @@ func (w world) endLoads(loads []*load) {
 	}
 	for _, l := range loads {
 		l.requests.Wait()
-		w.T.Logf("%-22s longest gap %5.1f s; %d served, %d not connected, %d failed later",
-			l.name+":", l.longestGap.Seconds(), l.served, len(l.unconnected), len(l.broken))
+		w.T.Logf("%-22s longest gap %5.1f s, longest wait %4.1f s; %d served, %d not connected and %d failed later %s",
+			l.name+":", l.longestGap.Seconds(), l.longestWait.Seconds(), l.served, len(l.unconnected), len(l.broken),
+			spells(l.failedAt))
 	}
 }
 

@@ -19,6 +19,14 @@ import (
 	"github.com/towline-k8s/towline/lab/realnode"
 )
 
+func TestDrainsAndALostNode_Slow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, lab.ClusterOptions{})
+	w.installEveryKind()
+	_ = t.Run("every node is drained under load", func(t *testing.T) { w.in(t).checkDrains() }) &&
+		t.Run("a node is lost and returns", func(t *testing.T) { w.in(t).checkOutage((*realnode.Node).Lose) })
+}
+
 // TestNodeThatIsCutOff_Slow differs from a lost node in its return: the old proxies still run, and believe themselves in charge.
 func TestNodeThatIsCutOff_Slow(t *testing.T) {
 	t.Parallel()

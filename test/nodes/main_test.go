@@ -3,6 +3,7 @@
 package nodes_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -21,14 +22,18 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "test/nodes cannot run:", err)
 		os.Exit(1)
 	}
+	// The tests mostly wait, so each sort runs at once whatever the number of cores. -parallel overrides this.
+	if err := flag.Set("test.parallel", "3"); err != nil {
+		panic(err)
+	}
 	lab.Main(m, slices.Concat(lab.RealNodePrograms(), upstream.Programs(),
-		[]programs.Program{programs.Recorder, programs.OldestRelease, gatewayapi.Source})...)
+		[]programs.Program{programs.Recorder, programs.OldestRelease, gatewayapi.Previous})...)
 }
 
 var check = must.Succeed
 
-// TestOnRealNodes has one cluster for all its parts, each of which can also run alone.
-func TestOnRealNodes(t *testing.T) {
+// TestEachKind has one cluster for all its parts, each of which can also run alone.
+func TestEachKind(t *testing.T) {
 	t.Parallel()
 	machine := machineSettings(t)
 	w := newWorld(t, lab.ClusterOptions{})
@@ -40,8 +45,6 @@ func TestOnRealNodes(t *testing.T) {
 		{"each kind of object runs in containerd", world.checkContainers},
 		{"the machine is left alone", func(w world) { w.checkMachine(machine) }},
 		{"Pods resolve tailnet names through CoreDNS", world.checkClusterDNS},
-		{"every node is drained under load", world.checkDrains},
-		{"a node is lost and returns", func(w world) { w.checkOutage((*realnode.Node).Lose) }},
 	} {
 		if !t.Run(part.name, func(t *testing.T) { part.run(w.in(t)) }) {
 			return

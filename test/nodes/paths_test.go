@@ -90,11 +90,17 @@ func (w world) toApp(url string) func(context.Context) error {
 // throughGroup is a request from a node to the laptop, by the cluster IP of an egress Service on a group.
 func (w world) throughGroup(node, service string) func(context.Context) error {
 	w.T.Helper()
+	return w.get(w.cluster.Node(node).DialContext, "http://"+w.serviceBehind(service).Spec.ClusterIP+":8080", laptopGreeting)
+}
+
+// serviceBehind waits for the ClusterIP Service that an egress Service on a group leads to.
+func (w world) serviceBehind(service string) *corev1.Service {
+	w.T.Helper()
 	egress, inner := &corev1.Service{}, &corev1.Service{}
 	w.AwaitObject(egress, service, func() bool { return egress.Spec.ExternalName != "placeholder" })
 	name, _, _ := strings.Cut(egress.Spec.ExternalName, ".")
 	w.Get(inner, ours(name))
-	return w.get(w.cluster.Node(node).DialContext, "http://"+inner.Spec.ClusterIP+":8080", laptopGreeting)
+	return inner
 }
 
 // fromPod is a request from one of the app's Pods, whose answer must contain a text.

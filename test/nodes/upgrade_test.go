@@ -17,7 +17,7 @@ import (
 	"github.com/towline-k8s/towline/lab/upstream"
 )
 
-func TestUpgrade_Slow(t *testing.T) {
+func TestUpgrade(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	earlier, err := programs.OldestRelease.Path(ctx)
@@ -44,12 +44,13 @@ func TestUpgrade_Slow(t *testing.T) {
 	w.checkIdentities(before)
 }
 
-func TestTakeover_Slow(t *testing.T) {
+func TestTakeover(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	// Tailscale's groups are configured through volumes, and would take minutes to serve.
 	w := newWorld(t, lab.ClusterOptions{VolumeRefresh: 5 * time.Second})
 	check(t, upstream.Install(ctx, w.cluster))
+	w.note("Tailscale's operator runs")
 	w.applyCommonKinds()
 	loads := w.startLoads(w.commonPaths("node-1"), briefly)
 	w.awaitProxies(func(image string) bool { return strings.HasPrefix(image, "tailscale/") })
