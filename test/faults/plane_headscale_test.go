@@ -164,10 +164,10 @@ func (p *headscalePlane) unusedKeys(ctx context.Context) (ids []string, err erro
 	return ids, err
 }
 
-// inventory has the nodes, the unused keys, and the routes to addresses that no object has.
+// inventory has the nodes, and the routes to addresses that no object has. It leaves out unused keys: Headscale
+// stores no description, so one whose secret was lost in a crash cannot be told from others', and stays for its hour.
 func (p *headscalePlane) inventory(ctx context.Context) (items []string, _ error) {
 	all, devicesErr := p.devices(ctx)
-	keys, keysErr := p.unusedKeys(ctx)
 	routes, routesErr := p.world.routedAddresses(ctx)
 	given := slices.Collect(maps.Values(routes))
 	for label, d := range all {
@@ -178,12 +178,9 @@ func (p *headscalePlane) inventory(ctx context.Context) (items []string, _ error
 			}
 		}
 	}
-	for _, id := range keys {
-		items = append(items, "key "+id)
-	}
 	// Every ingress group has the route to the nameserver.
 	nameserver := fmt.Sprintf("route %s/32", headscale.Range.Addr().Next())
-	return slices.DeleteFunc(items, func(item string) bool { return item == nameserver }), errors.Join(devicesErr, keysErr, routesErr)
+	return slices.DeleteFunc(items, func(item string) bool { return item == nameserver }), errors.Join(devicesErr, routesErr)
 }
 
 func (p *headscalePlane) addForeign(ctx context.Context) error {
