@@ -207,7 +207,7 @@ func TestFailingControlPlaneIsNoReasonToAskForAKey(t *testing.T) {
 				p.start().awaitLoginProblem(tt.reason, tt.text)
 				fault.Remove()
 				p.awaitStored(p.awaitRunning())
-				p.stop()
+				p.crash()
 			}
 			if devices := w.control.Devices(); len(devices) != 1 {
 				t.Errorf("got %d devices, want 1", len(devices))
@@ -233,7 +233,7 @@ func TestRetryAfterIsHonouredAtRegistration(t *testing.T) {
 		}
 		fault.Remove()
 		p.awaitStored(p.awaitRunning())
-		p.stop()
+		p.crash()
 	}
 }
 

@@ -68,19 +68,23 @@ func TestRestartsDuringAnOutageServeKnownPeersByTheLastPolicy(t *testing.T) {
 	p.crash()
 	p.startContainer()
 	user.awaitEcho(addr, 7)
+	p.awaitReady()
 	p.stop()
 	p.startElsewhere().await("it serves, with a notice", func(r wire.Report) bool {
 		entry := r.Exposures[e.Name]
-		return entry.Serving && reasonOf(entry.Problem) == reason.CachedNetworkMap && !entry.Problem.Blocks()
+		return entry.Serving && reasonOf(entry.Problem) == reason.CachedNetworkMap && !entry.Problem.Blocks() &&
+			reasonOf(r.Device.Problem) == reason.CachedNetworkMap
 	})
-	p.awaitReady()
 	user.awaitEcho(addr, 7)
+	// The new Pod itself may be why it cannot log in, so a rollout must stop at it.
+	w.check(p.probe(wire.PathReady, http.StatusServiceUnavailable, "cached network map"))
 	if user.echo("tcp", addr, 8) == nil {
 		t.Error("the restarts have reopened a port")
 	}
 
 	w.control.SetOutage(false)
 	p.awaitServing(e)
+	p.awaitReady()
 	p.awaitStored(device)
 }
 

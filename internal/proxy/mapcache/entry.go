@@ -38,6 +38,8 @@ type Entry struct {
 	Presence   tsinternal.Presence       `json:"presence"`
 	// Contacts are the peers that the device has had a session with.
 	Contacts set.Set[tailcfg.StableNodeID] `json:"contacts"`
+	// Pod is the last to have run the device, in an Entry that is handed over.
+	Pod string `json:"pod,omitempty"`
 	// HandedOver is true if it was read from the Secret.
 	HandedOver bool `json:"-"`
 }

@@ -30,7 +30,7 @@ type Cache struct {
 func Open(path string, secret *state.Secret, pod types.UID) *Cache {
 	c := &Cache{path: path, secret: secret}
 	// A device that has run elsewhere since may have been given a narrower policy there.
-	if last, _ := secret.Get(wire.KeyPodUID); types.UID(last) != pod {
+	if lastPod(secret) != string(pod) {
 		c.removeFile()
 	}
 	return c
@@ -67,8 +67,15 @@ func (c *Cache) read() (*Entry, error) {
 	}
 	if e.HandedOver = missing != nil; !e.HandedOver {
 		e.Heard = info.ModTime()
+	} else if e.Pod != lastPod(c.secret) {
+		return nil, errors.New("the device has run in another Pod since")
 	}
 	return e, nil
+}
+
+func lastPod(secret *state.Secret) string {
+	uid, _ := secret.Get(wire.KeyPodUID)
+	return string(uid)
 }
 
 // Save replaces the file in one step. If that fails nothing is kept, as what was may be wider.
@@ -94,12 +101,12 @@ func (c *Cache) Save(e Entry) {
 // Confirm says that the control plane stands by the saved map at this time.
 func (c *Cache) Confirm(heard time.Time) {
 	_ = os.Chtimes(c.path, heard, heard) // Without it the map only seems older.
-	c.removeFromSecret()
 }
 
 // HandOver puts the saved map into the state Secret.
 func (c *Cache) HandOver() {
 	if e, err := c.read(); err == nil {
+		e.Pod = lastPod(c.secret)
 		if packed, err := e.encode(); err == nil {
 			c.secret.Set(map[string][]byte{wire.KeyNetworkMap: packed})
 		}
@@ -109,7 +116,7 @@ func (c *Cache) HandOver() {
 // Discard leaves no map for a restart.
 func (c *Cache) Discard() {
 	c.removeFile()
-	c.removeFromSecret()
+	c.EndHandover()
 }
 
 func (c *Cache) removeFile() {
@@ -118,8 +125,15 @@ func (c *Cache) removeFile() {
 	}
 }
 
-func (c *Cache) removeFromSecret() {
-	if _, handed := c.secret.Get(wire.KeyNetworkMap); handed {
+// Inherited reports whether the Secret still has the map that an earlier Pod handed over. Any goroutine may call it.
+func (c *Cache) Inherited() bool {
+	_, handed := c.secret.Get(wire.KeyNetworkMap)
+	return handed
+}
+
+// EndHandover takes that map out of the Secret.
+func (c *Cache) EndHandover() {
+	if c.Inherited() {
 		c.secret.Set(map[string][]byte{wire.KeyNetworkMap: nil})
 	}
 }

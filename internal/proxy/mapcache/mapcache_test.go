@@ -91,12 +91,13 @@ func TestWhatCannotBeReadIsDropped(t *testing.T) {
 	}
 }
 
-func TestTheFileOfADeviceThatHasRunElsewhereIsDropped(t *testing.T) {
+func TestTheMapOfADeviceThatHasRunElsewhereIsDropped(t *testing.T) {
 	c := open(t)
 	c.Save(newEntry())
 	if Open(c.path, c.secret, "pod").Load(device) == nil {
 		t.Fatal("the Pod's next container finds no map")
 	}
+	c.HandOver()
 	c.secret.Set(map[string][]byte{wire.KeyPodUID: []byte("another")})
 	if Open(c.path, c.secret, "pod").Load(device) != nil {
 		t.Error("it is loaded")

@@ -55,6 +55,8 @@ type cachedMap struct {
 	contacts   set.Set[tailcfg.StableNodeID]
 	// changed is true if the device, its peers or its contacts have changed since the last save.
 	changed bool
+	// live is true once the control plane has sent a map.
+	live bool
 }
 
 // newCachedMap continues from an Entry, which may be nil.
@@ -68,10 +70,11 @@ func newCachedMap(from *mapcache.Entry) *cachedMap {
 }
 
 // notice takes each notification of the backend.
-func (c *cachedMap) notice(note *ipn.Notify, tailnetChanged bool) {
+func (c *cachedMap) notice(note *ipn.Notify, tailnetChanged, live bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	urgent := note.State != nil && c.heard.IsZero() // Nothing is saved yet.
+	urgent := live && !c.live || note.State != nil && c.heard.IsZero() // What is saved is superseded, or is nothing.
+	c.live = live
 	for id, peer := range note.PeerState {
 		if peer.PeerWireGuardState == ipn.PeerWireGuardStateEstablished && !c.contacts.Contains(id) {
 			c.contacts.Add(id)
@@ -165,6 +168,9 @@ func (s *instance) saveMap(last bool) {
 			cache.Discard()
 		}
 		return
+	}
+	if !nm.Cached {
+		cache.EndHandover()
 	}
 	connected, inForce := !nm.Cached && s.server.Connected(), s.server.Filter()
 	c.mu.Lock()

@@ -139,7 +139,7 @@ func (s *instance) notice(note *ipn.Notify) {
 	}
 	changed := note.State != nil || note.Prefs != nil || note.SelfChange != nil ||
 		len(note.PeersChanged)+len(note.PeersRemoved)+len(note.UserProfiles) > 0
-	s.cached.notice(note, changed)
+	s.cached.notice(note, changed, s.liveMap() != nil)
 	if changed {
 		s.names.Store(new(nameIndex))
 		s.node.opts.OnTailnet()

@@ -42,6 +42,8 @@ type Status struct {
 	// Cached is true while the network map is that of an earlier run. Notice says so once that has lasted.
 	Cached bool
 	Notice *towlinev1.Problem
+	// Inherited is true if that run was in another Pod, so that this one has yet to reach the control plane.
+	Inherited bool
 }
 
 // ServiceStatus is the state of one hosted Tailscale Service.
@@ -144,7 +146,7 @@ func (s *instance) observe(status *Status) {
 	status.FunnelOpen, status.FunnelAllowed = s.applied.funnel, s.self.funnelAllowed
 	status.Routing, status.Routes = s.applied.routing, s.server.Prefs().AdvertiseRoutes().AsSlice()
 
-	status.Cached, status.Notice = nm.Cached, s.cacheNotice(nm)
+	status.Cached, status.Notice, status.Inherited = nm.Cached, s.cacheNotice(nm), nm.Cached && s.node.cache.Inherited()
 	connected, now := s.server.Connected(), time.Now()
 	status.Services = make(map[tailcfg.ServiceName]ServiceStatus, len(s.applied.services))
 	for name, service := range s.applied.services {

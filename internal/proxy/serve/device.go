@@ -47,8 +47,8 @@ const (
 	StopTimeout = 30 * time.Second
 	// lastPacketsDelay lets the last packets of closed connections leave the device.
 	lastPacketsDelay = 100 * time.Millisecond
-	// lastWriteTimeout bounds the writes to the API server on the way out.
-	lastWriteTimeout = 2 * time.Second
+	// lastWriteTimeout bounds the writes to the API server on the way out. A pool hands over all its devices' maps at once.
+	lastWriteTimeout = 5 * time.Second
 )
 
 // Device is one identity on the tailnet. It shares no table, certificate, limit or socket with another.

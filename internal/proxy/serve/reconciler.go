@@ -131,7 +131,11 @@ func (r *reconciler) handle(item work) {
 func (r *reconciler) followDevice() {
 	old, now := r.status, r.node.Status()
 	r.status = now
-	r.report.SetDevice(now.Device)
+	device := now.Device
+	if device.Problem == nil && now.Notice != nil && r.holdsRollout() {
+		device.Problem = &towlinev1.Problem{Reason: now.Notice.Reason, Message: now.Notice.Message}
+	}
+	r.report.SetDevice(device)
 	r.certs.TailnetChanged()
 	all := old.Running != now.Running || old.Instance != now.Instance || !reflect.DeepEqual(old.Notice, now.Notice)
 	if all {
@@ -148,6 +152,12 @@ func (r *reconciler) enqueueWhere(match func(*served) bool) {
 	}
 }
 
+// holdsRollout reports whether the Pod serves from a cached map and must stay unready. A new Pod's image or
+// settings may be why it cannot log in, and the clients of a shared address cannot be sent to another replica.
+func (r *reconciler) holdsRollout() bool {
+	return r.status.Inherited || r.status.Cached && r.startup.shared
+}
+
 func (r *reconciler) updateHealth() {
 	state := health.State{HasAddress: len(r.status.Own) > 0, Draining: r.draining}
 	switch {
@@ -155,8 +165,7 @@ func (r *reconciler) updateHealth() {
 		state.NotReady = r.status.Problem.Message
 	case !r.status.Running:
 		state.NotReady = "starting"
-	case r.status.Cached && r.startup.shared:
-		// A rollout would go on to the other replicas, whose clients could not be sent elsewhere.
+	case r.holdsRollout():
 		state.NotReady = "serving from the cached network map until the control plane answers"
 	default:
 		if done, retry := r.startup.finished(time.Now()); !done {
