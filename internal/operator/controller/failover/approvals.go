@@ -81,8 +81,8 @@ func (a approvals) electable(ctx context.Context, record state.Record) ([]netip.
 	}), nil
 }
 
-// giveBack approves again all that the ledger owes.
-func (a approvals) giveBack(ctx context.Context) error {
+// giveBack approves again all that the ledger owes. It stays owed unless that is final.
+func (a approvals) giveBack(ctx context.Context, final bool) error {
 	var failures []error
 	for _, owed := range a.ledger.Owed {
 		device, err := a.net.FreshDevice(ctx, owed.ID)
@@ -91,7 +91,7 @@ func (a approvals) giveBack(ctx context.Context) error {
 		}
 		failures = append(failures, tailnet.IgnoreNotFound(err))
 	}
-	if err := errors.Join(failures...); err != nil {
+	if err := errors.Join(failures...); err != nil || !final {
 		return err
 	}
 	return a.owe(ctx, nil)

@@ -77,9 +77,13 @@ func TestWhichRoutesMove(t *testing.T) {
 			// The next operator knows only what was stored.
 			next := state.StoredLedger{Object: ledger.Object}
 			must.Succeed(t, json.Unmarshal([]byte(ledger.Object.Data[state.LedgerKey]), &next.Ledger))
-			must.Succeed(t, approvals{c, net, &next}.giveBack(t.Context()))
-			if !slices.Equal(p.edits, tt.want) || len(next.Owed) > 0 {
+			must.Succeed(t, approvals{c, net, &next}.giveBack(t.Context(), false))
+			if !slices.Equal(p.edits, tt.want) || len(next.Owed) != len(ledger.Owed) {
 				t.Errorf("the edits are %q, and %v is owed", p.edits, next.Owed)
+			}
+			must.Succeed(t, approvals{c, net, &next}.giveBack(t.Context(), true))
+			if len(next.Owed) > 0 {
+				t.Errorf("%v is still owed", next.Owed)
 			}
 		})
 	}

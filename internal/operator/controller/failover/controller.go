@@ -11,8 +11,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,14 +26,20 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 )
 
-// workers is how many fleets are looked at side by side.
-const workers = 4
+const (
+	// workers is how many fleets are looked at side by side.
+	workers = 4
+	// lateEdit is how long after its failure a call may still take effect.
+	lateEdit = time.Minute
+)
 
 type reconciler struct {
 	client client.Client
 	fleets *fleet.Manager
 	// relieved has, by fleet, the stopped replicas that have been seen to. Losing it costs one more look.
 	relieved sync.Map // string to sets.Set[int]
+	// failed has the fleets whose approvals a late edit may yet take.
+	failed *cache.Expiring
 }
 
 // Setup adds the controller to mgr. Its requests name fleets.
@@ -46,24 +54,24 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager) error {
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Watches(&corev1.Pod{}, kube.EnqueueNamed(fleets.Namespace, fleets.Of)).
 		Watches(&corev1.ConfigMap{}, kube.EnqueueNamed(fleets.Namespace, indebted)).
-		Complete(&reconciler{client: mgr.GetClient(), fleets: fleets})
+		Complete(&reconciler{client: mgr.GetClient(), fleets: fleets, failed: cache.NewExpiring()})
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	if err := r.relieve(ctx, req.Name); err != nil {
+	if owing, err := r.relieve(ctx, req.Name); owing || err != nil {
 		return kube.Result(ctx, r.fleets.Poll(), err)
 	}
 	return reconcile.Result{}, nil
 }
 
-func (r *reconciler) relieve(ctx context.Context, name string) error {
+func (r *reconciler) relieve(ctx context.Context, name string) (owing bool, _ error) {
 	ledger, err := r.fleets.Ledger(ctx, name)
 	if err != nil {
-		return err
+		return false, err
 	}
 	replicas, err := r.fleets.Observe(ctx, name)
 	if err != nil {
-		return err
+		return false, err
 	}
 	stopped, running := stoppedIn(ledger.Ledger, replicas), replicas.Running()
 	due := len(running) > 0 && !r.stillRelieved(name, stopped).Equal(stopped)
@@ -71,20 +79,24 @@ func (r *reconciler) relieve(ctx context.Context, name string) error {
 		r.relieved.Delete(name)
 	}
 	if !due && len(ledger.Owed) == 0 {
-		return nil
+		return false, nil
 	}
 	net, err := r.fleets.Tailnets(ctx, ledger.Tailnet)
 	if err != nil || net.Hosting.Approver == nil {
-		return err
+		return false, err
 	}
 	routes := approvals{r.client, net, &ledger}
 	if due {
 		// Those that stopped earlier take part again, or the routes could go to them.
 		if err = routes.take(ctx, sets.List(stopped), running); err == nil {
 			r.relieved.Store(name, stopped)
+		} else {
+			r.failed.Set(name, true, r.fleets.Scale.Of(lateEdit))
 		}
 	}
-	return errors.Join(err, routes.giveBack(ctx))
+	_, doubtful := r.failed.Get(name)
+	err = errors.Join(err, routes.giveBack(ctx, !doubtful))
+	return len(ledger.Owed) > 0, err
 }
 
 // stillRelieved forgets the replicas that run again, and gives the rest.
