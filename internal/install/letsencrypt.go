@@ -1,13 +1,15 @@
 package install
 
+import "time"
+
 // The directories of Let's Encrypt.
 const (
 	LetsEncrypt        = "https://acme-v02.api.letsencrypt.org/directory"
 	LetsEncryptStaging = "https://acme-staging-v02.api.letsencrypt.org/directory"
 )
 
-// NewNamesWarning is the count of a tailnet's new certificates in one week from which users are told of NewNamesLimit.
-const NewNamesWarning = 40
+// NewNamesWarning is the count of a tailnet's new certificates in NewNamesPeriod from which users are told of NewNamesLimit.
+const NewNamesWarning, NewNamesPeriod = 40, 7 * 24 * time.Hour
 
 // NewNamesLimit states Let's Encrypt's limit, and the ways around it.
 const NewNamesLimit = "Let's Encrypt certifies 50 new names a week for a whole tailnet, and then one every 202 minutes: " +

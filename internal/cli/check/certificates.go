@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -11,12 +12,12 @@ import (
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
-// noteOrder lists a served object that will order its first certificate from Let's Encrypt.
-// One with the operator's finalizer counts as having it.
+// noteOrder lists a served object that will order its first certificate from Let's Encrypt, or has within the week.
+// One with the operator's finalizer counts as having got it when it was made.
 func (c *Checker) noteOrder(o *object, spec *towlinev1.ExposureSpec) {
-	site := spec.HTTP
+	site, old := spec.HTTP, time.Since(o.value.GetCreationTimestamp().Time) > install.NewNamesPeriod
 	switch {
-	case site == nil, !site.ServesOwnName(), slices.ContainsFunc(o.value.GetFinalizers(), names.IsOurKey):
+	case site == nil, !site.ServesOwnName(), old && slices.ContainsFunc(o.value.GetFinalizers(), names.IsOurKey):
 	case c.options.Headscale != nil && spec.Tailnet == "", c.usesStaging(spec):
 	case len(site.TLSSecrets) > 0 && len(site.Domains) == 0: // Such a Secret can only be meant for the tailnet name.
 	default:
@@ -41,7 +42,7 @@ func (c *Checker) warnOfOrders() {
 		if len(objects) >= install.NewNamesWarning {
 			o := objects[install.NewNamesWarning-1]
 			c.addf(o, translate.Warning, string(reason.CertificateLimitNear), nameField(o),
-				"this and %d other objects each need a new certificate. %s", len(objects)-1, install.NewNamesLimit)
+				"this and %d other objects each need a new certificate within one week. %s", len(objects)-1, install.NewNamesLimit)
 		}
 	}
 }

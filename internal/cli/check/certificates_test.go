@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/towline-k8s/towline/internal/cli/check"
 	"github.com/towline-k8s/towline/internal/translate"
@@ -12,6 +13,7 @@ import (
 
 func TestWarnsNearTheWeeklyLimitOfCertificates(t *testing.T) {
 	const staging = `{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: test}, spec: {useLetsEncryptStagingEnvironment: true}}`
+	now := time.Now().UTC().Format(time.RFC3339)
 	for name, tc := range map[string]struct {
 		metadata, tls string
 		headscale     *check.Headscale
@@ -20,6 +22,7 @@ func TestWarnsNearTheWeeklyLimitOfCertificates(t *testing.T) {
 		"standalone":          {warned: true},
 		"on a group":          {metadata: "annotations: {tailscale.com/proxy-group: edge}", warned: true},
 		"running":             {metadata: "finalizers: [tailscale.com/finalizer]"},
+		"running since today": {metadata: "finalizers: [tailscale.com/finalizer], creationTimestamp: '" + now + "'", warned: true},
 		"staging":             {metadata: "annotations: {tailscale.com/proxy-class: test}"},
 		"with a certificate":  {tls: "secretName: own"},
 		"with the operator's": {headscale: &check.Headscale{}},

@@ -45,7 +45,8 @@ func (m *Manager) ConfirmName(ctx context.Context, stateSecret *corev1.Secret, f
 			return err
 		})
 	}
-	if err == nil && (called() != fqdn || net.Reassigned(device, record.MachineKey)) {
+	// Without a machine key, the ledger has only the proxy's word for its device.
+	if err == nil && (called() != fqdn || device.MachineKey == "" || !holdsKeyOf(stateSecret, device)) {
 		return fmt.Errorf("the control plane does not call the proxy's device %.300q", fqdn)
 	}
 	return err

@@ -19,15 +19,13 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/install"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
-const (
-	// indexOrdered finds the Secrets that hold ordered certificates, by their tailnet's domain.
-	indexOrdered = "ordered"
-	week         = 7 * 24 * time.Hour
-)
+// indexOrdered finds the Secrets that hold ordered certificates, by their tailnet's domain.
+const indexOrdered = "ordered"
 
 // ordered is a certificate that a proxy got from a trusted authority.
 type ordered struct {
@@ -76,14 +74,14 @@ func orderedIn(secret *corev1.Secret) (_ ordered, found bool) {
 // nearWeeklyLimit warns a new site whose certificate was among the last that Let's Encrypt allows its tailnet.
 // Renewals do not count, and are told by the age of their Secrets. Other clusters' certificates are not known.
 func (r *reconciler) nearWeeklyLimit(ctx context.Context, in input, fqdn string) (*towlinev1.Problem, error) {
-	since := time.Now().Add(-week)
+	since := time.Now().Add(-install.NewNamesPeriod)
 	newlyCertified := in.previous.CertificateExpiry != nil && in.exposure.CreationTimestamp.After(since)
 	if !newlyCertified || r.fleets.ACMEDirectory != install.LetsEncrypt {
 		return nil, nil
 	}
 	var secrets corev1.SecretList
 	err := r.client.List(ctx, &secrets, client.MatchingFields{indexOrdered: tailnet.DomainOf(fqdn)}, client.UnsafeDisableDeepCopy)
-	recent := slices.DeleteFunc(secrets.Items, func(s corev1.Secret) bool { return s.CreationTimestamp.Time.Before(since) })
+	recent := slices.DeleteFunc(secrets.Items, func(s corev1.Secret) bool { return s.CreationTimestamp.Time.Before(since) || kube.Restored(&s) })
 	if err != nil || len(recent) < install.NewNamesWarning {
 		return nil, err
 	}
