@@ -51,6 +51,9 @@ func (r *run) inject(ctx context.Context, f plan.Fault) (ending, error) {
 // takeAway stops a server. No step can be taken without the API server, so that fault is waited out here.
 func (r *run) takeAway(ctx context.Context, f plan.Fault) (ending, error) {
 	if f.Server == plan.ControlPlane {
+		if err := r.excuseRoutes(ctx); err != nil {
+			return nil, err
+		}
 		r.plane.setOutage(true)
 		return func() bool { r.plane.setOutage(false); return true }, nil
 	}
@@ -60,6 +63,21 @@ func (r *run) takeAway(ctx context.Context, f plan.Fault) (ending, error) {
 		return nil, fmt.Errorf("starting the API server again: %w", err)
 	}
 	return nil, nil
+}
+
+// excuseRoutes counts the witnesses behind routes as touched by an outage of Headscale. That gives
+// an offline node no route, so a client that is back before the proxy loses it for a while.
+func (r *run) excuseRoutes(ctx context.Context) error {
+	for _, o := range witnesses {
+		if *controlName == headscaleName && (o.Shared() || o.Kind == plan.Connector) {
+			p, err := r.partsOf(ctx, o)
+			if err != nil {
+				return err
+			}
+			r.traffic.touch(p.pod)
+		}
+	}
+	return nil
 }
 
 // refuseOrder fails one order, with a server error or a rate limit. After a
