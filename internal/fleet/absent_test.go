@@ -50,3 +50,23 @@ func TestAKeyIsMintedWhereKeysCannotBeListed(t *testing.T) {
 		})
 	}
 }
+
+func TestADeviceIsRemovedWhereKeysCannotBeListed(t *testing.T) {
+	for _, kind := range []tailnet.Kind{tailnet.Forbidden, tailnet.Unavailable} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newStandalone(t)
+			w.pass()
+			w.register("n1")
+			w.pass()
+			w.plane.keysErr = &tailnet.Error{Kind: kind, Message: "no listing"}
+			var err error
+			for range 4 {
+				err = w.manager.Teardown(t.Context(), w.spec, "")
+				time.Sleep(time.Minute)
+			}
+			if _, lookup := w.plane.Device(t.Context(), "n1"); err != nil || !tailnet.Is(lookup, tailnet.NotFound) {
+				t.Errorf("%s: the teardown ends with %v, and a look for the device with %v", kind, err, lookup)
+			}
+		})
+	}
+}

@@ -29,7 +29,7 @@ const (
 	reissueInterval = 30 * time.Second
 	// longestReissuePause ends the doubling of that pause for a replica whose keys keep being refused.
 	longestReissuePause = 5 * time.Minute
-	// cleanupPatience is how long new keys wait for a control plane that fails to list or delete old ones.
+	// cleanupPatience is how long a new key or a removal waits for a control plane that fails to list or delete old keys.
 	cleanupPatience = 30 * time.Second
 )
 
@@ -164,8 +164,8 @@ func (f *Fleet) reissueLimiter() *rate.Limiter {
 	return limiter
 }
 
-// clearKeys is deleteKeys before a new key. Only a passing failure holds that key
-// back, since an old one that stays can be used once, and for an hour.
+// clearKeys is deleteKeys before a new key or a removal. Only a passing failure holds
+// those back, since an old key that stays can be used once, and for an hour.
 func (f *Fleet) clearKeys(ctx context.Context, replica string) error {
 	err := f.deleteKeys(ctx, replica)
 	if _, failed := errors.AsType[*tailnet.Error](err); !failed {

@@ -30,7 +30,7 @@ func (f *Fleet) Deregister(ctx context.Context, ordinal int) (stranded bool, err
 			return err
 		}
 		// Keys first: nothing can join once they are gone.
-		if err := f.deleteKeys(ctx, replica); err != nil {
+		if err := f.clearKeys(ctx, replica); err != nil {
 			return err
 		}
 		return f.deleteDevice(ctx, ordinal, stateSecret)

@@ -79,17 +79,27 @@ func (c *connection) record(failure error) {
 
 // listAll shows that the credential reaches each kind of thing that the operator manages.
 func listAll(ctx context.Context, net *tailnet.Tailnet) error {
-	if _, err := net.Keys(ctx); err != nil {
-		return err
-	}
 	// Headscale, which has no Finder, has no scopes either. Elsewhere a name that no device has keeps the reply short.
 	if net.Finder != nil {
 		if _, err := net.Finder.FindDevices(ctx, tailnet.DeviceFilter{FQDN: "towline.invalid"}); err != nil {
 			return err
 		}
 	}
-	_, err := net.SharedAddresses(ctx)
-	return err
+	if _, err := net.SharedAddresses(ctx); err != nil {
+		return err
+	}
+	// Keys are minted without a listing, so that matters only where it shows a fault of the credential.
+	_, err := net.Keys(ctx)
+	if err == nil || tailnet.Denied(err) {
+		return err
+	}
+	// With no Finder, the server may not have answered anything yet.
+	if net.Finder == nil {
+		if _, unlisted := net.Devices(ctx); unlisted != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // settingsOf gives the annotations that a connection depends on.

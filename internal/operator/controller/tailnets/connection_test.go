@@ -27,6 +27,38 @@ func (p slowPlane) Keys(ctx context.Context) ([]tailnet.Key, error) {
 
 func (slowPlane) SharedAddresses(context.Context) ([]tailnet.SharedAddress, error) { return nil, nil }
 
+func (slowPlane) Devices(context.Context) ([]tailnet.Device, error) {
+	return nil, &tailnet.Error{Kind: tailnet.Unavailable}
+}
+
+// keylessPlane fails only the listing of keys.
+type keylessPlane struct {
+	slowPlane
+	tailnet.DeviceFinder
+	kind tailnet.Kind
+}
+
+func (p keylessPlane) Keys(context.Context) ([]tailnet.Key, error) {
+	return nil, &tailnet.Error{Kind: p.kind}
+}
+
+func (keylessPlane) Devices(context.Context) ([]tailnet.Device, error) { return nil, nil }
+
+func (keylessPlane) FindDevices(context.Context, tailnet.DeviceFilter) ([]tailnet.Device, error) {
+	return nil, nil
+}
+
+func TestOnlyAMissingRightToKeysFailsTheCheck(t *testing.T) {
+	for kind, passes := range map[tailnet.Kind]bool{tailnet.Unavailable: true, tailnet.Invalid: true, tailnet.Forbidden: false} {
+		plane := keylessPlane{kind: kind}
+		for _, finder := range []tailnet.DeviceFinder{nil, plane} {
+			if err := listAll(t.Context(), &tailnet.Tailnet{ControlPlane: plane, Finder: finder}); (err == nil) != passes {
+				t.Errorf("%s, with a finder %t: got %v", kind, finder != nil, err)
+			}
+		}
+	}
+}
+
 // A check that is started twice gets no answer, and synctest fails a test that leaves one blocked.
 func TestChecksRunOneAtATimeAndOutliveTheirReconcile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
