@@ -50,6 +50,8 @@ type listing struct {
 	devices   []tailnet.Device
 	keys      []tailnet.Key
 	addresses []tailnet.SharedAddress
+	// shares are ours in addresses. Where those may not be listed, they are the claimed ones.
+	shares sets.Set[string]
 }
 
 // empty reports whether the cluster asks for nothing. That is also how one

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -67,19 +69,26 @@ func readCluster(ctx context.Context, from client.Reader, install *install.Confi
 	return c, nil
 }
 
-// readTailnet lists a tailnet. If that shows any debris, it fails unless the listing can be trusted.
-func (s *sweeper) readTailnet(ctx context.Context, name string, c *cluster) (listing, error) {
+// readTailnet lists a tailnet. If that shows any debris, or lacks a claimed share, it fails unless the listing can be trusted.
+func (s *sweeper) readTailnet(ctx context.Context, name string, c *cluster, claimed sets.Set[string]) (listing, error) {
 	listed, us := listing{tailnet: name}, s.identity()
 	net, err := s.fleets.Tailnets(ctx, name)
 	if err != nil {
 		return listed, err
 	}
-	if listed.keys, err = net.Keys(ctx); err != nil {
+	if listed.keys, err = net.Keys(ctx); tailnet.Denied(err) {
 		return listed, err
+	} else if err != nil {
+		log.FromContext(ctx).V(1).Info("leaving unused auth keys to expire", "tailnet", name, "cause", err.Error())
 	}
 	// An install with no ingress group needs no right to shared addresses.
-	if listed.addresses, err = net.SharedAddresses(ctx); err != nil && !tailnet.Is(err, tailnet.Forbidden) {
+	switch listed.addresses, err = net.SharedAddresses(ctx); {
+	case tailnet.Is(err, tailnet.Forbidden):
+		listed.shares = claimed
+	case err != nil:
 		return listed, err
+	default:
+		listed.shares = us.sharesIn(listed.addresses)
 	}
 	// Only a device with the owner tag can be debris, so the others are needed only to judge debris.
 	if net.Finder != nil {
@@ -88,7 +97,7 @@ func (s *sweeper) readTailnet(ctx context.Context, name string, c *cluster) (lis
 				return listed, err
 			}
 		}
-		if len(c.strayIn(listed, us)) == 0 {
+		if len(c.strayIn(listed, us)) == 0 && listed.shares.IsSuperset(claimed) {
 			return listed, nil
 		}
 	}

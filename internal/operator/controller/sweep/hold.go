@@ -29,6 +29,18 @@ func share(name, holder string) string {
 	return name + "/" + holder
 }
 
+func (us identity) sharesIn(addresses []tailnet.SharedAddress) sets.Set[string] {
+	shares := sets.New[string]()
+	for _, address := range addresses {
+		for _, owner := range address.Owners {
+			if holder, ours := tailnet.HolderIn(owner, us.id); ours {
+				shares.Insert(share(address.Name, holder))
+			}
+		}
+	}
+	return shares
+}
+
 func (d debris) share(us identity) string {
 	holder, _ := tailnet.HolderIn(d.owner, us.id)
 	return share(d.name, holder)

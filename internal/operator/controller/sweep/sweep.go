@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,7 +26,6 @@ import (
 
 	"github.com/towline-k8s/towline/internal/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
-	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -146,19 +146,12 @@ func (s *sweeper) survey(ctx context.Context, c *cluster, r *report) (findings, 
 }
 
 func (s *sweeper) surveyTailnet(ctx context.Context, name string, c *cluster, r *report, found findings) error {
-	listed, err := s.readTailnet(ctx, name, c)
+	listed, err := s.readTailnet(ctx, name, c, r.claimed)
 	if err != nil {
 		return fmt.Errorf("leaving all alone: %w", err)
 	}
-	us := s.identity()
-	for _, address := range listed.addresses {
-		for _, owner := range address.Owners {
-			if holder, ours := tailnet.HolderIn(owner, us.id); ours {
-				found.shares.Insert(share(address.Name, holder))
-			}
-		}
-	}
-	all := c.strayIn(listed, us)
+	maps.Copy(found.shares, listed.shares)
+	all := c.strayIn(listed, s.identity())
 	// The cluster that was backed up still runs. What it has made since is in no record here.
 	if r.restored && slices.ContainsFunc(all, func(d debris) bool { return c.holdOn(d, listed) == heldOnline }) {
 		all = slices.DeleteFunc(all, func(d debris) bool { return d.kind == kindDevice || d.kind == kindKey })
