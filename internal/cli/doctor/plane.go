@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// planeTimeout bounds each question to a control plane.
+	// planeTimeout bounds each question to a control plane, but for the listing of devices, to which its client gives minutes.
 	planeTimeout = 20 * time.Second
 	// trialKeyLife bounds a trial key that could not be deleted.
 	trialKeyLife = time.Minute
@@ -59,11 +59,13 @@ func (d *Doctor) plane(ctx context.Context, name string) *plane {
 
 // logIn lists each kind of thing that the operator manages, which takes a scope each.
 func (p *plane) logIn(ctx context.Context, net tailnet.ControlPlane, origin string) Finding {
-	ctx, cancel := context.WithTimeout(ctx, planeTimeout)
+	// Keys come first, so that a server that hangs is soon known.
+	quick, cancel := context.WithTimeout(ctx, planeTimeout)
 	defer cancel()
-	devices, err := net.Devices(ctx)
+	_, err := net.Keys(quick)
+	var devices []tailnet.Device
 	if err == nil {
-		_, err = net.Keys(ctx)
+		devices, err = net.Devices(ctx)
 	}
 	switch {
 	case apierrors.IsForbidden(err):
@@ -77,7 +79,9 @@ func (p *plane) logIn(ctx context.Context, net tailnet.ControlPlane, origin stri
 	for _, device := range devices {
 		p.devices[device.ID] = device
 	}
-	switch _, err := net.SharedAddresses(ctx); {
+	quick, cancel = context.WithTimeout(ctx, planeTimeout)
+	defer cancel()
+	switch _, err := net.SharedAddresses(quick); {
 	case tailnet.Denied(err):
 		p.sharedFault = err
 		return Warning.saying("%s works, but not for objects on an ingress ProxyGroup: %v", origin, err)
