@@ -53,20 +53,18 @@ func (t *Tailnet) DeviceNamed(ctx context.Context, name, domain string) (holder 
 	return holder, false, err
 }
 
-// WithRoutes gives the device with its routes, which it asks for if they are unknown.
-func (t *Tailnet) WithRoutes(ctx context.Context, device Device) (Device, error) {
-	if !device.RoutesUnknown || t.Finder == nil {
+// WithRoutes gives the device with its routes. It asks for them unless the device shows each wanted one as advertised
+// and approved, since a listing may hide routes. After a failure the device is as it was given.
+func (t *Tailnet) WithRoutes(ctx context.Context, device Device, wanted ...netip.Prefix) (Device, error) {
+	lacks := func(route netip.Prefix) bool {
+		return !slices.Contains(device.AdvertisedRoutes, route) || !slices.Contains(device.ApprovedRoutes, route)
+	}
+	if t.Finder == nil || !slices.ContainsFunc(wanted, lacks) {
 		return device, nil
 	}
 	advertised, approved, err := t.Finder.DeviceRoutes(ctx, device.ID)
-	switch {
-	case err == nil:
-		device.AdvertisedRoutes, device.ApprovedRoutes = advertised, approved
-	case Is(err, Forbidden) && len(device.AdvertisedRoutes) > 0:
-		// The server does tell routes, and has left out an empty list, as Headscale does.
-	default:
-		return device, err
+	if err == nil {
+		device.AdvertisedRoutes, device.ApprovedRoutes, device.RoutesUnknown = advertised, approved, false
 	}
-	device.RoutesUnknown = false
-	return device, nil
+	return device, err
 }

@@ -21,3 +21,11 @@ func TestAConnectorIsReadyOnAControlPlaneThatTellsLittle(t *testing.T) {
 	s.Exposure(towlinev1.SourceConnector, name, (*towlinev1.Exposure).Ready)
 	s.AwaitEvent(&tsv1.Connector{}, name, "Warning", "devices:routes:read")
 }
+
+// Empty lists may be the truth, or all that a credential without the scope gets to see.
+func TestAConnectorThatWaitsForItsRoutesNamesTheScope(t *testing.T) {
+	s, name := newScene(t, "unheard")
+	s.Apply(fmt.Sprintf(`{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: %[1]s},
+  spec: {hostname: %[1]s, subnetRouter: {advertiseRoutes: [192.0.2.0/24]}}}`, name))
+	s.AwaitCondition(&tsv1.Connector{}, name, tsv1.ConditionConnectorReady, false, "advertises 192.0.2.0/24", "devices:routes:read")
+}

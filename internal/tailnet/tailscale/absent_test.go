@@ -71,17 +71,22 @@ func TestRoutesThatAreLeftOutAreAskedFor(t *testing.T) {
 	s.Inject(control.Fault{Path: "/device/" + id, Body: fmt.Sprintf(`{"nodeId": %q}`, id)})
 	cred := s.AddCredential(control.Credential{Scopes: []string{control.ScopeDevices, control.ScopeRoutes + ":read"}})
 	net := tailnet.New(s.client(t, tailscale.Options{Credentials: fixed(cred)}), "", 0)
-	device, err := net.WithRoutes(t.Context(), must.Get(net.Device(t.Context(), id)))
-	if err != nil || device.RoutesUnknown || !slices.Equal(device.ApprovedRoutes, []netip.Prefix{route}) {
-		t.Errorf("got %+v, %v", device, err)
+	narrow, routes := tailnet.New(s.client(t, tailscale.Options{}), "", 0), []netip.Prefix{route}
+	for name, listed := range map[string]tailnet.Device{
+		"both absent":     must.Get(net.Device(t.Context(), id)),
+		"approved absent": {ID: id, AdvertisedRoutes: routes, RoutesUnknown: true},
+		"both empty":      {ID: id},
+	} {
+		device, err := net.WithRoutes(t.Context(), listed, route)
+		if err != nil || device.RoutesUnknown || !slices.Equal(device.ApprovedRoutes, routes) {
+			t.Errorf("%s: got %+v, %v", name, device, err)
+		}
+		device, err = narrow.WithRoutes(t.Context(), listed, route)
+		if wantError(t, err, tailnet.Forbidden, `scope "devices:routes:read"`); device.RoutesUnknown != listed.RoutesUnknown {
+			t.Errorf("%s: without the scope, got %+v", name, device)
+		}
 	}
-
-	net, device = tailnet.New(s.client(t, tailscale.Options{}), "", 0), tailnet.Device{ID: id, RoutesUnknown: true}
-	wantError(t, errOf(net.WithRoutes(t.Context(), device)), tailnet.Forbidden, `scope "devices:routes:read"`)
-	device.AdvertisedRoutes = []netip.Prefix{route}
-	if device, err = net.WithRoutes(t.Context(), device); err != nil || len(device.ApprovedRoutes) > 0 {
-		t.Errorf("without the scope, a router that the server tells of is %+v, %v", device, err)
-	}
+	must.Succeed(t, errOf(narrow.WithRoutes(t.Context(), tailnet.Device{ID: id, AdvertisedRoutes: routes, ApprovedRoutes: routes}, route)))
 }
 
 func TestDevicesAreFoundWhetherOrNotTheServerFilters(t *testing.T) {

@@ -33,11 +33,22 @@ func (r *reconciler) checkRoutes(ctx context.Context, in input) (*towlinev1.Prob
 		if err != nil {
 			return notice(err), nil
 		}
+		unanswered := r.fleets.Pacer.Do("routes/"+in.exposure.Name+"/"+device.ID, func() (err error) {
+			device, err = in.plane.net.WithRoutes(ctx, device, wanted...)
+			return err
+		})
+		if unanswered != nil && device.RoutesUnknown {
+			return notice(unanswered), nil
+		}
 		device, err = r.approveExactly(ctx, in, replica, device, wanted)
 		if err != nil {
 			return nil, err
 		}
-		problems = append(problems, routeProblem(device, wanted, in.plane.net.ApprovalAdvice(device.Tags, wanted...)))
+		problem := routeProblem(device, wanted, in.plane.net.ApprovalAdvice(device.Tags, wanted...))
+		if problem != nil && tailnet.Is(unanswered, tailnet.Forbidden) {
+			problem.Message += "; if the control plane shows otherwise, the operator " + unanswered.Error()
+		}
+		problems = append(problems, problem)
 	}
 	worst := kube.Worst(problems...)
 	switch {
@@ -61,15 +72,7 @@ func (r *reconciler) routerDevice(
 	if seen, _, _ := listing.Get(ctx, id); !seen.RoutesUnknown && missing(wanted, seen.AdvertisedRoutes) != "" {
 		listing.Drop(id)
 	}
-	device, err := r.fleets.Devices.Device(ctx, in.exposure.Spec.Tailnet, id)
-	if err != nil {
-		return device, err
-	}
-	err = r.fleets.Pacer.Do("routes/"+in.exposure.Name+"/"+id, func() (err error) {
-		device, err = in.plane.net.WithRoutes(ctx, device)
-		return err
-	})
-	return device, err
+	return r.fleets.Devices.Device(ctx, in.exposure.Spec.Tailnet, id)
 }
 
 // approveExactly makes wanted a Connector's approved routes, if the operator is asked to.
