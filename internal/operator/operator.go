@@ -81,6 +81,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings) error {
 	if err := loadID(ctx, direct, &s); err != nil {
 		return err
 	}
+	guard.UpstreamSecret = s.UpstreamSecret
 	account, err := acmesigner.LoadAccount(ctx, direct, s.Fleets.Namespace)
 	switch {
 	case apierrors.IsInvalid(err):

@@ -5,7 +5,11 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 )
 
 // UploadsLogs reports whether Towline's proxies should send their logs to Tailscale because those
@@ -30,4 +34,18 @@ func UploadsLogs(children []metav1.Object) (uploads bool) {
 		uploads = true
 	}
 	return uploads
+}
+
+// KeepsLogUpload reports whether Towline's proxies send their logs where no value decides it.
+// id is the Secret names.IDSecret, which is empty before the first start and outlasts an uninstall.
+func KeepsLogUpload(id *corev1.Secret, children []metav1.Object) bool {
+	var running, newer bool
+	for _, child := range children {
+		if set, ok := child.(*appsv1.StatefulSet); ok {
+			running = running || set.Labels[names.LabelFleet] != ""
+			newer = newer || FleetOf(set) != "" && !set.CreationTimestamp.Before(&id.CreationTimestamp)
+		}
+	}
+	// What an earlier takeover has left beside Towline's proxies does not make another.
+	return wire.LogUpload(id) || UploadsLogs(children) && (newer || !running)
 }

@@ -14,6 +14,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/cli/check"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/translate"
@@ -84,8 +85,13 @@ func (p *planner) installation() (lines []string) {
 		addf(&lines, "from  %s (%s)", old.container().Image, origin)
 	}
 	addf(&lines, "to    %s (Helm release %s)", p.rendered.image(), p.release)
-	if id := cmp.Or(p.rendered.settings.Fleets.OperatorID, p.operatorID); id != "" {
+	stored, wanted := wire.InstallID(&p.storedID), cmp.Or(p.rendered.settings.Fleets.OperatorID, p.operatorID)
+	if id := cmp.Or(stored, wanted); id != "" {
 		addf(&lines, "id    %s, under which this cluster owns Tailscale Services", id)
+	}
+	if !p.resumed && stored != "" && wanted != "" && stored != wanted {
+		addf(&p.notes, "the ID is that of an earlier install, so each Tailscale Service of %s gets a second owner: "+
+			"unless that install still owns any, delete Secret %s first", wanted, names.IDSecret)
 	}
 	for _, crd := range p.extraCRDs {
 		addf(&p.notes, "installCRDs is off, but %s is missing and gets installed: add it to wherever you keep CRDs", crd.GetName())
@@ -141,6 +147,10 @@ func (p *planner) checkRunning() {
 	for _, lost := range p.running.losses() {
 		addf(&p.differences, "the operator's %s is dropped, as no Helm value stands for it", lost)
 	}
+	for _, value := range p.running.ignoredOverrides() {
+		addf(&p.notes, "the value %s is dropped, as Tailscale's chart ignored it and Towline's would rename the operator: "+
+			"remove it wherever you keep the values", value)
+	}
 	if p.running.credentialsMayBeClosed() {
 		addf(&p.notes, "the operator no longer runs as root: let any user read the files of oauthSecretVolume, "+
 			"or set operatorConfig.podSecurityContext.fsGroup to their group")
@@ -160,7 +170,7 @@ func (p *planner) checkRunning() {
 
 func (p *planner) describeLogs() {
 	switch ours, uploads := p.rendered.settings, upstream.UploadsLogs(p.children); {
-	case uploads && ours.InheritsLogUpload:
+	case ours.InheritsLogUpload && upstream.KeepsLogUpload(&p.storedID, p.children):
 		addf(&p.notes, "proxies go on sending their logs to Tailscale, as a tailnet with network flow logs requires: "+
 			"to stop that, pass --set logUpload=false")
 	case uploads && !ours.Fleets.LogUpload:

@@ -231,3 +231,25 @@ func TestPlanWarnsWhenLogsStop(t *testing.T) {
 		}
 	}
 }
+
+func TestPlanNamesAnOverrideThatWasIgnored(t *testing.T) {
+	for name, want := range map[string]bool{"operator": true, "mesh": false} {
+		s := sampleSituation(t, nil)
+		s.running.release.Config, s.running.deployment.Name = parse(t, `{fullnameOverride: mesh, nameOverride: ""}`), name
+		plan, _ := s.plan()
+		if text := plan.String(); strings.Contains(text, "value fullnameOverride") != want || strings.Contains(text, "value nameOverride") {
+			t.Errorf("for Deployment %s the plan is:\n%s", name, plan)
+		}
+	}
+}
+
+func TestPlanMindsTheIDOfAnEarlierInstall(t *testing.T) {
+	s := sampleSituation(t, nil)
+	s.storedID.Data = map[string][]byte{"id": []byte("towline-trial")}
+	plan, _ := s.plan()
+	for _, want := range []string{"id    towline-trial", "delete Secret towline-id", "go on sending their logs"} {
+		if !strings.Contains(plan.String(), want) {
+			t.Errorf("the plan lacks %q:\n%s", want, plan)
+		}
+	}
+}

@@ -70,13 +70,7 @@ func (r running) ingressClass() string {
 // values gives the release's values, corrected by what really runs: an install
 // may have been edited by hand since, or have no release. Images are left out.
 func (r running) values() Values {
-	values := Values{}
-	if r.release != nil {
-		if values = r.release.Config; r.release.Chart.Name() != upstreamChart {
-			values, _ = values[upstreamChart].(Values)
-		}
-	}
-	found := collector{Merge(nil, values), r.deployment.Name}
+	found := collector{Merge(nil, r.releaseValues()), r.deployment.Name}
 	// The name that nameOverride gives would change with the release's, and older charts ignore both values.
 	unset(found.values, "nameOverride")
 	if unset(found.values, "fullnameOverride"); r.renamed() {
@@ -106,6 +100,26 @@ func (r running) values() Values {
 		found.set("apiServerProxyConfig.allowImpersonation", "true")
 	}
 	return found.values
+}
+
+// releaseValues gives what the release passes to upstream's chart.
+func (r running) releaseValues() (values Values) {
+	if r.release != nil {
+		if values = r.release.Config; r.release.Chart.Name() != upstreamChart {
+			values, _ = values[upstreamChart].(Values)
+		}
+	}
+	return values
+}
+
+// ignoredOverrides lists the release's values that ask for a name and have had no effect.
+func (r running) ignoredOverrides() (ignored []string) {
+	for _, key := range []string{"nameOverride", "fullnameOverride"} {
+		if value := r.releaseValues()[key]; value != nil && value != "" && !r.renamed() {
+			ignored = append(ignored, key)
+		}
+	}
+	return ignored
 }
 
 // renamed reports whether a value named the operator's objects. If it named them "operator", only the ClusterRole shows that.

@@ -47,7 +47,9 @@ type situation struct {
 	unknown []string
 
 	operatorID string
-	children   []metav1.Object
+	// storedID is the Secret names.IDSecret, which an earlier install may have left.
+	storedID corev1.Secret
+	children []metav1.Object
 	// settings are the ProxyClasses and DNSConfigs.
 	settings []metav1.Object
 	// budgets are the disruption budgets in the namespace.
@@ -108,6 +110,9 @@ func (f *forward) surveyInstall(ctx context.Context) error {
 		return err
 	}
 	f.releaseInUse = namesake != nil && namesake.Chart.Name() != names.Chart && (f.release != old || namesake.Chart.Name() != upstreamChart)
+	if _, err := f.read(ctx, f.key(names.IDSecret), &f.storedID); err != nil {
+		return err
+	}
 	device := &corev1.Secret{}
 	_, err = f.read(ctx, f.key(f.rendered.settings.UpstreamSecret), device)
 	f.operatorID = wire.NodeID(device)

@@ -17,3 +17,6 @@ const (
 func InstallID(secret *corev1.Secret) string {
 	return strings.TrimSpace(string(secret.Data[KeyInstallID]))
 }
+
+// LogUpload reads KeyLogUpload in that Secret.
+func LogUpload(secret *corev1.Secret) bool { return string(secret.Data[KeyLogUpload]) == "true" }
