@@ -83,7 +83,8 @@ func TestLogUploadIsInheritedAtATakeover(t *testing.T) {
 
 func TestAProxyThatAnEarlierTakeoverLeftStartsNoUpload(t *testing.T) {
 	named := func(name string, day int, labels map[string]string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: "tailscale", Name: name, Labels: labels, CreationTimestamp: metav1.Date(2026, 1, day, 0, 0, 0, 0, time.UTC)}
+		return metav1.ObjectMeta{Namespace: "tailscale", Name: name, Labels: labels,
+			CreationTimestamp: metav1.Date(2026, 1, day, 0, 0, 0, 0, time.UTC)}
 	}
 	for made, want := range map[int]bool{1: false, 3: true} {
 		api := fake.NewClientBuilder().WithObjects(

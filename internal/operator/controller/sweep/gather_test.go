@@ -40,7 +40,8 @@ func TestAClaimEndsOnlyByAListingThatCanBeTrusted(t *testing.T) {
 		"no right to Services": {listed: plane{devices: ours}, addressesErr: &tailnet.Error{Kind: tailnet.Forbidden}},
 	} {
 		net := &refusingPlane{findingPlane{plane: &tt.listed}, tt.keysErr, tt.addressesErr}
-		c := newCluster(namespace, []client.Object{exposure("web", "web"), exposure("shared.web", "web"), ledger(private("web"), state.Ledger{}, "n1")})
+		c := newCluster(namespace, []client.Object{exposure("web", "web"), exposure("shared.web", "web"),
+			ledger(private("web"), state.Ledger{}, "n1")})
 		s := &sweeper{fleets: fleet.New(nil, nil, install.Config{OperatorID: "us"},
 			func(context.Context, string) (*tailnet.Tailnet, error) { return tailnet.New(net, "", 0), nil }, nil)}
 		found, err := s.survey(t.Context(), c, &report{restored: true, claimed: sets.New("web")})
