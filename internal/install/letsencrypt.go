@@ -9,7 +9,10 @@ const (
 )
 
 // NewNamesWarning is the count of a tailnet's new certificates in NewNamesPeriod from which users are told of NewNamesLimit.
-const NewNamesWarning, NewNamesPeriod = 40, 7 * 24 * time.Hour
+const NewNamesWarning = 40
+
+// NewNamesPeriod is the time over which Let's Encrypt counts new names.
+const NewNamesPeriod = 7 * 24 * time.Hour
 
 // NewNamesLimit states Let's Encrypt's limit, and the ways around it.
 const NewNamesLimit = "Let's Encrypt certifies 50 new names a week for a whole tailnet, and then one every 202 minutes: " +

@@ -81,7 +81,9 @@ func (r *reconciler) nearWeeklyLimit(ctx context.Context, in input, fqdn string)
 	}
 	var secrets corev1.SecretList
 	err := r.client.List(ctx, &secrets, client.MatchingFields{indexOrdered: tailnet.DomainOf(fqdn)}, client.UnsafeDisableDeepCopy)
-	recent := slices.DeleteFunc(secrets.Items, func(s corev1.Secret) bool { return s.CreationTimestamp.Time.Before(since) || kube.Restored(&s) })
+	recent := slices.DeleteFunc(secrets.Items, func(s corev1.Secret) bool {
+		return s.CreationTimestamp.Time.Before(since) || kube.Restored(&s)
+	})
 	if err != nil || len(recent) < install.NewNamesWarning {
 		return nil, err
 	}
