@@ -57,7 +57,7 @@ type Device struct {
 	// LoggedOut says that the control plane has expired the stored login, or
 	// demands a new one. An error at registration does not set it.
 	LoggedOut bool `json:"loggedOut,omitempty"`
-	// Problem says why it is not running.
+	// Problem says why it is not running, or that it runs without the control plane.
 	Problem *towlinev1.Problem `json:"problem,omitempty"`
 }
 

@@ -94,7 +94,7 @@ func (rs Replicas) Predate(schema int) bool {
 
 // Problem says why a replica is not running, if there is more to say than that it is starting.
 func (r Replica) Problem() *towlinev1.Problem {
-	switch {
+	switch said := r.Report.Device.Problem; {
 	case r.Pod == nil:
 		return nil
 	case r.NodeLost:
@@ -103,16 +103,18 @@ func (r Replica) Problem() *towlinev1.Problem {
 				"if the node is down and this lasts, taint it with node.kubernetes.io/out-of-service:NoExecute", r.Pod.Name, r.Pod.Spec.NodeName)}
 	case r.Pod.DeletionTimestamp != nil:
 		return PodProblem(r.Pod)
-	case r.CutOff && !r.Dead:
+	case r.Dead:
+		return DeviceGone(r.Pod.Name)
+	case said.Blocks(), said != nil && r.CutOff: // A notice has the proxy's own account of why it is cut off.
+		problem := *said
+		if problem.Message = fmt.Sprintf("Pod %s: %s", r.Pod.Name, said.Message); r.CutOff {
+			problem.Severity = towlinev1.Failure
+		}
+		return &problem
+	case r.CutOff:
 		return &towlinev1.Problem{Reason: reason.DeviceOffline, Message: fmt.Sprintf(
 			"Pod %s runs, but the control plane has lost contact with it: check that network policies and firewalls let it reach "+
 				"the control plane", r.Pod.Name)}
-	case r.Dead:
-		return DeviceGone(r.Pod.Name)
-	case r.Report.Device.Problem != nil:
-		problem := *r.Report.Device.Problem
-		problem.Message = fmt.Sprintf("Pod %s: %s", r.Pod.Name, problem.Message)
-		return &problem
 	}
 	return PodProblem(r.Pod)
 }

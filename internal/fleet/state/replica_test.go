@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 )
@@ -36,5 +37,17 @@ func TestAPodThatOutlastsItsDeletionIsNamed(t *testing.T) {
 	r.Pod.DeletionTimestamp.Time = time.Now().Add(-time.Hour)
 	if p := r.Problem(); p == nil || p.Reason != reason.PodStuck || !strings.Contains(p.Message, "edge-0") {
 		t.Errorf("it shows %+v", p)
+	}
+}
+
+func TestAProxyOnACachedMapSaysWhyItIsCutOff(t *testing.T) {
+	r := Replica{Pod: &corev1.Pod{}}
+	r.Report.Device.Problem = &towlinev1.Problem{Reason: reason.CachedNetworkMap, Severity: towlinev1.Notice, Message: "it says: rate limited"}
+	if problem := r.Problem(); problem != nil {
+		t.Errorf("while it is not cut off, the replica has %+v", problem)
+	}
+	r.CutOff = true
+	if problem := r.Problem(); !problem.Blocks() || !strings.Contains(problem.Message, "rate limited") {
+		t.Errorf("got %+v", problem)
 	}
 }

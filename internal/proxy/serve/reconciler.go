@@ -132,8 +132,10 @@ func (r *reconciler) followDevice() {
 	old, now := r.status, r.node.Status()
 	r.status = now
 	device := now.Device
-	if device.Problem == nil && now.Notice != nil && r.holdsRollout() {
-		device.Problem = &towlinev1.Problem{Reason: now.Notice.Reason, Message: now.Notice.Message}
+	if device.Problem == nil && now.Notice != nil {
+		if device.Problem = new(*now.Notice); r.holdsRollout() {
+			device.Problem.Severity = towlinev1.Failure
+		}
 	}
 	r.report.SetDevice(device)
 	r.certs.TailnetChanged()
