@@ -1,5 +1,5 @@
 // Package lab starts Kubernetes clusters, a tailnet and its users on this machine, for the demo,
-// the end-to-end tests and the benchmarks. docs/lab.md says what is real and what is modelled.
+// the end-to-end tests and the benchmarks. docs/development/lab.md says what is real and what is modelled.
 //
 //	func TestMain(m *testing.M) { lab.Main(m) }
 //

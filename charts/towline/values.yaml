@@ -20,7 +20,7 @@ loginServer: ""
 # tailscale, or headscale with its server_url in loginServer.
 controlPlane: tailscale
 
-# For Headscale 0.28 and later. See docs/headscale.md.
+# For Headscale 0.28 and later. See docs/operate/headscale.md.
 headscale:
   # From `headscale apikeys create`. Leave it empty to supply the Secret
   # operator-headscale yourself, with the key api_key.
@@ -52,7 +52,7 @@ headscale:
 # namespace, or else a random one.
 operatorID: ""
 
-# An ACL tag that marks devices as this install's own. See docs/names.md.
+# An ACL tag that marks devices as this install's own. See docs/operate/names.md.
 ownerTag: ""
 
 # How many Tailscale Services the tailnet may have. Objects warn from four fifths
@@ -97,7 +97,7 @@ readTLSSecrets: true
 watchNamespaces: []
 
 # The tags and egress targets that each namespace may use; "*" stands for the
-# others. What already runs with anything else is taken off the tailnet. See docs/tenants.md.
+# others. What already runs with anything else is taken off the tailnet. See docs/security/tenants.md.
 #   shop:
 #     allowedTags: [tag:shop, "tag:shop-*"]
 #     allowedEgressTargets: [10.1.0.0/16, "db-*.example-net.ts.net"]

@@ -28,11 +28,11 @@ const (
 	BinVariable = "HEADSCALE_BIN"
 	// Domain is the server's base_domain.
 	Domain = "nodes.example.com"
-	// Zone names the shared addresses of docs/headscale.md.
+	// Zone names the shared addresses of docs/operate/headscale.md.
 	Zone = "k8s.example.com"
 )
 
-// Range holds the shared addresses of docs/headscale.md.
+// Range holds the shared addresses of docs/operate/headscale.md.
 var Range = netip.MustParsePrefix("100.100.0.0/24")
 
 // Options configure a Server.
@@ -48,7 +48,7 @@ type Options struct {
 	Capabilities []Capability
 }
 
-// ForTowline gives the Options of a server that is set up as in docs/headscale.md.
+// ForTowline gives the Options of a server that is set up as in docs/operate/headscale.md.
 func ForTowline(addr netip.Addr, log string) Options {
 	return Options{
 		Addr: addr, Log: log,

@@ -1,4 +1,4 @@
-// Command bench measures Towline and upstream side by side in the lab. docs/benchmarks.md
+// Command bench measures Towline and upstream side by side in the lab. docs/development/benchmarks.md
 // describes the rows and the flags.
 package main
 

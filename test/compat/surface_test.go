@@ -81,8 +81,8 @@ func TestSignsThatAreNotShownAreAccountedFor(t *testing.T) {
 
 func requireDocumented(t *testing.T, name string) {
 	t.Helper()
-	if !strings.Contains(readText(t, "../../docs/differences.md"), "`"+name+"`") {
-		t.Errorf("docs/differences.md does not name %s", name)
+	if !strings.Contains(readText(t, "../../docs/migrate/differences.md"), "`"+name+"`") {
+		t.Errorf("docs/migrate/differences.md does not name %s", name)
 	}
 }
 

@@ -76,7 +76,7 @@ func parseOptions() (options, error) {
 	flags.StringVar(&o.Mode, "mode", modeDevice,
 		`"device" gives each Gateway a device of its own, and "group" a shared address on a ProxyGroup`)
 	flags.StringVar(&o.Tests, "tests", "", "the tests to run, separated by commas; without it all are run, and reports are written")
-	flags.StringVar(&o.Reports, "reports", "docs/conformance", "the directory for reports")
+	flags.StringVar(&o.Reports, "reports", "docs/development/conformance", "the directory for reports")
 	flags.DurationVar(&o.Patience, "patience", time.Minute, "how long one condition may take")
 	flags.DurationVar(&o.Timeout, "timeout", 20*time.Minute, "how long the suite may take")
 	if err := flags.Parse(os.Args[1:]); err != nil {

@@ -129,7 +129,7 @@ func (s *scene) awaitLeftovers(texts ...string) {
 func TestLostClusterComesBack(t *testing.T) {
 	t.Parallel()
 	const pool = "proxyConfig: {pool: {replicas: 1}}"
-	commands, dir := documentedCommands(t, "backup.md"), t.TempDir()
+	commands, dir := documentedCommands(t, "operate/backup.md"), t.TempDir()
 	first := newWorld(t, worldOptions{Values: []string{ownerValues, pool}, Prepare: defineOwnerTag}).scene(t, "shop")
 	far := first.furtherTailnet()
 	defer func() { _ = far.tailnet.Close() }()
@@ -184,7 +184,7 @@ func TestLostClusterComesBack(t *testing.T) {
 		s.awaitSweeps()
 		s.awaitLeftovers(kube...)
 		checkAsItWas(s)
-		check(t, s.runScript(t.Context(), dir, documentedCommands(t, "names.md")[2]))
+		check(t, s.runScript(t.Context(), dir, documentedCommands(t, "operate/names.md")[2]))
 		s.awaitNoTrace("kube")
 	})
 	t.Run("from its manifests, under the same names", func(t *testing.T) {
@@ -232,7 +232,7 @@ func TestHeadscaleRestore_Slow(t *testing.T) {
 	h.awaitApp("http://"+admin.IPAddresses[0].String(), "web")
 	h.world.scene(t, "trusted").awaitProxyCondition("admin", true)
 	before := h.node(headscaleGroup+"-0", isOnline)
-	commands, dir := documentedCommands(t, "backup.md"), t.TempDir()
+	commands, dir := documentedCommands(t, "operate/backup.md"), t.TempDir()
 	check(t, h.runScript(t.Context(), dir, commands[0]))
 	h.loseCluster(t)
 

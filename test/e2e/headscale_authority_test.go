@@ -14,7 +14,7 @@ import (
 	"github.com/towline-k8s/towline/lab/headscale"
 )
 
-// checkRotation follows the steps in docs/headscale.md.
+// checkRotation follows the steps in docs/operate/headscale.md.
 func (h headscaleScene) checkRotation() {
 	published := &corev1.ConfigMap{}
 	h.get(published, h.ours("towline-ca"))

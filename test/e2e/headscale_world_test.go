@@ -39,7 +39,7 @@ type headscaleScene struct {
 	values []string
 }
 
-// newHeadscaleScene follows docs/headscale.md up to the first site, "first".
+// newHeadscaleScene follows docs/operate/headscale.md up to the first site, "first".
 func newHeadscaleScene(t *testing.T) headscaleScene {
 	ctx := t.Context()
 	opts := headscale.ForTowline(lab.HubIPv4, filepath.Join(sandbox.RunDir(), t.Name()+"-headscale.log"))

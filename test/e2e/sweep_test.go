@@ -147,7 +147,7 @@ func TestSweep_Slow(t *testing.T) {
 	s.checkPlanted("precious-", 9, "after the sweep")
 
 	t.Run("a kept device is let go as documented", func(t *testing.T) {
-		command := strings.NewReplacer("NAMESPACE", "shop", "NAME", "boxed").Replace(documentedCommands(t, "names.md")[0])
+		command := strings.NewReplacer("NAMESPACE", "shop", "NAME", "boxed").Replace(documentedCommands(t, "operate/names.md")[0])
 		s := s.in(t)
 		s.apply(exposedAs("boxed", "boxed", keepDevice))
 		s.awaitCondition(&corev1.Service{}, "boxed", tsv1.ConditionProxyReady, true)

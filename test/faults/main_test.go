@@ -1,5 +1,5 @@
 // Package faults_test runs the product in the lab under seeded edits and
-// faults, and checks that it keeps its promises. docs/faults.md has the method.
+// faults, and checks that it keeps its promises. docs/development/faults.md has the method.
 //
 // Package plan draws a seed's steps. A run carries them out in a world, with
 // the edits, faults and checks in the files of those names.

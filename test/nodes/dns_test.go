@@ -18,7 +18,7 @@ var (
 	exampleAddress = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+`)
 )
 
-// checkClusterDNS adds the server block of docs/cluster-dns.md to the Corefile.
+// checkClusterDNS adds the server block of docs/guides/cluster-dns.md to the Corefile.
 func (w world) checkClusterDNS() {
 	laptop := "http://" + fqdn("laptop") + ":8080"
 	if _, err := w.curl(w.T.Context(), laptop); err == nil {
@@ -26,11 +26,11 @@ func (w world) checkClusterDNS() {
 	}
 	root, err := programs.Checkout()
 	check(w.T, err)
-	page, err := os.ReadFile(filepath.Join(root, "docs", "cluster-dns.md"))
+	page, err := os.ReadFile(filepath.Join(root, "docs", "guides", "cluster-dns.md"))
 	check(w.T, err)
 	stub := documentedStub.FindString(string(page))
 	if stub == "" {
-		w.T.Fatalf("docs/cluster-dns.md has no block for %s", lab.Domain)
+		w.T.Fatalf("docs/guides/cluster-dns.md has no block for %s", lab.Domain)
 	}
 	config, corefile := &tsv1.DNSConfig{}, &corev1.ConfigMap{}
 	w.AwaitCondition(config, "dns", tsv1.ConditionNameserverReady, true)

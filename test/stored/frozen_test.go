@@ -37,7 +37,7 @@ func checkEveryFieldIsSet[T any](t *testing.T, values ...T) {
 	noteFields(reflect.ValueOf(values), set)
 	for field, isSet := range set {
 		if !isSet {
-			t.Errorf("no fixture sets %s: add one, as docs/stored-state.md says", field)
+			t.Errorf("no fixture sets %s: add one, as docs/development/stored-state.md says", field)
 		}
 	}
 }

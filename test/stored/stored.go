@@ -1,5 +1,5 @@
 // Package stored holds what each release has stored, as fixtures that every
-// later one must open. A fixture is never edited or removed: docs/stored-state.md
+// later one must open. A fixture is never edited or removed: docs/development/stored-state.md
 // says how to add one. Readers that are not exported are tested in their own packages.
 package stored
 

@@ -83,8 +83,8 @@ func (s *source) writeAnnotations(p *page) error {
 	p.paragraph("A switch is on only for exactly the value that is shown. An unknown or misplaced annotation, " +
 		"or a near miss such as `\"True\"`, " +
 		"has no effect and gets a warning event that names the likely intent. " +
-		"One that resembles an [access rule](../access.md#it-fails-closed) refuses every caller. " +
-		"A Tailnet on Headscale has [further annotations](../headscale.md#settings).")
+		"One that resembles an [access rule](../guides/access.md#it-fails-closed) refuses every caller. " +
+		"A Tailnet on Headscale has [further annotations](../operate/headscale.md#settings).")
 	p.table(row{"Annotation", "Meaning"}, rows)
 	return nil
 }
@@ -108,9 +108,9 @@ func (s *source) writeConditions(p *page) error {
 	}
 	p.paragraph("# Conditions")
 	p.paragraph("A condition's message gives the cause and the fix, and an event gives a [more exact reason](reasons.md). " +
-		"An Ingress has only events. [Gateways](../gateway.md#status) and [routes](../gateway-routes.md#mistakes) have the Gateway " +
+		"An Ingress has only events. [Gateways](../guides/gateway.md#status) and [routes](routing.md#mistakes) have the Gateway " +
 		"API's conditions. " +
-		"Some reasons of Tailscale's operator are [never shown](../differences.md#never-shown).")
+		"Some reasons of Tailscale's operator are [never shown](../migrate/differences.md#never-shown).")
 	p.table(row{"On", "Conditions", "Reasons"}, rows)
 	return nil
 }

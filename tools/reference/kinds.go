@@ -31,7 +31,7 @@ func writeKinds(p *page) error {
 	}
 	p.paragraph("# Kinds")
 	p.paragraph("All are in `%s`. `kubectl explain` describes the fields of Kubernetes' own types, "+
-		"and those of the internal [Exposure](../architecture.md#exposure).", tsv1.GroupVersion)
+		"and those of the internal [Exposure](../development/architecture.md#exposure).", tsv1.GroupVersion)
 	for _, file := range files {
 		var crd apiextensionsv1.CustomResourceDefinition
 		text, err := os.ReadFile(file)

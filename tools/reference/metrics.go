@@ -39,7 +39,7 @@ func (s *source) metricsIn(file *ast.File) (found []metric) {
 
 func (s *source) writeMetrics(p *page) error {
 	p.paragraph("# Metrics")
-	p.paragraph("[Monitoring](../metrics.md) says how to turn these on, and gives their labels.")
+	p.paragraph("[Monitoring](../operate/monitoring.md) says how to turn these on, and gives their labels.")
 	for _, server := range []string{"Operator", "Proxies"} {
 		var rows []row
 		for path, files := range s.packages {

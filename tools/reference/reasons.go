@@ -187,7 +187,7 @@ func (s *source) writeReasons(p *page) error {
 		"Match on a reason, as messages may be reworded. %s stands for a name or a value.", unknown)
 	p.paragraph("Text in *italics* describes messages that are put together at run time. " +
 		"A mistake in a field has the reason for an invalid object of its kind. " +
-		"See also [a control plane's failures](../failures.md#the-control-plane).")
+		"See also [a control plane's failures](../troubleshoot/failures.md#the-control-plane).")
 	p.table(row{"Reason", "Messages"}, rows)
 	return nil
 }

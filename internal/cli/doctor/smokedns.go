@@ -142,7 +142,7 @@ func judgeAnswers(names []string, records map[string][]string, log string) Findi
 			resolved = append(resolved, name)
 		default:
 			fault = Broken.saying("the nameserver has %s for %s, but a Pod gets %s%s: make the nameserver the stub server for %s, "+
-				"and let network policies pass cluster DNS to it (docs/cluster-dns.md)",
+				"and let network policies pass cluster DNS to it (docs/guides/cluster-dns.md)",
 				strings.Join(want, ", "), name, strings.Join(got.Addresses, ", "), got.Error, tailnet.DomainOf(name))
 		}
 	}

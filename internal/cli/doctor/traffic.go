@@ -151,7 +151,7 @@ func judgePeers(peers wire.Peers) Finding {
 	case peers.DERP > 0:
 		slices.Sort(peers.Relayed)
 		return Warning.saying(
-			"relayed, which is slower: %s (%s); let UDP through, or use static endpoints or a PeerRelay (docs/direct-connections.md)",
+			"relayed, which is slower: %s (%s); let UDP through, or use static endpoints or a PeerRelay (docs/operate/direct-connections.md)",
 			counts, strings.Join(slices.Compact(peers.Relayed), ", "))
 	case peers.Direct+peers.PeerRelay == 0:
 		return Unchecked.saying("there was no traffic lately: send some, and ask again")

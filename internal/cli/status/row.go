@@ -20,7 +20,7 @@ import (
 // State sums up a Row.
 type State string
 
-// The states. docs/status.md says what each means.
+// The states. docs/troubleshoot/status.md says what each means.
 const (
 	Serving  State = "Serving"
 	Degraded State = "Degraded"

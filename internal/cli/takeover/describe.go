@@ -128,7 +128,7 @@ func gitOpsNotes(d *appsv1.Deployment) []string {
 	} else if d.Labels[labelFlux] == "" && d.Labels[labelFluxHelm] == "" {
 		return nil
 	}
-	return []string{manager + " manages the operator and would undo this: suspend it first, and follow docs/takeover.md"}
+	return []string{manager + " manages the operator and would undo this: suspend it first, and follow docs/migrate/takeover.md"}
 }
 
 // throughProxy gives an obstacle if the connection would end with the operator that it is about to stop.
@@ -158,7 +158,7 @@ func (p *planner) checkRunning() {
 	if record := p.running.elsewhere; record != "" {
 		addf(&p.obstacles,
 			"the old Helm release is stored in %s, so it would keep the CRDs, and uninstalling it would delete them with every group's devices: "+
-				"change the chart of that release, as docs/takeover.md describes for Flux", record)
+				"change the chart of that release, as docs/migrate/takeover.md describes for Flux", record)
 	} else if p.running.release == nil {
 		addf(&p.notes, "never delete the manifest that installed Tailscale's operator: it also lists the CRDs, and perhaps the namespace")
 	}
