@@ -1,4 +1,4 @@
-// Package terminal makes text from users, clusters and tailnets safe to print.
+// Package terminal lays out what the commands print, and makes text from users, clusters and tailnets safe to print.
 package terminal
 
 import (
