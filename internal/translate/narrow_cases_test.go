@@ -163,10 +163,10 @@ func TestDowngradeClosesWhatAnOlderProxyWouldLeaveOpen(t *testing.T) {
 	for _, spec := range []*towlinev1.ExposureSpec{
 		serviceWith("expose=true", "towline.dev/allow=tag:a").Spec, translate.Ingress(newIngress("a", ranges), newCluster(), defaults).Spec,
 	} {
-		if len(waysOf(spec)) == 0 || spec.NeededSchema() != towlinev1.Schema || translate.Downgraded(spec) {
+		if len(waysOf(spec)) == 0 || spec.NeededSchema() != towlinev1.SchemaGuards || translate.Downgraded(spec) {
 			t.Fatalf("%s is %+v", spec.Source, spec)
 		}
-		if translate.Downgrade(spec); spec.NeededSchema() != towlinev1.Schema || !translate.Downgraded(spec) {
+		if translate.Downgrade(spec); spec.NeededSchema() != towlinev1.SchemaGuards || !translate.Downgraded(spec) {
 			t.Errorf("%s has lost its guard", spec.Source)
 		}
 		if spec.Forward != nil {

@@ -27,6 +27,11 @@ var composed = map[string]string{
 	"AccessWithdrawn": "It is taken off the tailnet, as it ran with a tag, pinned address or egress target that the Helm value " +
 		"tenants does not allow",
 	"AddressNotAssigned":         "A Gateway cannot get its name or address. The message gives the cause",
+	"CallersStale":               "No operator is at work to say which Pods may use a TailnetEgress, so its new connections are refused",
+	"ExitNodeUnavailable":        "The exit node of a TailnetEgress is unknown, hidden by the policy, or not approved",
+	"NoMatch":                    "Nothing that the policy lets a TailnetEgress see matches its spec.to",
+	"ServiceRefused":             "The API server refused a Service for a TailnetEgress, as it does when cluster IPs run out",
+	"TooManyPeers":               "More peers match a TailnetEgress than can get an address",
 	"ControlPlaneForbidden":      "The operator's credential lacks a scope, which the message names",
 	"ControlPlaneInvalid":        "The control plane refused a request, as it does for a tag that the operator does not own",
 	"ControlPlaneNameTaken":      "A device or shared address has the name",

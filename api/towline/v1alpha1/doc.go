@@ -1,5 +1,5 @@
-// Package v1alpha1 holds the Exposure, the one form into which the operator
-// translates every Service, Ingress and Connector. Users never write it.
+// Package v1alpha1 holds Towline's own kinds. One is the Exposure, the form into
+// which the operator translates all that it serves. Users never write that.
 //
 // +kubebuilder:object:generate=true
 // +groupName=towline.dev
@@ -16,7 +16,7 @@ var GroupVersion = schema.GroupVersion{Group: "towline.dev", Version: "v1alpha1"
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &Exposure{}, &ExposureList{})
+	s.AddKnownTypes(GroupVersion, &Exposure{}, &ExposureList{}, &TailnetEgress{}, &TailnetEgressList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

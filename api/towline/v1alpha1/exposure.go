@@ -38,7 +38,7 @@ type ExposureList struct {
 // ExposureSpec has one job, and an identity that suits it. One without a job is
 // made only to be deleted, which removes what its identity has in the tailnet.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.http), has(self.forward), has(self.egress), has(self.router)].filter(job, job).size() <= 1",message="set only one job: http, forward, egress or router"
+// +kubebuilder:validation:XValidation:rule="[has(self.http), has(self.forward), has(self.egress), has(self.router), has(self.wideEgress)].filter(job, job).size() <= 1",message="set only one job: http, forward, egress, router or wideEgress"
 // +kubebuilder:validation:XValidation:rule="!has(self.shared) || !has(self.device) && !has(self.egress) && !has(self.router)",message="a shared address serves http or forward, and has no device"
 // +kubebuilder:validation:XValidation:rule="has(self.shared) || has(self.device) || has(self.egress)",message="only egress through a group has neither a device nor a shared address"
 // +kubebuilder:validation:XValidation:rule="has(self.device) || !has(self.http) || !has(self.http.funnel) && !has(self.http.onPodIP)",message="funnel and onPodIP need a device"
@@ -58,10 +58,12 @@ type ExposureSpec struct {
 	Forward *Forward `json:"forward,omitempty"`
 	Egress  *Egress  `json:"egress,omitempty"`
 	Router  *Router  `json:"router,omitempty"`
+
+	WideEgress *WideEgress `json:"wideEgress,omitempty"`
 }
 
 // SourceKind is the kind of a user's object.
-// +kubebuilder:validation:Enum=Service;Ingress;Connector;ProxyGroup;Operator;Gateway
+// +kubebuilder:validation:Enum=Service;Ingress;Connector;ProxyGroup;Operator;Gateway;TailnetEgress
 type SourceKind string
 
 // The kinds that are translated into Exposures.
@@ -70,6 +72,8 @@ const (
 	SourceIngress   SourceKind = "Ingress"
 	SourceConnector SourceKind = "Connector"
 	SourceGateway   SourceKind = "Gateway"
+	// SourceTailnetEgress is the one kind whose job is WideEgress.
+	SourceTailnetEgress SourceKind = "TailnetEgress"
 	// SourceProxyGroup is a group of type kube-apiserver.
 	SourceProxyGroup SourceKind = "ProxyGroup"
 	// SourceOperator is no object: the operator's settings ask for the Exposure.
@@ -146,7 +150,10 @@ type ExposureStatus struct {
 	Certificates []Certificate `json:"certificates,omitempty"`
 
 	// ClusterName is the DNS name under which Pods reach an egress target.
+	// For a WideEgress it leads only to the health port of the egress pool.
 	ClusterName string `json:"clusterName,omitempty"`
+	// Peers is how many peers of a WideEgress have an address in the cluster.
+	Peers int32 `json:"peers,omitempty"`
 	// Resolved are the addresses that proxies found for the name in Forward.Hosts.
 	Resolved []string `json:"resolved,omitempty"`
 

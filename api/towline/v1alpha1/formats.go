@@ -6,13 +6,22 @@ import (
 
 // Schema is the newest version of the Exposure that this release understands.
 // Proxies report it. Those of version 2 report none.
-const Schema = 3
+const Schema = SchemaWideEgress
+
+// The versions that brought something which an older proxy must not be given.
+const (
+	SchemaGuards     = 3
+	SchemaWideEgress = 4
+)
 
 // NeededSchema gives the version that a proxy must understand to serve the
 // spec as it is written, guards included, or 0 if every proxy does.
 func (s *ExposureSpec) NeededSchema() int {
+	if s.WideEgress != nil {
+		return SchemaWideEgress
+	}
 	if s.Forward != nil && s.Forward.Restricts() || s.HTTP != nil && (s.HTTP.Site != nil || s.HTTP.HasSources()) {
-		return Schema
+		return SchemaGuards
 	}
 	return 0
 }

@@ -94,8 +94,12 @@ func (r Rule) Unbalanced() Rule {
 	return rewrite([]Listener{{Rules: []Rule{r}}}, func(*string, *Guard) {}, unbalance)[0].Rules[0]
 }
 
-// Unbalance makes every backend Unbalanced, and does the same to a forward's ports.
+// Unbalance makes every backend Unbalanced, and does the same to a forward's ports. It also
+// drops a WideEgress's callers, so that no Pod's address is left which needs an operator to follow it.
 func (s *ExposureSpec) Unbalance() {
+	if s.WideEgress != nil {
+		s.WideEgress.Callers = nil
+	}
 	if s.Forward != nil {
 		for i := range s.Forward.Ports {
 			port := &s.Forward.Ports[i]

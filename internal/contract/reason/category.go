@@ -57,6 +57,7 @@ var categories = map[Category][]Reason{
 	Endpoints: {
 		DeclaredPortsOnly, ExternalNameUnresolvable, InvalidIngressBackend, NoReadyBackend, NoRouteToTarget,
 		ResolvingExternalName, TargetNotFound, UndeclaredPortsUnavailable,
+		ExitNodeUnavailable, NoMatch, ServiceRefused, TooManyPeers,
 	},
 	Path: {StaticEndpointsUnavailable},
 }

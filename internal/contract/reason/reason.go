@@ -103,12 +103,16 @@ const (
 // Reasons of the category Endpoints.
 const (
 	DeclaredPortsOnly          Reason = "DeclaredPortsOnly"
+	ExitNodeUnavailable        Reason = "ExitNodeUnavailable"
 	ExternalNameUnresolvable   Reason = "ExternalNameUnresolvable"
 	InvalidIngressBackend      Reason = "InvalidIngressBackend"
+	NoMatch                    Reason = "NoMatch"
 	NoReadyBackend             Reason = "NoReadyBackend"
 	NoRouteToTarget            Reason = "NoRouteToTarget"
 	ResolvingExternalName      Reason = "ResolvingExternalName"
+	ServiceRefused             Reason = "ServiceRefused"
 	TargetNotFound             Reason = "TargetNotFound"
+	TooManyPeers               Reason = "TooManyPeers"
 	UndeclaredPortsUnavailable Reason = "UndeclaredPortsUnavailable"
 )
 
@@ -122,6 +126,7 @@ const (
 	AWSConfigInvalid          Reason = "AWSConfigInvalid"
 	AddressClash              Reason = "AddressClash"
 	AuthorityUnconstrained    Reason = "AuthorityUnconstrained"
+	CallersStale              Reason = "CallersStale"
 	ControlPlaneNotFound      Reason = "ControlPlaneNotFound"
 	DeviceInUse               Reason = "DeviceInUse"
 	DeviceKept                Reason = "DeviceKept"

@@ -10,7 +10,7 @@ import (
 // from empty to assigned to released, and from there only back to empty: a Pod
 // that has seen a release can be sure that the device is no longer its own.
 type Assignment struct {
-	// Pod is empty for a device outside the pool.
+	// Pod is empty for a device outside the pool. It is names.EgressPool where each Pod of that runs one device.
 	Pod string
 	// Release, if set, asks Pod to stop the device and then to put this value
 	// in Report.Released. No two releases have the same one.
@@ -24,6 +24,20 @@ func AssignmentOf(e metav1.Object) Assignment {
 		return Assignment{}
 	}
 	return Assignment{Pod: pod, Release: e.GetAnnotations()[names.AnnotationPoolRelease]}
+}
+
+// Pods names the Pod of each device, by ordinal.
+func (a Assignment) Pods() (pods []string) {
+	switch a.Pod {
+	case "":
+	case names.EgressPool:
+		for ordinal := range EgressPoolSize {
+			pods = append(pods, names.Replica(names.EgressPool, ordinal))
+		}
+	default:
+		pods = []string{a.Pod}
+	}
+	return pods
 }
 
 // WriteTo records the Assignment on an Exposure.

@@ -44,8 +44,11 @@ func EgressHealthPort(ports []towlinev1.EgressPort) int32 {
 }
 
 // EgressHealthAddress gives the host and port at which cluster traffic for an
-// Exposure's Service reaches HealthPort. Only egress through a group has one.
+// Exposure's Service reaches HealthPort. Only egress through a group or the egress pool has one.
 func EgressHealthAddress(e *towlinev1.Exposure) string {
+	if e.Spec.WideEgress != nil && e.Status.ClusterName != "" {
+		return net.JoinHostPort(e.Status.ClusterName, strconv.Itoa(HealthPort))
+	}
 	if e.Spec.Egress == nil || e.Spec.Device != nil || e.Status.ClusterName == "" {
 		return ""
 	}

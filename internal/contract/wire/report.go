@@ -70,6 +70,8 @@ type Entry struct {
 	Serving bool `json:"serving,omitempty"`
 	// Resolved are the addresses of the name in Forward.Hosts, for the operator to clear.
 	Resolved []netip.Addr `json:"resolved,omitempty"`
+	// Peers are the sorted names, without the final dot, of the peers that a WideEgress with ports matches by tag or name.
+	Peers []string `json:"peers,omitempty"`
 	// CertificateExpiry is set while HTTPS is served.
 	CertificateExpiry time.Time `json:"certExpiry,omitzero"`
 	// NextOrder is set by the issuer while it must not order a certificate.

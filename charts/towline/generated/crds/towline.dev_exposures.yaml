@@ -1420,6 +1420,7 @@ spec:
                     - ProxyGroup
                     - Operator
                     - Gateway
+                    - TailnetEgress
                     type: string
                   name:
                     type: string
@@ -1439,14 +1440,90 @@ spec:
                 description: Tailnet names a Tailnet resource. Empty means the operator's
                   own.
                 type: string
+              wideEgress:
+                description: |-
+                  WideEgress relays TCP and UDP from some Pods to all that To matches. Its two
+                  devices run in the egress pool, one in each Pod.
+                properties:
+                  callers:
+                    description: Callers are the only Pods that get through, by name.
+                      They count only while an operator is at work.
+                    items:
+                      description: Caller is a Pod in the source's namespace.
+                      properties:
+                        addresses:
+                          items:
+                            type: string
+                          type: array
+                        pod:
+                          type: string
+                      required:
+                      - addresses
+                      - pod
+                      type: object
+                    type: array
+                  exitNode:
+                    description: ExitNode is a hostname, a full name or an address.
+                    type: string
+                  ports:
+                    description: Ports have all their fields. With none, every port
+                      is open through ProxyPort, and no peer has an address.
+                    items:
+                      description: TargetPort is a port of every target.
+                      properties:
+                        name:
+                          description: name is the port's name in the headless Service.
+                            Defaults to one like tcp-9100.
+                          type: string
+                        port:
+                          description: port is the number that Pods dial.
+                          format: int32
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        protocol:
+                          description: protocol defaults to TCP.
+                          enum:
+                          - TCP
+                          - UDP
+                          type: string
+                      required:
+                      - port
+                      type: object
+                    type: array
+                  proxyPort:
+                    description: ProxyPort is where the pool's Pods speak SOCKS5 and
+                      HTTP for this Exposure.
+                    format: int32
+                    type: integer
+                  to:
+                    description: To has names in lower case and without the final
+                      dot. With no entry, nothing is reached.
+                    items:
+                      description: EgressTarget has exactly one of its fields.
+                      properties:
+                        cidr:
+                          description: cidr matches a range of addresses, through
+                            the proxy only.
+                          type: string
+                        name:
+                          description: name matches a full DNS name. A * stands for
+                            any text within one label.
+                          type: string
+                        tag:
+                          description: tag matches the peers that have it.
+                          type: string
+                      type: object
+                    type: array
+                type: object
             required:
             - fleet
             - source
             type: object
             x-kubernetes-validations:
-            - message: 'set only one job: http, forward, egress or router'
-              rule: '[has(self.http), has(self.forward), has(self.egress), has(self.router)].filter(job,
-                job).size() <= 1'
+            - message: 'set only one job: http, forward, egress, router or wideEgress'
+              rule: '[has(self.http), has(self.forward), has(self.egress), has(self.router),
+                has(self.wideEgress)].filter(job, job).size() <= 1'
             - message: a shared address serves http or forward, and has no device
               rule: '!has(self.shared) || !has(self.device) && !has(self.egress) &&
                 !has(self.router)'
@@ -1516,8 +1593,9 @@ spec:
                   type: object
                 type: array
               clusterName:
-                description: ClusterName is the DNS name under which Pods reach an
-                  egress target.
+                description: |-
+                  ClusterName is the DNS name under which Pods reach an egress target.
+                  For a WideEgress it leads only to the health port of the egress pool.
                 type: string
               devices:
                 description: Devices lists the logged-in devices of a private fleet,
@@ -1544,6 +1622,11 @@ spec:
                 description: ObservedGeneration is the generation that the counts
                   and Problem describe.
                 format: int64
+                type: integer
+              peers:
+                description: Peers is how many peers of a WideEgress have an address
+                  in the cluster.
+                format: int32
                 type: integer
               problem:
                 description: Problem is the first thing that is wrong, or that is
