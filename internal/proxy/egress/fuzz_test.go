@@ -18,7 +18,7 @@ func FuzzViaName(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		addr, ok := viaAddress(name)
+		addr, ok := ViaAddress(name)
 		if !ok {
 			return
 		}
@@ -28,7 +28,7 @@ func FuzzViaName(f *testing.F) {
 		}
 		label, _, _ := strings.Cut(name, ".")
 		for _, same := range []string{label, fmt.Sprintf("%s-via-%d", host, binary.BigEndian.Uint32(addr.AsSlice()[8:]))} {
-			if got, _ := viaAddress(same); got != addr {
+			if got, _ := ViaAddress(same); got != addr {
 				t.Errorf("%q leads to %s, and %q to %s", name, addr, same, got)
 			}
 		}

@@ -23,7 +23,7 @@ func (s *Server) offload(e *exposure) {
 	}
 	e.rulesProblem = &towlinev1.Problem{Reason: reason.KernelRulesRefused, Message: fmt.Sprintf(
 		"the node refused the rules of the kernel path, so flows whose port or target has changed are dropped; the proxy keeps trying: %v", err)}
-	s.after(&e.rulesRetry, listenRetry, func() {
+	s.after(&e.rulesRetry, ListenRetry, func() {
 		if s.offload(e); e.rulesProblem == nil {
 			s.options.Changed()
 		}

@@ -28,7 +28,7 @@ var errPortTaken = errors.New("another egress Service holds it")
 type listener struct {
 	socket socket
 	owner  *exposure
-	files  closers
+	files  io.Closer
 	// drain is pending while the owner no longer asks for the socket.
 	drain timer
 }
@@ -60,7 +60,7 @@ func (s *Server) listen(e *exposure) {
 		}
 	}
 	if e.portProblem.Blocks() {
-		s.after(&e.retry, listenRetry, func() {
+		s.after(&e.retry, ListenRetry, func() {
 			before := e.portProblem
 			if s.listen(e); !ptr.Equal(before, e.portProblem) {
 				s.options.Changed()
@@ -140,7 +140,7 @@ func (s *Server) claim(e *exposure, sock socket) error {
 		held.drain.stop()
 		return nil
 	}
-	files, err := open(s.options.Addresses, sock, e.relay)
+	files, err := Listen(s.options.Addresses, sock.network, sock.port, e.relay)
 	if err != nil {
 		e.targetPorts.Delete(sock)
 		return err
@@ -159,15 +159,21 @@ func (s *Server) closeListener(l *listener) {
 	s.offload(l.owner)
 }
 
-// open binds each address by itself. A wildcard could answer UDP from the
+// Taker is given what arrives at a port. An *l4.Relay is one.
+type Taker interface {
+	ServeTCP(client net.Conn, source, destination netip.AddrPort)
+	ServePackets(net.PacketConn)
+}
+
+// Listen binds each address by itself. A wildcard could answer UDP from the
 // wrong address, and would put the target on the Pod's loopback too.
-func open(addrs []netip.Addr, sock socket, relay *l4.Relay) (closers, error) {
+func Listen(addrs []netip.Addr, network l4.Network, port uint16, taker Taker) (io.Closer, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("the Pod has no address")
 	}
 	var files closers
 	for _, addr := range addrs {
-		file, err := openOne(sock.network, netip.AddrPortFrom(addr, sock.port), relay)
+		file, err := openOne(network, netip.AddrPortFrom(addr, port), taker)
 		if err != nil {
 			_ = files.Close()
 			return nil, err
@@ -177,20 +183,20 @@ func open(addrs []netip.Addr, sock socket, relay *l4.Relay) (closers, error) {
 	return files, nil
 }
 
-func openOne(network l4.Network, local netip.AddrPort, relay *l4.Relay) (io.Closer, error) {
+func openOne(network l4.Network, local netip.AddrPort, taker Taker) (io.Closer, error) {
 	if network == l4.UDP {
 		conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(local))
 		if err != nil {
 			return nil, err
 		}
-		go relay.ServePackets(conn)
+		go taker.ServePackets(conn)
 		return conn, nil
 	}
 	ln, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(local))
 	if err != nil {
 		return nil, err
 	}
-	go accept(ln, func(conn net.Conn) { relay.ServeTCP(conn, l4.AddrPort(conn.RemoteAddr()), local) })
+	go accept(ln, func(conn net.Conn) { taker.ServeTCP(conn, l4.AddrPort(conn.RemoteAddr()), local) })
 	return ln, nil
 }
 

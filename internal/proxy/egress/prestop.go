@@ -9,9 +9,11 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
@@ -42,39 +44,62 @@ const (
 	unknown           // its probes fail, perhaps by looping back to this Pod
 )
 
+// Drain tells when cluster traffic has left a Pod.
+type Drain struct {
+	DrainOptions
+	// Arrivals counts new flows.
+	Arrivals atomic.Uint64
+	// turn lets one pre-stop call probe at a time.
+	turn chan struct{}
+}
+
+// DrainOptions configure a Drain.
+type DrainOptions struct {
+	// Addresses are the Pod's.
+	Addresses []netip.Addr
+	// Services gives the health address of each Service that may lead here, with the number of Pods that may be behind it.
+	Services func() map[string]int
+	Scale    wait.Scale
+	Log      logr.Logger
+}
+
+// NewDrain returns a Drain. It starts nothing.
+func NewDrain(o DrainOptions) *Drain { return &Drain{DrainOptions: o, turn: make(chan struct{}, 1)} }
+
 // PreStop handles wire.PathPreStop. It answers once no egress Service sends
 // new connections to this Pod. It changes nothing: the Pod forwards throughout.
-func (s *Server) PreStop(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), s.options.Scale.Of(drainLimit))
+func (d *Drain) PreStop(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), d.Scale.Of(drainLimit))
 	defer cancel()
-	if s.awaitDrain(ctx) {
-		s.awaitSilence(ctx)
+	if d.awaitDrain(ctx) {
+		d.awaitSilence(ctx)
 	}
 	w.WriteHeader(http.StatusOK)
 }
 
-func (s *Server) awaitSilence(ctx context.Context) {
+func (d *Drain) awaitSilence(ctx context.Context) {
 	for {
-		before := s.arrivals.Load()
-		if wait.Sleep(ctx, s.options.Scale.Of(drainSettle)) != nil || s.arrivals.Load() == before {
+		before := d.Arrivals.Load()
+		if wait.Sleep(ctx, d.Scale.Of(drainSettle)) != nil || d.Arrivals.Load() == before {
 			return
 		}
 	}
 }
 
 // awaitDrain reports whether any traffic may have moved to other Pods.
-func (s *Server) awaitDrain(ctx context.Context) (moved bool) {
+func (d *Drain) awaitDrain(ctx context.Context) (moved bool) {
 	select {
-	case s.draining <- struct{}{}:
-		defer func() { <-s.draining }()
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
 	case <-ctx.Done():
 		return true
 	}
 	done := map[string]verdict{}
-	quietSince, arrivals := time.Now(), s.arrivals.Load()
+	quietSince, arrivals := time.Now(), d.Arrivals.Load()
 	for {
-		pending, answered := s.undrained(done), false
-		for address, v := range s.probeAll(ctx, pending) {
+		pending, answered := d.Services(), false
+		maps.DeleteFunc(pending, func(address string, _ int) bool { _, ok := done[address]; return ok })
+		for address, v := range d.probeAll(ctx, pending) {
 			answered = answered || v == stillHere
 			if v == movedOn || v == nowhere {
 				done[address] = v
@@ -82,36 +107,21 @@ func (s *Server) awaitDrain(ctx context.Context) (moved bool) {
 			}
 			moved = moved || v == movedOn
 		}
-		if now := s.arrivals.Load(); answered || now != arrivals {
+		if now := d.Arrivals.Load(); answered || now != arrivals {
 			quietSince, arrivals = time.Now(), now
 		}
 		// Some networks drop what is sent to a Service without endpoints.
-		if len(pending) == 0 || time.Since(quietSince) >= s.options.Scale.Of(drainSettle) {
+		if len(pending) == 0 || time.Since(quietSince) >= d.Scale.Of(drainSettle) {
 			return moved
 		}
-		if wait.Sleep(ctx, s.options.Scale.Of(drainPoll)) != nil {
-			s.options.Log.Info("Stopping although cluster traffic still arrives; is the operator running?", "services", len(pending))
+		if wait.Sleep(ctx, d.Scale.Of(drainPoll)) != nil {
+			d.Log.Info("Stopping although cluster traffic still arrives; is the operator running?", "services", len(pending))
 			return true
 		}
 	}
 }
 
-// undrained gives the health addresses left to check, each with the number of
-// Pods that may be behind it.
-func (s *Server) undrained(done map[string]verdict) map[string]int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	pending := map[string]int{}
-	// One that has just moved to another group may still send traffic here.
-	for _, e := range slices.AppendSeq(slices.Collect(maps.Values(s.exposures)), maps.Values(s.removed)) {
-		if _, ok := done[e.healthAddress]; !ok && e.healthAddress != "" && e.state().Serving {
-			pending[e.healthAddress] = e.replicas
-		}
-	}
-	return pending
-}
-
-func (s *Server) probeAll(ctx context.Context, pending map[string]int) map[string]verdict {
+func (d *Drain) probeAll(ctx context.Context, pending map[string]int) map[string]verdict {
 	var (
 		mu       sync.Mutex
 		verdicts = map[string]verdict{}
@@ -121,7 +131,7 @@ func (s *Server) probeAll(ctx context.Context, pending map[string]int) map[strin
 	misses := max(missesPerService, missesInAll/max(1, len(pending)))
 	for address, replicas := range pending {
 		group.Go(func() error {
-			v := s.probeService(ctx, address, misses*replicas)
+			v := d.probeService(ctx, address, misses*replicas)
 			mu.Lock()
 			defer mu.Unlock()
 			verdicts[address] = v
@@ -132,10 +142,10 @@ func (s *Server) probeAll(ctx context.Context, pending map[string]int) map[strin
 	return verdicts
 }
 
-func (s *Server) probeService(ctx context.Context, address string, tries int) verdict {
+func (d *Drain) probeService(ctx context.Context, address string, tries int) verdict {
 	result := nowhere
 	for range tries {
-		switch s.probe(ctx, address) {
+		switch d.probe(ctx, address) {
 		case stillHere:
 			return stillHere
 		case movedOn:
@@ -151,7 +161,7 @@ func (s *Server) probeService(ctx context.Context, address string, tries int) ve
 	return result
 }
 
-func (s *Server) probe(ctx context.Context, address string) verdict {
+func (d *Drain) probe(ctx context.Context, address string) verdict {
 	ctx, cancel := context.WithTimeout(ctx, wire.EgressHealthTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+wire.PathHealth, nil)
@@ -164,7 +174,7 @@ func (s *Server) probe(ctx context.Context, address string) verdict {
 	}
 	_ = resp.Body.Close()
 	answered := func(own netip.Addr) bool { return resp.Header.Get(wire.PodHeader(own)) == own.String() }
-	if slices.ContainsFunc(s.options.Addresses, answered) {
+	if slices.ContainsFunc(d.Addresses, answered) {
 		return stillHere
 	}
 	return movedOn

@@ -45,18 +45,18 @@ func TestDrainWaitsForARunOfOtherPods(t *testing.T) {
 	early := service(t, s, "127.83.1.2", "100.64.0.1", 10001, func(int32) string { return "10.0.0.9" })
 	s.Remove("127.83.1.2")
 	failed := service(t, s, "127.83.1.3", "gone.ts.net", 10002, here)
-	if moved := s.awaitDrain(t.Context()); !moved || late.Load() != 65 || early.Load() != 16 || failed.Load() != 0 {
+	if moved := s.leaving.awaitDrain(t.Context()); !moved || late.Load() != 65 || early.Load() != 16 || failed.Load() != 0 {
 		t.Errorf("moved %v after %d, %d and %d calls; want 65, 16 and 0", moved, late.Load(), early.Load(), failed.Load())
 	}
 }
 
 func TestDrainDoesNotWaitWhereNoOtherPodServes(t *testing.T) {
 	s, _ := newServer(t, Options{})
-	if s.awaitDrain(t.Context()) {
+	if s.leaving.awaitDrain(t.Context()) {
 		t.Error("waited with no Services")
 	}
 	service(t, s, "127.83.1.1", "100.64.0.1", 10000, nil)
-	if s.awaitDrain(t.Context()) {
+	if s.leaving.awaitDrain(t.Context()) {
 		t.Error("waited for a Service with no endpoint")
 	}
 }
@@ -109,11 +109,11 @@ func TestDrainEndsWhenProbesOnlyFailAndFlowsHaveStopped(t *testing.T) {
 	s, _ := newServer(t, Options{Scale: 0.02})
 	calls := service(t, s, "127.83.1.1", "100.64.0.1", 10000, func(call int32) string {
 		if call <= busy {
-			s.arrivals.Add(1)
+			s.leaving.Arrivals.Add(1)
 		}
 		panic(http.ErrAbortHandler)
 	})
-	if moved := s.awaitDrain(t.Context()); moved || calls.Load() <= busy {
+	if moved := s.leaving.awaitDrain(t.Context()); moved || calls.Load() <= busy {
 		t.Errorf("moved %v after %d calls", moved, calls.Load())
 	}
 }

@@ -4,10 +4,12 @@ package egress
 
 import (
 	"context"
+	"maps"
 	"net"
+	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -23,8 +25,8 @@ import (
 const (
 	// portDrain keeps a port that has moved open while kube-proxy and DNS catch up.
 	portDrain = time.Minute
-	// listenRetry is the wait before a port that could not be opened is tried again.
-	listenRetry = 2 * time.Second
+	// ListenRetry is the wait before a port that could not be opened is tried again.
+	ListenRetry = 2 * time.Second
 )
 
 // Tailnet is what egress needs from the proxy's device. Resolve and Routed
@@ -70,10 +72,7 @@ type State struct {
 // Server serves a fleet's egress Exposures. It is safe for concurrent use.
 type Server struct {
 	options Options
-	// draining lets one pre-stop call probe at a time.
-	draining chan struct{}
-	// arrivals counts new flows.
-	arrivals atomic.Uint64
+	leaving *Drain
 
 	mu        sync.Mutex
 	closed    bool
@@ -88,13 +87,31 @@ func New(o Options) *Server {
 	if o.Changed == nil {
 		o.Changed = func() {}
 	}
-	return &Server{
+	s := &Server{
 		options:   o,
-		draining:  make(chan struct{}, 1),
 		exposures: map[string]*exposure{},
 		removed:   map[string]*exposure{},
 		listeners: map[socket]*listener{},
 	}
+	s.leaving = NewDrain(DrainOptions{Addresses: o.Addresses, Services: s.services, Scale: o.Scale, Log: o.Log})
+	return s
+}
+
+// PreStop is the Pod's pre-stop hook.
+func (s *Server) PreStop(w http.ResponseWriter, r *http.Request) { s.leaving.PreStop(w, r) }
+
+// services is for DrainOptions.Services.
+func (s *Server) services() map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	services := map[string]int{}
+	// One that has just moved to another group may still send traffic here.
+	for _, e := range slices.AppendSeq(slices.Collect(maps.Values(s.exposures)), maps.Values(s.removed)) {
+		if e.healthAddress != "" && e.state().Serving {
+			services[e.healthAddress] = e.replicas
+		}
+	}
+	return services
 }
 
 // Set starts or updates an Exposure, which must have Spec.Egress. Call it on
@@ -134,7 +151,7 @@ func (s *Server) Amend(obj *towlinev1.Exposure) {
 func (s *Server) admit(name string) *exposure {
 	e := s.removed[name]
 	if e == nil {
-		e = newExposure(name, s.options, &s.arrivals)
+		e = newExposure(name, s.options, &s.leaving.Arrivals)
 	}
 	e.expiry.stop()
 	delete(s.removed, name)

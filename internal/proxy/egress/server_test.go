@@ -145,7 +145,7 @@ func TestViaNames(t *testing.T) {
 		"10-1-2-3-via-99999999999":         "",
 		"db.example.ts.net":                "",
 	} {
-		if addr, ok := viaAddress(name); ok != (want != "") || ok && addr.String() != want {
+		if addr, ok := ViaAddress(name); ok != (want != "") || ok && addr.String() != want {
 			t.Errorf("%s: got %v, want %q", name, addr, want)
 		}
 	}

@@ -40,7 +40,7 @@ func targetAddresses(tailnet Tailnet, spec towlinev1.Egress) []netip.Addr {
 	if addrs := tailnet.Resolve(spec.FQDN); len(addrs) > 0 {
 		return addrs
 	}
-	if addr, ok := viaAddress(spec.FQDN); ok {
+	if addr, ok := ViaAddress(spec.FQDN); ok {
 		return []netip.Addr{addr}
 	}
 	return nil
@@ -48,8 +48,8 @@ func targetAddresses(tailnet Tailnet, spec towlinev1.Egress) []netip.Addr {
 
 var viaName = regexp.MustCompile(`^(\d+-\d+-\d+-\d+)-via-(\d+|0x[0-9a-f]+)(\.|$)`)
 
-// viaAddress reads a 4via6 name, such as 10-1-2-3-via-7.example.ts.net.
-func viaAddress(name string) (netip.Addr, bool) {
+// ViaAddress reads a 4via6 name, such as 10-1-2-3-via-7.example.ts.net.
+func ViaAddress(name string) (netip.Addr, bool) {
 	parts := viaName.FindStringSubmatch(name)
 	if parts == nil {
 		return netip.Addr{}, false

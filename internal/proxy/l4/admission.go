@@ -11,9 +11,14 @@ import (
 // recheckPeriod is how long a flow may outlast its caller's tags or grants. Not every change of those is announced.
 const recheckPeriod = 5 * time.Second
 
-// AdmitFunc gives the way to a flow's far side, or ErrCallerRefused. It is
-// asked again while the flow is open, and so must have no effect of its own.
+// AdmitFunc gives the way to a flow's far side, or ErrCallerRefused or ErrTargetRefused.
+// It is asked again while the flow is open, and so must have no effect of its own.
 type AdmitFunc func(Flow) (DialFunc, error)
+
+// Refused reports whether an error says that a flow is not allowed, rather than that it failed.
+func Refused(err error) bool {
+	return errors.Is(err, ErrCallerRefused) || errors.Is(err, ErrTargetRefused)
+}
 
 // admissions are the open flows of a Relay whose callers can lose their access.
 type admissions struct {
@@ -29,13 +34,13 @@ type admissions struct {
 type admission struct {
 	flow  Flow
 	admit AdmitFunc
-	end   func()
+	end   func(cause error)
 }
 
-// recheck ends the flow if its caller is refused, and for no other reason.
+// recheck ends the flow if its caller or target is refused, and for no other reason.
 func (a *admission) recheck() {
-	if _, err := a.admit(a.flow); errors.Is(err, ErrCallerRefused) {
-		a.end()
+	if _, err := a.admit(a.flow); Refused(err) {
+		a.end(err)
 	}
 }
 

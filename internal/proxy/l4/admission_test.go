@@ -25,9 +25,9 @@ func TestARefusedCallerCausesNoDialAndDisplacesNoFlow(t *testing.T) {
 	ports := []towlinev1.ForwardPort{port(corev1.ProtocolUDP, service.Port(), udpEcho(t, ""))}
 	update(t, f, &towlinev1.Forward{Ports: ports, Hosts: []string{"127.0.0.1"}, Guard: onlyCaller})
 	discard := func(p []byte) (int, error) { return len(p), nil }
-	must.Get(f.openUDP(Flow{UDP, caller, service}, discard, func() {}))
+	must.Get(f.openUDP(Flow{Network: UDP, Source: caller, Destination: service}, f.admit, discard, func() {}))
 
-	_, udpErr := f.openUDP(Flow{UDP, stranger, service}, discard, func() {})
+	_, udpErr := f.openUDP(Flow{Network: UDP, Source: stranger, Destination: service}, f.admit, discard, func() {})
 	_, tcpErr := f.OpenTCP(stranger, netip.AddrPortFrom(service.Addr(), greeter(t, "127.0.0.1:0", "a").Port()))
 	if !errors.Is(udpErr, ErrCallerRefused) || !errors.Is(tcpErr, ErrCallerRefused) || dials.Load() != 1 || udpFlows(engine) != 1 {
 		t.Errorf("got %v and %v, with %d dials and %d flows", udpErr, tcpErr, dials.Load(), udpFlows(engine))
@@ -44,7 +44,7 @@ func TestAGuardLeavesTheKernelNoRouteAndNoRefusedFlow(t *testing.T) {
 	update(t, f, spec)
 	var aborted []netip.AddrPort
 	bypass := func(source netip.AddrPort) {
-		b := f.Bypass(Flow{TCP, source, service}, func() { aborted = append(aborted, source) })
+		b := f.Bypass(Flow{Network: TCP, Source: source, Destination: service}, func() { aborted = append(aborted, source) })
 		t.Cleanup(func() { b.End(Result{}) })
 	}
 	bypass(caller)

@@ -71,7 +71,7 @@ func TestANodeLocalPortIsDialledAtItsEndpointsWhileTheyAreCurrent(t *testing.T) 
 		if slices.Sort(answers); !slices.Equal(answers, c.answers) {
 			t.Errorf("%v answer, want %v", answers, c.answers)
 		}
-		flow := Flow{UDP, caller, netip.AddrPortFrom(service.Addr(), 80)}
+		flow := Flow{Network: UDP, Source: caller, Destination: netip.AddrPortFrom(service.Addr(), 80)}
 		datagrams := closing(t, must.Get(f.dialBackend(t.Context(), f.table.Load(), flow)))
 		if slices.Contains(pods, AddrPort(datagrams.RemoteAddr())) != c.current {
 			t.Errorf("while current is %t, UDP goes to %s", c.current, datagrams.RemoteAddr())

@@ -22,7 +22,7 @@ type Bypassed struct {
 // called, on any goroutine and perhaps again, when a guard refuses the flow's client.
 func (r *Relay) Bypass(f Flow, abort func()) *Bypassed {
 	r.engine.bypassedOf(f.Network).Add(1)
-	a := &admission{flow: f, admit: r.admit, end: abort}
+	a := &admission{flow: f, admit: r.admit, end: func(error) { abort() }}
 	b := &Bypassed{relay: r, flow: f, done: r.engine.options.Observer(r.exposure, f), forget: r.admissions.add(a)}
 	a.recheck() // A guard may have come since the kernel took the flow.
 	return b

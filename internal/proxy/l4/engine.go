@@ -30,6 +30,8 @@ type Flow struct {
 	Network     Network
 	Source      netip.AddrPort
 	Destination netip.AddrPort
+	// Target is the host and port that the client asked for, if Destination only leads there.
+	Target string
 }
 
 // DialFunc opens the far side of a flow. For UDP it must not block.
@@ -70,6 +72,7 @@ var (
 	ErrForbidden     = errors.New("the address is local to the proxy or its node")
 	ErrClosed        = errors.New("no longer served")
 	ErrCallerRefused = errors.New("the caller's identity or address is not allowed here")
+	ErrTargetRefused = errors.New("the target is not allowed")
 )
 
 // Resolver looks up DNS names. *net.Resolver is one.

@@ -42,8 +42,8 @@ func TestAUDPFloodHoldsBoundedMemoryAndSparesOtherExposures(t *testing.T) {
 	defer flooded.Close()
 	before := heap()
 	for port := range uint16(sources) {
-		flow := Flow{UDP, netip.AddrPortFrom(caller.Addr(), port+1), echo}
-		must.Get(flooded.openUDP(flow, func(p []byte) (int, error) { return len(p), nil }, func() {})).send([]byte("x"))
+		flow := Flow{Network: UDP, Source: netip.AddrPortFrom(caller.Addr(), port+1), Destination: echo}
+		must.Get(flooded.openUDP(flow, flooded.admit, func(p []byte) (int, error) { return len(p), nil }, func() {})).send([]byte("x"))
 	}
 	if _, open := engine.Open(); open != limit+1 {
 		t.Errorf("%d flows are open, want %d and the bystander's", open, limit)

@@ -3,7 +3,10 @@ package l4
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
+
+	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
 )
 
 // ServePackets relays the flows of all clients of conn until the caller closes
@@ -17,9 +20,30 @@ func (r *Relay) ServePackets(conn net.PacketConn) {
 // ServeRedirected is ServePackets for datagrams that a NAT rule sent to conn.
 // original is asked where each was going. A datagram without one is dropped.
 func (r *Relay) ServeRedirected(conn net.PacketConn, original func(source netip.AddrPort) (netip.AddrPort, bool)) {
-	clients := &clientTable{relay: r, conn: conn, flows: map[Flow]*udpFlow{}}
+	ServeDatagrams(conn, Datagrams{
+		Sort: func(source netip.AddrPort, datagram []byte) (Flow, []byte, bool) {
+			destination, ok := original(source)
+			return Flow{Network: UDP, Source: source, Destination: destination}, datagram, ok
+		},
+		Start:    func(Flow) (*Relay, AdmitFunc, []byte) { return r, r.admit, nil },
+		Disabled: r.engine.options.Disabled,
+	})
+}
+
+// Datagrams says what to do with those that arrive at one socket.
+type Datagrams struct {
+	// Sort gives a datagram's flow and payload, or false to drop it.
+	Sort func(source netip.AddrPort, datagram []byte) (flow Flow, payload []byte, ok bool)
+	// Start gives a new flow's Relay, or nil to drop the datagram, and what goes before each of its replies.
+	Start    func(Flow) (relay *Relay, admit AdmitFunc, header []byte)
+	Disabled tsinternal.Disabled
+}
+
+// ServeDatagrams relays the flows of all clients of conn until the caller closes it.
+func ServeDatagrams(conn net.PacketConn, how Datagrams) {
+	clients := &clientTable{how: how, conn: conn, flows: map[Flow]*udpFlow{}}
 	defer clients.endAll()
-	in, sender := newPacketReader(conn, r.engine.options.Disabled)
+	in, sender := newPacketReader(conn, how.Disabled)
 	defer in.release()
 	for {
 		buf, n, err := in.read()
@@ -27,9 +51,9 @@ func (r *Relay) ServeRedirected(conn net.PacketConn, original func(source netip.
 			recycle(buf)
 			return
 		}
-		if destination, ok := original(sender()); ok {
-			if f := clients.flow(Flow{UDP, sender(), destination}); f != nil {
-				f.send(buf[:n])
+		if flow, payload, ok := how.Sort(sender(), buf[:n]); ok {
+			if f := clients.flow(flow); f != nil {
+				f.send(payload)
 			}
 		}
 		recycle(buf)
@@ -38,8 +62,8 @@ func (r *Relay) ServeRedirected(conn net.PacketConn, original func(source netip.
 
 // clientTable holds the flows that share one listening socket.
 type clientTable struct {
-	relay *Relay
-	conn  net.PacketConn
+	how  Datagrams
+	conn net.PacketConn
 
 	mu    sync.Mutex
 	flows map[Flow]*udpFlow
@@ -54,10 +78,20 @@ func (t *clientTable) flow(key Flow) *udpFlow {
 	if f != nil {
 		return f
 	}
+	relay, admit, header := t.how.Start(key)
+	if relay == nil {
+		return nil
+	}
 	client := net.UDPAddrFromAddrPort(key.Source)
-	reply := func(p []byte) (int, error) { return t.conn.WriteTo(p, client) }
+	reply := func(p []byte) (int, error) {
+		if len(header) > 0 {
+			p = slices.Concat(header, p)
+		}
+		n, err := t.conn.WriteTo(p, client)
+		return max(n-len(header), 0), err
+	}
 	ended := false // a flow can end before it is in the table
-	f, err := t.relay.openUDP(key, reply, func() {
+	f, err := relay.openUDP(key, admit, reply, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		ended = true

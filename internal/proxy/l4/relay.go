@@ -57,7 +57,7 @@ func (r *Relay) open(f Flow, admit AdmitFunc) (farSide, error) {
 	done := r.engine.options.Observer(r.exposure, f)
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	// This comes before the check, so that a new guard either finds the flow or is seen by it.
-	forget := r.admissions.add(&admission{flow: f, admit: admit, end: func() { cancel(ErrCallerRefused) }})
+	forget := r.admissions.add(&admission{flow: f, admit: admit, end: cancel})
 	end := func(result Result) {
 		forget()
 		cancel(nil)

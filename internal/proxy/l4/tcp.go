@@ -29,7 +29,12 @@ var errAbandoned = errors.New("the client did not finish its handshake")
 // connection to serve, which relays until it ends and closes it. If serve is
 // never called, the far side is closed after a while.
 func (r *Relay) OpenTCP(source, destination netip.AddrPort) (serve func(net.Conn), err error) {
-	far, err := r.open(Flow{TCP, source, destination}, r.admit)
+	return r.OpenTCPWith(Flow{Network: TCP, Source: source, Destination: destination}, r.admit)
+}
+
+// OpenTCPWith is OpenTCP for a client that is told how the dial went before anything is relayed.
+func (r *Relay) OpenTCPWith(flow Flow, admit AdmitFunc) (serve func(net.Conn), err error) {
+	far, err := r.open(flow, admit)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +57,7 @@ func (r *Relay) OpenTCP(source, destination netip.AddrPort) (serve func(net.Conn
 // ServeTCP relays an accepted connection until it ends, and closes it. The
 // client is reset if the far side cannot be reached.
 func (r *Relay) ServeTCP(client net.Conn, source, destination netip.AddrPort) {
-	r.ServeTCPWith(client, Flow{TCP, source, destination}, r.admit)
+	r.ServeTCPWith(client, Flow{Network: TCP, Source: source, Destination: destination}, r.admit)
 }
 
 // ServeTCPWith is ServeTCP for a connection whose far side depends on what it has sent.
@@ -114,7 +119,7 @@ func (r *Relay) pipe(dst, src net.Conn, count *atomic.Int64, fail func(error)) (
 			_ = src.SetWriteDeadline(time.Now().Add(lastWordsTimeout))
 			return total, err
 		case errors.Is(readErr, io.EOF):
-			return total, closeWrite(dst)
+			return total, CloseWrite(dst)
 		case readErr != nil:
 			fail(readErr)
 			return total, readErr
@@ -122,7 +127,8 @@ func (r *Relay) pipe(dst, src net.Conn, count *atomic.Int64, fail func(error)) (
 	}
 }
 
-func closeWrite(conn net.Conn) error {
+// CloseWrite ends one direction, or both for a connection that cannot.
+func CloseWrite(conn net.Conn) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}

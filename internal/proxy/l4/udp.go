@@ -78,8 +78,8 @@ func (f *udpFlow) relayReplies(reply func([]byte) (int, error), disabled tsinter
 }
 
 // openUDP starts a flow. ended is called once, from any goroutine, at its end.
-func (r *Relay) openUDP(flow Flow, reply func([]byte) (int, error), ended func()) (*udpFlow, error) {
-	far, err := r.open(flow, r.admit)
+func (r *Relay) openUDP(flow Flow, admit AdmitFunc, reply func([]byte) (int, error), ended func()) (*udpFlow, error) {
+	far, err := r.open(flow, admit)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (r *Relay) EndUDP(stale func(flow Flow, backend netip.AddrPort) bool) {
 // ServeUDP relays one flow, given as a connection that carries only that
 // flow's datagrams. It returns when the flow ends, and closes the connection.
 func (r *Relay) ServeUDP(client net.Conn, source, destination netip.AddrPort) {
-	f, err := r.openUDP(Flow{UDP, source, destination}, client.Write, func() { _ = client.Close() })
+	f, err := r.openUDP(Flow{Network: UDP, Source: source, Destination: destination}, r.admit, client.Write, func() { _ = client.Close() })
 	if err != nil {
 		_ = client.Close()
 		return

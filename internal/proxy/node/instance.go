@@ -8,12 +8,14 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"tailscale.com/ipn"
+	"tailscale.com/tailcfg"
 	"tailscale.com/types/netmap"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
@@ -43,8 +45,7 @@ type instance struct {
 
 	registration registration
 	cached       *cachedMap
-	// names is built on first use after the tailnet changes.
-	names atomic.Pointer[nameIndex]
+	directory    directory
 
 	// sources are the addresses that the Kernel knows of.
 	sources []netip.Addr
@@ -74,7 +75,6 @@ func (n *Node) startInstance(config instanceConfig, hostname string) (*instance,
 		port = cmp.Or(port, from.Presence.Port) // The library takes another if this one is in use.
 	}
 	s := &instance{number: instanceCount.Add(1), config: config, node: n, cached: newCachedMap(from)}
-	s.names.Store(new(nameIndex))
 	var err error
 	s.server, err = tsinternal.Start(tsinternal.Config{
 		Dir:               dir,
@@ -140,13 +140,22 @@ func (s *instance) notice(note *ipn.Notify) {
 	changed := note.State != nil || note.Prefs != nil || note.SelfChange != nil ||
 		len(note.PeersChanged)+len(note.PeersRemoved)+len(note.UserProfiles) > 0
 	s.cached.notice(note, changed, s.liveMap() != nil)
-	if changed {
-		s.names.Store(new(nameIndex))
+	s.directory.notice(s.server, note)
+	if changed || s.concernsExitNode(note.PeerChangedPatch) {
 		s.node.opts.OnTailnet()
 	}
 	if note.State != nil || len(note.PeerChangedPatch)+len(note.PeerState) == 0 {
 		s.node.poke()
 	}
+}
+
+// concernsExitNode reports whether the exit node in use has gone offline or come back.
+func (s *instance) concernsExitNode(patches []*tailcfg.PeerChange) bool {
+	exit := *s.node.exitNode.Load()
+	return exit != "" && slices.ContainsFunc(patches, func(patch *tailcfg.PeerChange) bool {
+		peer, known := s.server.PeerByID(patch.NodeID)
+		return patch.Online != nil && known && peer.StableID() == exit
+	})
 }
 
 // liveMap gives the network map without its peers, or nil unless the control plane has sent it to this instance.
@@ -175,17 +184,18 @@ func (s *instance) rejection(hasIdentity bool) (reason string, rejected bool) {
 // the tailnet demands logs. It then no longer listens to the control plane.
 func (s *instance) halted() bool { return !s.server.Prefs().WantRunning() }
 
-// applyConfig sets the preferences that come from the config.
+// applyConfig sets the preferences that come from the config, and the exit node.
 func (s *instance) applyConfig(config wire.Node) error {
-	prefs := s.server.Prefs()
-	if prefs.Hostname() == config.Hostname && prefs.RouteAll() == config.AcceptRoutes && !prefs.CorpDNS() {
+	prefs, exit := s.server.Prefs(), *s.node.exitNode.Load()
+	if prefs.Hostname() == config.Hostname && prefs.RouteAll() == config.AcceptRoutes && prefs.ExitNodeID() == exit && !prefs.CorpDNS() {
 		return nil
 	}
 	_, err := s.server.EditPrefs(&ipn.MaskedPrefs{
-		Prefs:       ipn.Prefs{Hostname: config.Hostname, RouteAll: config.AcceptRoutes},
-		HostnameSet: true,
-		RouteAllSet: true,
-		CorpDNSSet:  true,
+		Prefs:         ipn.Prefs{Hostname: config.Hostname, RouteAll: config.AcceptRoutes, ExitNodeID: exit},
+		ExitNodeIDSet: true,
+		HostnameSet:   true,
+		RouteAllSet:   true,
+		CorpDNSSet:    true,
 	})
 	if err != nil {
 		return fmt.Errorf("setting hostname and routing preferences: %w", err)

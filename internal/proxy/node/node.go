@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"tailscale.com/tailcfg"
 
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/mapcache"
@@ -65,6 +66,7 @@ type Node struct {
 
 	status   atomic.Pointer[Status]
 	instance atomic.Pointer[instance]
+	exitNode atomic.Pointer[tailcfg.StableNodeID]
 	login    login // Run's alone
 
 	mu     sync.Mutex
@@ -81,6 +83,7 @@ func New(opts Options) *Node {
 	n.cache = mapcache.Open(filepath.Join(opts.Dir, "netmap"), opts.State, opts.PodUID)
 	refused, asked := opts.State.Get(wire.KeyReissue)
 	n.login = login{asked: asked, refused: string(refused)}
+	n.exitNode.Store(new(tailcfg.StableNodeID))
 	n.status.Store(&Status{Device: wire.Device{Problem: problemConnecting}})
 	return n
 }

@@ -7,12 +7,10 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
-	"sync"
 
 	"tailscale.com/client/tailscale/apitype"
+	"tailscale.com/net/tsaddr"
 	"tailscale.com/tailcfg"
-	"tailscale.com/types/netmap"
 	"tailscale.com/types/views"
 
 	"github.com/towline-k8s/towline/internal/contract/names"
@@ -29,13 +27,46 @@ var (
 
 // Routed reports whether a peer has or routes the address.
 func (n *Node) Routed(addr netip.Addr) bool {
-	s := n.instance.Load()
-	return s != nil && s.hasRoute(addr)
+	_, routed := n.RouteTo(addr)
+	return routed
 }
 
-func (s *instance) hasRoute(addr netip.Addr) bool {
+// RouteTo is Routed, and also gives the exit node if nothing else leads to the address.
+func (n *Node) RouteTo(addr netip.Addr) (exit tailcfg.StableNodeID, routed bool) {
+	if s := n.instance.Load(); s != nil {
+		return s.routeTo(addr)
+	}
+	return "", false
+}
+
+func (s *instance) routeTo(addr netip.Addr) (exit tailcfg.StableNodeID, routed bool) {
 	peer, ok := s.server.PeerForIP(addr)
-	return ok && !peer.IsSelf
+	if ok && tsaddr.IsExitRoute(peer.Route) {
+		return peer.Node.StableID(), OnInternet(addr)
+	}
+	return "", ok && !peer.IsSelf
+}
+
+// OnInternet reports whether an exit node would forward to the address.
+func OnInternet(addr netip.Addr) bool {
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !tsaddr.CGNATRange().Contains(addr)
+}
+
+// UseExitNode has a peer carry what goes to the internet, or none for the empty ID. OnTailnet follows.
+func (n *Node) UseExitNode(id tailcfg.StableNodeID) {
+	if *n.exitNode.Swap(&id) != id {
+		n.poke()
+	}
+}
+
+// DNS gives the tailnet's MagicDNS suffix and its settings for DNS, which must not be changed.
+func (n *Node) DNS() (suffix string, config tailcfg.DNSConfig) {
+	if s := n.instance.Load(); s != nil {
+		if nm := s.server.NetMapNoPeers(); nm != nil {
+			return names.CanonicalDNS(nm.MagicDNSSuffix()), nm.DNS
+		}
+	}
+	return "", tailcfg.DNSConfig{}
 }
 
 // Dial connects over "tcp" or "udp" through the tailnet, and never through the ordinary network.
@@ -44,7 +75,7 @@ func (n *Node) Dial(ctx context.Context, network string, dst netip.AddrPort) (ne
 	if s == nil {
 		return nil, ErrNotRunning
 	}
-	if !s.hasRoute(dst.Addr()) {
+	if _, routed := s.routeTo(dst.Addr()); !routed {
 		return nil, fmt.Errorf("dialling %s: %w", dst, ErrNoRoute)
 	}
 	return s.server.Dial(ctx, network, dst)
@@ -105,42 +136,6 @@ func (n *Node) ServeMetrics(w http.ResponseWriter, r *http.Request) {
 	if s := n.instance.Load(); s != nil {
 		s.server.ServeMetrics(w, r)
 	}
-}
-
-// Resolve gives the addresses of a peer, else of a Tailscale Service or other
-// extra record. IPv4 comes first.
-func (n *Node) Resolve(name string) []netip.Addr {
-	s := n.instance.Load()
-	if s == nil {
-		return nil
-	}
-	index := s.names.Load()
-	index.once.Do(func() { index.addrs = indexNames(s.server.NetMapWithPeers()) })
-	return slices.Clone(index.addrs[names.CanonicalDNS(name)])
-}
-
-type nameIndex struct {
-	once  sync.Once
-	addrs map[string][]netip.Addr
-}
-
-func indexNames(nm *netmap.NetworkMap) map[string][]netip.Addr {
-	if nm == nil {
-		return nil
-	}
-	index := map[string][]netip.Addr{}
-	for _, record := range nm.DNS.ExtraRecords {
-		if addr, err := netip.ParseAddr(record.Value); err == nil {
-			index[names.CanonicalDNS(record.Name)] = append(index[names.CanonicalDNS(record.Name)], addr)
-		}
-	}
-	for _, peer := range nm.Peers {
-		index[names.CanonicalDNS(peer.Name())] = addrsOf(peer.Addresses())
-	}
-	for _, addrs := range index {
-		slices.SortFunc(addrs, netip.Addr.Compare)
-	}
-	return index
 }
 
 // addrsOf gives a node's addresses, which the network map lists as prefixes.

@@ -29,6 +29,7 @@ type Backend interface {
 
 	NetMapNoPeers() *netmap.NetworkMap
 	NetMapWithPeers() *netmap.NetworkMap
+	PeerByID(tailcfg.NodeID) (tailcfg.NodeView, bool)
 	PeerForIP(netip.Addr) (wgengine.PeerForIP, bool)
 	WhoIs(protocol string, src netip.AddrPort) (tailcfg.NodeView, tailcfg.UserProfile, bool)
 	PeerCaps(src netip.Addr) tailcfg.PeerCapMap
