@@ -42,7 +42,7 @@ func TestHalfCloseAndLargeTransfers(t *testing.T) {
 			_ = server.Close()
 		}()
 		must.Get(client.Write(payload))
-		if err := closeWrite(client); err != nil {
+		if err := CloseWrite(client); err != nil {
 			t.Fatal(err)
 		}
 		if got := must.Get(io.ReadAll(client)); !bytes.Equal(got, payload[1:]) {
