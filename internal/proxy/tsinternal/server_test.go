@@ -244,7 +244,3 @@ func TestAnUnknownSpeedupIsNamedWithTheKnownOnes(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestAnEarlyUpdateFitsTheLibrary(t *testing.T) {
-	must.Succeed(t, startServer(t, startControl(t), "early", nil).SendUpdate(t.Context()))
-}

@@ -10,12 +10,16 @@ import (
 
 // SendUpdate tells the control plane the device's relay and endpoints now. The library
 // does so too, but only once the control plane has answered the update before.
+// Being out of turn, the update can arrive after a newer one and undo it, so one in turn follows.
 func (s *Server) SendUpdate(ctx context.Context) error {
 	direct, err := s.controlClient()
 	if err != nil {
 		return err
 	}
-	return (*direct).SendUpdate(ctx)
+	err = (*direct).SendUpdate(ctx)
+	// This setter alone makes the library send an update though nothing has changed.
+	s.control.client.SetDiscoPublicKey(s.local.MagicConn().DiscoPublicKey())
+	return err
 }
 
 // GuessRelay names a home relay to the control plane, until the device has chosen one.
