@@ -56,18 +56,8 @@ func (a *Authority) answer(query *dns.Msg) *dns.Msg {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
 	reply := a.names.answer(query)
-	if reply.Rcode == dns.RcodeFormatError || query.Opcode != dns.OpcodeQuery {
-		return reply
-	}
-	// Browsers also ask for other types, and must hear that there are none.
-	name := dns.CanonicalName(query.Question[0].Name)
-	switch _, known := a.names[name]; {
-	case !dns.IsSubDomain(a.apex, name):
+	if reply.Rcode != dns.RcodeFormatError && !dns.IsSubDomain(a.apex, dns.CanonicalName(query.Question[0].Name)) {
 		reply.Rcode, reply.Authoritative, reply.Answer = dns.RcodeRefused, false, nil
-	case known:
-		reply.Rcode = dns.RcodeSuccess
-	default:
-		reply.Rcode = dns.RcodeNameError
 	}
 	return reply
 }

@@ -71,7 +71,7 @@ func (s *Server) load(log logr.Logger, text string) {
 	}
 	if z != nil {
 		s.zone.Store(&z)
-		log.Info("Loaded records", "names", len(z))
+		log.Info("Loaded records")
 	}
 }
 

@@ -116,7 +116,11 @@ func TestAnswers(t *testing.T) {
 		{"other.example.ts.net.", dns.TypeA, "NXDOMAIN"},
 		{"other.example.ts.net.", dns.TypeAAAA, "NXDOMAIN"},
 		{"bad.example.ts.net.", dns.TypeA, "NXDOMAIN"},
-		{"four.example.ts.net.", dns.TypeTXT, "NOTIMP"},
+		{"four.example.ts.net.", dns.TypeTXT, "NOERROR"},
+		{"four.example.ts.net.", dns.TypeHTTPS, "NOERROR"},
+		{"_pg._tcp.four.example.ts.net.", dns.TypeSRV, "NXDOMAIN"},
+		{"example.ts.net.", dns.TypeSOA, "NOERROR"},
+		{"example.ts.net.", dns.TypeAXFR, "NOTIMP"},
 		{`a\000b.ts.net.`, dns.TypeA, "FORMERR"},
 	} {
 		for network := range f.addresses {

@@ -35,6 +35,15 @@ func parseZone(text string) (zone, error) {
 	return z, errors.Join(z.add(records.IP4, netip.Addr.Is4), z.add(records.IP6, netip.Addr.Is6))
 }
 
+// addParents makes the names above a name exist, with no address. NXDOMAIN for one would deny all below it.
+func (z zone) addParents(name string) {
+	for _, start := range dns.Split(name) {
+		if _, known := z[name[start:]]; !known {
+			z[name[start:]] = nil
+		}
+	}
+}
+
 func (z zone) add(records map[string][]string, inFamily func(netip.Addr) bool) error {
 	var errs []error
 	for name, addresses := range records {
@@ -50,6 +59,7 @@ func (z zone) add(records map[string][]string, inFamily func(netip.Addr) bool) e
 				continue
 			}
 			z[key] = append(z[key], addr)
+			z.addParents(key)
 		}
 	}
 	return errors.Join(errs...)
@@ -74,7 +84,7 @@ func (z zone) answer(query *dns.Msg) *dns.Msg {
 	q := query.Question[0]
 	addrs, known := z[dns.CanonicalName(q.Name)]
 	switch {
-	case query.Opcode != dns.OpcodeQuery || q.Qclass != dns.ClassINET || q.Qtype != dns.TypeA && q.Qtype != dns.TypeAAAA:
+	case query.Opcode != dns.OpcodeQuery || q.Qclass != dns.ClassINET || q.Qtype == dns.TypeAXFR || q.Qtype == dns.TypeIXFR:
 		reply.Rcode = dns.RcodeNotImplemented
 	case !known:
 		reply.Rcode = dns.RcodeNameError
