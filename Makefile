@@ -24,8 +24,9 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: demo
-demo: ## Start a local cluster and tailnet, and serve an app on it; as root, ARGS=-modelled does without real nodes
-	go run ./lab/cmd/demo $(ARGS)
+demo: ## Start a local cluster and tailnet, with two users and a caller from the internet; as root, ARGS=-modelled does without real nodes
+	@echo 'The first run builds its programs, which takes several minutes. Later runs take under one.'
+	@go run ./lab/cmd/demo $(ARGS)
 
 # Only one lab runs at a time, so the packages that start one go in turn, after the rest.
 # They run a binary that they build, which the test cache does not see, so they are never cached.

@@ -1,3 +1,4 @@
+# A web app that shows what it is sent: try /headers.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,9 +14,7 @@ spec:
     spec:
       containers:
         - name: app
-          # lab-app exists only in the lab. On a real cluster, put any image that
-          # serves HTTP here, and its port below.
-          image: lab-app
+          image: mccutchen/go-httpbin:2.26.0
           ports:
             - name: http
               containerPort: 8080
@@ -23,6 +22,14 @@ spec:
             periodSeconds: 2
             tcpSocket:
               port: http
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
 ---
 apiVersion: v1
 kind: Service

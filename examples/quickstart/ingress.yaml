@@ -1,4 +1,4 @@
-# Serves the app at https://hello.<your tailnet>.ts.net.
+# Serves the app at https://hello.<your tailnet>.ts.net, or on Headscale at https://hello.<your zone>.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

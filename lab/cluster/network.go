@@ -132,6 +132,16 @@ func (c *Cluster) connect() error {
 	return c.Netns.IP(nodeRoutes...)
 }
 
+// AdmitClients lets machines outside the cluster reach its API server. The hub refuses all other TCP between hosts.
+func (c *Cluster) AdmitClients() error {
+	server, family := c.Network.apiServer(), "ip"
+	if server.Addr().Is6() {
+		family = "ip6"
+	}
+	return sandbox.Hub.Nft(fmt.Sprintf(`insert rule inet lab forward %[1]s daddr %[2]s tcp dport %[3]d accept
+insert rule inet lab forward %[1]s saddr %[2]s tcp sport %[3]d accept`, family, server.Addr(), server.Port()))
+}
+
 var addServiceRules = sync.OnceValue(func() error {
 	for _, family := range []string{"-4", "-6"} {
 		rule := exec.Command("ip", family, "rule", "add", "iif", "lo", "table", strconv.Itoa(serviceTable))

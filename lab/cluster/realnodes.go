@@ -68,9 +68,15 @@ func (c *Cluster) AddImage(ctx context.Context, repository string, spec node.Ima
 		references = append(references, repository+":"+tag)
 	}
 	image, err := realnode.Build(ctx, spec, references...)
-	if err == nil {
-		image, err = image.Trusting(c.cfg.CABundle, c.cfg.ExtraEnv...)
+	if err != nil {
+		return err
 	}
+	return c.LoadImage(ctx, image)
+}
+
+// LoadImage gives an image to every real node, with the lab's authorities as its system trust.
+func (c *Cluster) LoadImage(ctx context.Context, image realnode.Image) error {
+	image, err := image.Trusting(c.cfg.CABundle, c.cfg.ExtraEnv...)
 	if err != nil {
 		return err
 	}

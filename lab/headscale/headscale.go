@@ -46,6 +46,8 @@ type Options struct {
 	SplitDNS    map[string]netip.Addr
 	// Capabilities are granted by the policy.
 	Capabilities []Capability
+	// PolicyFile, if set, is the whole policy, in place of AutoApprove, Capabilities and the rule that allows all traffic.
+	PolicyFile []byte
 }
 
 // ForTowline gives the Options of a server that is set up as in docs/operate/headscale.md.
@@ -113,7 +115,14 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	return err
 }
 
-func (s *Server) startModel(opts Options) error {
+func (s *Server) startModel(opts Options) (err error) {
+	var file model.PolicyFile
+	if opts.PolicyFile != nil {
+		if file, err = model.ParsePolicyFile(opts.PolicyFile); err != nil {
+			return err
+		}
+		opts.AutoApprove = file.AutoApprovers.Routes
+	}
 	s.APIKey = rand.Text()
 	server, err := control.Start(control.Options{
 		Addrs: []netip.Addr{opts.Addr}, Domain: Domain, FailoverDelay: 10 * time.Second,
@@ -137,6 +146,9 @@ func (s *Server) startModel(opts Options) error {
 		}
 		server.SetExtraRecords(records)
 		return nil
+	}
+	if opts.PolicyFile != nil {
+		return server.SetPolicyFile(file)
 	}
 	return nil
 }

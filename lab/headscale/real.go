@@ -76,9 +76,12 @@ func (s *Server) startReal(ctx context.Context, program string, opts Options) er
 	for _, c := range opts.Capabilities {
 		grants = append(grants, fmt.Sprintf(`{"src": [%q], "dst": [%q], "app": {%q: [%s]}}`, c.From, c.To, c.Name, c.Value))
 	}
+	if opts.PolicyFile == nil {
+		opts.PolicyFile = fmt.Appendf(nil, policy, encode(model.DefaultPolicy().TagOwners), encode(approvers), strings.Join(grants, ", "))
+	}
 	err = errors.Join(
 		write("config.yaml", fmt.Appendf(nil, config, dir, s.URL, s.plain, opts.Addr, encode(split))),
-		write("policy.json", fmt.Appendf(nil, policy, encode(model.DefaultPolicy().TagOwners), encode(approvers), strings.Join(grants, ", "))),
+		write("policy.json", opts.PolicyFile),
 		s.WriteExtraRecords([]byte("[]")),
 	)
 	if err != nil {

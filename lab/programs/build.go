@@ -22,6 +22,7 @@ var (
 	Etcd       = Pinned("etcd", "lab/programs/etcd", "go.etcd.io/etcd/server/v3")
 	Tailscaled = Pinned("tailscaled", "lab/programs/tailscale", "tailscale.com/cmd/tailscaled")
 	Tailscale  = Pinned("tailscale", "lab/programs/tailscale", "tailscale.com/cmd/tailscale")
+	HTTPBin    = Pinned("go-httpbin", "lab/programs/httpbin", "github.com/mccutchen/go-httpbin/v2/cmd/go-httpbin")
 	Towline    = Local("towline", "./cmd/towline")
 	App        = Local("lab-app", "./lab/app/cmd")
 	Link       = Local("lab-link", "./lab/link/cmd")

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/towline-k8s/towline/lab/node"
@@ -73,6 +74,16 @@ func Release(dir, repository string) (Image, error) {
 		index, err = index.ImageIndex(entry.Digest)
 	}
 	return Image{}, fmt.Errorf("read the image in %s: %w", dir, err)
+}
+
+// Pull fetches an image for this machine from a registry in the lab.
+func Pull(ctx context.Context, reference string) (Image, error) {
+	parsed, err := name.ParseReference(reference)
+	if err != nil {
+		return Image{}, err
+	}
+	content, err := remote.Image(parsed, remote.WithContext(ctx), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+	return Image{References: []string{reference}, content: content}, err
 }
 
 func versioned(index v1.ImageIndex, digest v1.Hash, repository string) (Image, error) {

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -27,8 +28,13 @@ func makeDemo(t *testing.T, env ...string) *exec.Cmd {
 
 func TestWithNoTerminalItEndsAfterTheFetch(t *testing.T) {
 	out, err := makeDemo(t).CombinedOutput()
-	if err != nil || !strings.Contains(string(out), `"host":"hello.example-net.ts.net"`) {
-		t.Errorf("%v:\n%s", err, out)
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, out)
+	}
+	for _, want := range []string{"several minutes", "Login: alice@example.com", "Bob gets 403", "For: 198.51.100.7", "Hello from laptop"} {
+		if !strings.Contains(string(out), want) {
+			t.Errorf("the demo did not print %q:\n%s", want, out)
+		}
 	}
 	if want := realnode.Check() == nil; strings.Contains(string(out), "Three real nodes") != want {
 		t.Errorf("want real nodes = %t:\n%s", want, out)
@@ -73,20 +79,34 @@ func TestInATerminalItsCommandsWorkUntilCtrlC_Slow(t *testing.T) {
 
 	readUntil("In another terminal")
 	var commands []string
-	var answers strings.Builder
 	for _, line := range readUntil("Press Ctrl-C") {
-		if strings.HasPrefix(line, "    /") {
+		if strings.HasPrefix(line, "    ") {
 			commands = append(commands, line)
-			out, err := exec.CommandContext(t.Context(), "sh", "-c", line).CombinedOutput()
-			if answers.Write(out); err != nil {
-				t.Errorf("%s: %v\n%s", line, err, out)
-			}
 		}
 	}
-	for _, want := range []string{"ProxyGroupReady", `"host":"hello.example-net.ts.net"`, "ingress-0"} {
-		if !strings.Contains(answers.String(), want) {
-			t.Errorf("none of the commands %q printed %q", commands, want)
+	setPath, bobsCall := commands[0], commands[len(commands)-1]
+	shell := func(lines ...string) string {
+		script := strings.Join(append([]string{setPath}, lines...), "\n")
+		out, err := exec.CommandContext(t.Context(), "sh", "-exc", script).CombinedOutput()
+		if t.Logf("%s", out); err != nil {
+			t.Fatal(err)
 		}
+		return string(out)
+	}
+	answers := shell(commands[1:]...)
+	for _, want := range []string{"ProxyGroupReady", "deployed", "alice@example.com", "198.51.100.7", "ingress-0"} {
+		if !strings.Contains(answers, want) {
+			t.Errorf("no command printed %q", want)
+		}
+	}
+
+	dir := regexp.MustCompile(`PATH=(.*):`).FindStringSubmatch(setPath)[1]
+	shell(`sed -i 's/"groups"/"gropus"/' ` + dir + "/policy.hujson")
+	readUntil(`refused, and the last one stays: json: unknown field "gropus"`)
+	shell(`sed -i '/"gropus"/{s/alice/bob/; s/gropus/groups/}' ` + dir + "/policy.hujson")
+	readUntil("The policy is applied")
+	if answer := shell(bobsCall + " --fail --retry 60 --retry-delay 1 --retry-all-errors"); !strings.Contains(answer, `"Tailscale-User-Login"`) {
+		t.Error("the edit did not let Bob in")
 	}
 
 	const ctrlC = "\x03"
@@ -98,8 +118,7 @@ func TestInATerminalItsCommandsWorkUntilCtrlC_Slow(t *testing.T) {
 		t.Log(screen.Text())
 	}
 	_ = demo.Wait() // make reports the interrupt as a failure.
-	launcher := strings.Fields(commands[0])[0]
-	if _, err := os.Stat(launcher); !os.IsNotExist(err) {
-		t.Errorf("%s is left behind: %v", launcher, err)
+	if _, err := os.Stat(dir); !os.IsNotExist(err) {
+		t.Errorf("%s is left behind: %v", dir, err)
 	}
 }

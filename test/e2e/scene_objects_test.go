@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/towline-k8s/towline/lab"
@@ -19,12 +20,15 @@ func (s *scene) applyFromDisk(paths ...string) {
 	s.apply(manifests...)
 }
 
-// readFile gives a file of manifests, with the scene's domain in place of the lab's first.
+// exampleImage is the image of examples/quickstart.
+var exampleImage = regexp.MustCompile(lab.ExampleRepository + `:\S+`)
+
+// readFile gives a file of manifests, with the scene's domain in place of the lab's first, and the lab's app in place of the examples'.
 func (s *scene) readFile(path string) string {
 	s.t.Helper()
 	content, err := os.ReadFile(path)
 	check(s.t, err)
-	return strings.ReplaceAll(string(content), lab.Domain, s.tailnet.Domain())
+	return strings.ReplaceAll(exampleImage.ReplaceAllString(string(content), "lab-app"), lab.Domain, s.tailnet.Domain())
 }
 
 // kubectl runs kubectl, by default in the scene's namespace.

@@ -29,7 +29,7 @@ const (
 var fromGit = programs.Program{Name: "from-git", Provide: buildFromGit}
 
 // Compiling is done before the sandbox is entered, so that it holds up no other lab.
-func TestMain(m *testing.M) { lab.Main(m, fromGit) }
+func TestMain(m *testing.M) { lab.Main(m, fromGit, programs.HTTPBin) }
 
 func buildFromGit(ctx context.Context) (string, error) {
 	root, err := programs.Checkout()

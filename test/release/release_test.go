@@ -67,6 +67,7 @@ func TestWhatIsShippedServes(t *testing.T) {
 			"towline:git": {Program: built, User: pulled.User}},
 	})
 	must.Succeed(t, err)
+	must.Succeed(t, s.cluster.AddExampleImage(ctx))
 	s.laptop, err = l.NewClient(ctx, lab.ClientOptions{})
 	must.Succeed(t, err)
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/towline-k8s/towline/lab"
+	"github.com/towline-k8s/towline/lab/programs"
 	"github.com/towline-k8s/towline/lab/realnode"
 )
 
@@ -24,9 +25,9 @@ func main() {
 	flag.Parse()
 	realNodes := !*modelled && realnode.Check() == nil
 	if realNodes {
-		lab.Enter(lab.RealNodePrograms()...)
+		lab.Enter(append(lab.RealNodePrograms(), programs.HTTPBin)...)
 	} else {
-		lab.Enter()
+		lab.Enter(programs.HTTPBin)
 	}
 	if err := run(realNodes); err != nil {
 		fmt.Fprintln(os.Stderr, "\nThe demo did not finish:", err)
@@ -60,7 +61,7 @@ func run(realNodes bool) (err error) {
 	if err := d.invite(ctx); err != nil {
 		return err
 	}
-	<-ctx.Done()
+	d.followPolicy(ctx)
 	fmt.Println("\nCleaning up.")
 	return nil
 }

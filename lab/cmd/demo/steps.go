@@ -2,9 +2,18 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
+	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/programs"
@@ -13,15 +22,24 @@ import (
 
 const (
 	appURL    = "https://hello." + lab.Domain
+	adminURL  = "https://admin." + lab.Domain
+	publicURL = "https://hello-public." + lab.Domain
 	laptopURL = "http://laptop:8080"
+)
+
+var (
+	visitorAddress = netip.MustParseAddr("198.51.100.7")
+	curlFlags      = []string{"--silent", "--show-error", "--max-time", "5"}
 )
 
 type demo struct {
 	realNodes bool
 
-	lab     *lab.Lab
-	cluster *lab.Cluster
-	client  *lab.Client
+	lab        *lab.Lab
+	cluster    *lab.Cluster
+	alice, bob *lab.Client
+	// visitor holds the variables with which a command calls from the internet.
+	visitor []string
 }
 
 // step returns what there is to show for it.
@@ -33,105 +51,158 @@ type step struct {
 func (d *demo) steps() []step {
 	return []step{
 		{"Starting a Kubernetes cluster", d.startCluster},
-		{"Joining a laptop to the tailnet with stock tailscaled", d.startClient},
+		{"Joining two users to the tailnet with stock tailscaled", d.startCallers},
 		{"Installing Towline with Helm", d.install},
-		{"Applying examples/quickstart", d.apply("quickstart")},
-		{"Waiting for the Ingress to get its address", d.awaitIngress},
-		{"Fetching " + appURL + " from the laptop, verifying its certificate", d.fetch},
-		{"Applying examples/egress", d.apply("egress")},
-		{"Fetching " + laptopURL + " from a Pod, through the egress group", d.fetchFromPod},
+		{"Applying the examples", d.applyExamples},
+		{"Alice opens " + appURL, d.showIdentity},
+		{"Alice and Bob open " + adminURL, d.showAccessRule},
+		{"The internet opens " + publicURL, d.showFunnel},
+		{"A Pod opens " + laptopURL + ", on Alice's machine", d.showEgress},
 	}
 }
 
 func (d *demo) startCluster(ctx context.Context) (_ string, err error) {
-	d.cluster, err = d.lab.NewCluster(ctx, lab.ClusterOptions{RealNodes: d.realNodes})
-	if d.realNodes {
-		return "Three real nodes, with kubelet and containerd, run the image of `make image`", err
-	}
-	return "The nodes are modelled. Real ones need root", err
-}
-
-func (d *demo) startClient(ctx context.Context) (_ string, err error) {
-	if d.client, err = d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "laptop", AcceptRoutes: true}); err != nil {
+	if d.cluster, err = d.lab.NewCluster(ctx, lab.ClusterOptions{RealNodes: d.realNodes}); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s is %s", d.client.FQDN, d.client.IPv4), nil
+	nodes := "The nodes are modelled. Real ones need root"
+	if d.realNodes {
+		nodes = "Three real nodes, with kubelet and containerd, run Towline's image"
+	}
+	return nodes, d.cluster.AddExampleImage(ctx)
+}
+
+func (d *demo) startCallers(ctx context.Context) (string, error) {
+	if err := errors.Join(os.WriteFile(policyPath(), firstPolicy, 0o644), d.setPolicy(firstPolicy)); err != nil {
+		return "", err
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		d.alice, err = d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "laptop", User: "alice@example.com", AcceptRoutes: true})
+		return err
+	})
+	group.Go(func() (err error) {
+		d.bob, err = d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "desktop", User: "bob@example.com", AcceptRoutes: true})
+		return err
+	})
+	group.Go(func() error {
+		proxyURL, err := d.lab.NewVisitor(ctx, visitorAddress)
+		if err == nil {
+			d.visitor, err = d.visitorEnviron(proxyURL)
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("Alice is on %s, and Bob on %s", d.alice.FQDN, d.bob.FQDN), d.serveOnLaptop()
+}
+
+// serveOnLaptop gives egress something to fetch, for as long as the lab is up.
+func (d *demo) serveOnLaptop() error {
+	listener, err := d.alice.Listen("tcp", ":8080")
+	if err != nil {
+		return err
+	}
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = fmt.Fprintf(w, "Hello from %s. You came from %s.\n", d.alice.FQDN, r.RemoteAddr)
+		}))
+	}()
+	return nil
 }
 
 func (d *demo) install(ctx context.Context) (string, error) { return "", d.cluster.Install(ctx) }
 
-func (d *demo) apply(example string) func(context.Context) (string, error) {
-	return func(ctx context.Context) (string, error) {
-		root, err := programs.Checkout()
-		if err != nil {
-			return "", err
+func (d *demo) applyExamples(ctx context.Context) (string, error) {
+	root, err := programs.Checkout()
+	if err != nil {
+		return "", err
+	}
+	examples := []string{"quickstart", "access", "standalone-ingress/funnel.yaml", "egress"}
+	args := []string{"apply"}
+	for _, example := range examples {
+		args = append(args, "--filename="+filepath.Join(root, "examples", example))
+	}
+	if _, err := d.cluster.Kubectl(ctx, args...); err != nil {
+		return "", err
+	}
+	// The Pod "client" has curl, which the example's image lacks.
+	_, err = d.cluster.Kubectl(ctx, "run", "client", "--image=lab-app")
+	return "examples/{" + strings.Join(examples, ",") + "}", err
+}
+
+func (d *demo) showIdentity(ctx context.Context) (string, error) {
+	if err := d.awaitIngress(ctx, "hello"); err != nil {
+		return "", err
+	}
+	return await(ctx, func(ctx context.Context) (string, error) {
+		return seenByApp(d.alice.Command(ctx, "curl", curl(appURL+"/headers")...), "Tailscale-User-Login")
+	})
+}
+
+func (d *demo) showAccessRule(ctx context.Context) (string, error) {
+	if err := d.awaitIngress(ctx, "admin"); err != nil {
+		return "", err
+	}
+	return await(ctx, func(ctx context.Context) (string, error) {
+		args := slices.Concat(curlFlags, []string{"--output", os.DevNull, "--write-out", "%{http_code}", adminURL})
+		alice, aliceErr := d.alice.Run(ctx, "curl", args...)
+		bob, bobErr := d.bob.Run(ctx, "curl", args...)
+		result := fmt.Sprintf("Alice is an admin in the tailnet's policy, and gets %s. Bob gets %s", alice, bob)
+		if alice != "200" || bob != "403" {
+			return "", errors.Join(errors.New(result), aliceErr, bobErr)
 		}
-		return d.cluster.Kubectl(ctx, "apply", "--filename="+filepath.Join(root, "examples", example))
-	}
+		return result, nil
+	})
 }
 
-func (d *demo) awaitIngress(ctx context.Context) (string, error) {
-	_, err := d.cluster.Kubectl(ctx, "wait", "ingress/hello",
+func (d *demo) showFunnel(ctx context.Context) (string, error) {
+	if err := d.awaitIngress(ctx, "hello-public"); err != nil {
+		return "", err
+	}
+	return await(ctx, func(ctx context.Context) (string, error) {
+		cmd := exec.CommandContext(ctx, "curl", curl(publicURL+"/headers")...)
+		cmd.Env = append(cmd.Environ(), d.visitor...)
+		return seenByApp(cmd, "X-Forwarded-For")
+	})
+}
+
+func (d *demo) showEgress(ctx context.Context) (string, error) { return d.fetchFromPod(ctx, laptopURL) }
+
+func (d *demo) fetchFromPod(ctx context.Context, url string) (string, error) {
+	return await(ctx, func(ctx context.Context) (string, error) {
+		return d.cluster.Kubectl(ctx, append([]string{"exec", "client", "--", "curl"}, curl(url)...)...)
+	})
+}
+
+func (d *demo) awaitIngress(ctx context.Context, name string) error {
+	_, err := d.cluster.Kubectl(ctx, "wait", "ingress/"+name,
 		"--for=jsonpath={.status.loadBalancer.ingress[0].hostname}", "--timeout="+lab.Patience.String())
+	return err
+}
+
+// curl gives the arguments of a fetch that must succeed.
+func curl(url string) []string { return slices.Concat(curlFlags, []string{"--fail", url}) }
+
+// await repeats try until it has a result.
+func await(ctx context.Context, try func(context.Context) (string, error)) (result string, err error) {
+	err = lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
+		result, err = try(ctx)
+		return err
+	})
+	return result, err
+}
+
+// seenByApp runs a fetch of the example's /headers, and tells of one of them.
+func seenByApp(fetch *exec.Cmd, header string) (string, error) {
+	body, err := sandbox.Output(fetch)
 	if err != nil {
 		return "", err
 	}
-	return d.cluster.Kubectl(ctx, "get", "ingress/hello")
-}
-
-func (d *demo) fetch(ctx context.Context) (body string, err error) {
-	err = lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
-		body, err = d.client.Get(ctx, appURL)
-		return err
-	})
-	return body, err
-}
-
-// fetchFromPod serves a page on the laptop, and runs curl in the app's Pod.
-func (d *demo) fetchFromPod(ctx context.Context) (body string, err error) {
-	listener, err := d.client.Listen("tcp", ":8080")
-	if err != nil {
-		return "", err
+	var reply struct{ Headers http.Header }
+	if err := json.Unmarshal([]byte(body), &reply); err != nil || reply.Headers.Get(header) == "" {
+		return "", fmt.Errorf("the app did not see %s: %s", header, body)
 	}
-	go func() {
-		// It serves for as long as the lab is up.
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, _ = fmt.Fprintf(w, "Hello from %s. You came from %s on the tailnet.\n", d.client.FQDN, r.RemoteAddr)
-		}))
-	}()
-	err = lab.Wait(ctx, lab.Patience, func(ctx context.Context) error {
-		body, err = d.cluster.Kubectl(ctx, "exec", "deployment/hello", "--",
-			"curl", "--fail", "--silent", "--show-error", "--max-time", "5", laptopURL)
-		return err
-	})
-	return body, err
-}
-
-const invitation = `
-The lab is up. In another terminal, try:
-
-    %[1]s get proxygroups,ingresses,pods --all-namespaces
-    %[1]s scale deployment hello --replicas 3
-    %[2]s curl -sS %[3]s
-    %[2]s tailscale status
-
-The logs are in %[4]s. Press Ctrl-C to stop and remove everything.
-`
-
-// invite prints commands that reach into the sandbox from outside.
-func (d *demo) invite(ctx context.Context) error {
-	path, err := programs.Kubectl.Path(ctx)
-	if err != nil {
-		return err
-	}
-	kubectl, err := sandbox.WriteLauncher("kubectl", append(d.cluster.Environ(), path)...)
-	if err != nil {
-		return err
-	}
-	laptop, err := sandbox.WriteLauncher("laptop", d.client.Command(ctx, "env").Args...)
-	if err != nil {
-		return err
-	}
-	fmt.Printf(invitation, kubectl, laptop, appURL, sandbox.RunDir())
-	return nil
+	return fmt.Sprintf("The certificate is valid. The app sees %s: %s", header, reply.Headers.Get(header)), nil
 }

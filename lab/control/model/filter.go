@@ -87,8 +87,8 @@ func rangeOverlaps(sel string, prefixes []netip.Prefix) bool {
 	return ok && slices.ContainsFunc(prefixes, p.Overlaps)
 }
 
-// targets returns the addresses in g's destinations that n answers for. A tag
-// covers a device's own addresses, not its routes or its Services.
+// targets returns the addresses in g's destinations that n answers for. A tag covers
+// a device's own addresses and the Services that have the tag, not the device's routes or other Services.
 func (p *Policy) targets(g Grant, n *node, hosted []*service) []netip.Prefix {
 	excepted := p.selects(g.Except, n)
 	var own, services []netip.Prefix
@@ -103,7 +103,8 @@ func (p *Policy) targets(g Grant, n *node, hosted []*service) []netip.Prefix {
 			continue
 		}
 		services = append(services, s.addrs.prefixes()...)
-		if slices.Contains(g.Dst, s.spec.Name) {
+		tagged := func(sel string) bool { return slices.Contains(s.spec.Tags, sel) }
+		if slices.Contains(g.Dst, s.spec.Name) || slices.ContainsFunc(g.Dst, tagged) {
 			out = append(out, s.addrs.prefixes()...)
 		}
 	}
