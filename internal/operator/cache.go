@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/fleet/nodeport"
 	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/operator/controller/podservices"
 )
 
 // cacheOptions confines the kinds that fleets are made of to the operator's
@@ -75,12 +77,20 @@ func trimUserSecret(in any) (any, error) {
 	return trim(in)
 }
 
-// userSecretCache watches the names and versions of Secrets in the watched namespaces,
-// so that a renewed certificate is noticed without holding anyone's Secrets.
-func userSecretCache(mgr ctrl.Manager, watched []string) (cache.Cache, error) {
+// trimUserSet keeps little of a StatefulSet, whose Pod template can be large.
+func trimUserSet(in any) (any, error) {
+	if set, ok := in.(*appsv1.StatefulSet); ok {
+		return podservices.Trim(set), nil
+	}
+	return in, nil
+}
+
+// userCache is for the watched namespaces' objects of a kind that the manager's cache has only in the operator's.
+// With trimUserSecret, a renewed certificate is noticed without holding anyone's Secrets.
+func userCache(mgr ctrl.Manager, watched []string, transform toolscache.TransformFunc) (cache.Cache, error) {
 	c, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: trimUserSecret,
+		DefaultNamespaces: cacheNamespaces(watched), DefaultTransform: transform,
 	})
 	if err != nil {
 		return nil, err

@@ -37,6 +37,7 @@ import (
 	"github.com/towline-k8s/towline/internal/operator/controller/gateway"
 	"github.com/towline-k8s/towline/internal/operator/controller/grouppolicy"
 	"github.com/towline-k8s/towline/internal/operator/controller/peerrelay"
+	"github.com/towline-k8s/towline/internal/operator/controller/podservices"
 	"github.com/towline-k8s/towline/internal/operator/controller/pool"
 	"github.com/towline-k8s/towline/internal/operator/controller/proxyclass"
 	"github.com/towline-k8s/towline/internal/operator/controller/proxygroup"
@@ -157,9 +158,13 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 	registry := tailnets.NewRegistry(mgr.GetClient(), s.Fleets.Namespace, s.Fleets.Scale, own, further.Connect)
 	var userSecrets cache.Cache
 	if s.ReadTLSSecrets {
-		if userSecrets, err = userSecretCache(mgr, s.Fleets.Watched); err != nil {
+		if userSecrets, err = userCache(mgr, s.Fleets.Watched, trimUserSecret); err != nil {
 			return err
 		}
+	}
+	userSets, err := userCache(mgr, s.Fleets.Watched, trimUserSet)
+	if err != nil {
+		return err
 	}
 	s.Fleets.IPv6 = podsHaveIPv6()
 	c, live := client.WithFieldOwner(mgr.GetClient(), kube.FieldManager), mgr.GetAPIReader()
@@ -182,6 +187,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 		sweep.Setup(mgr, fleets, s.SweepInterval),
 		proxyclass.Setup(mgr, s.Fleets.Namespace),
 		records.Setup(ctx, mgr, fleets),
+		podservices.Setup(ctx, mgr, userSets, fleets.Poll()),
 		peerrelay.Setup(ctx, mgr, fleets, s.Defaults.Tags),
 		metrics.Registry.Register(exposure.NewCollector(mgr.GetClient())),
 		grouppolicy.Setup(mgr, grouppolicy.Config{

@@ -78,6 +78,10 @@ var annotations = map[string]annotation{
 		forms: []Form{FormNone, FormService, FormGroupService}, on: "true",
 		elsewhere: "set it on the backend's Service",
 	},
+	names.AnnotationExposePods: {
+		forms: []Form{FormNone, FormService, FormGroupService}, on: "true",
+		elsewhere: "set it on the headless Service of a StatefulSet",
+	},
 	names.AnnotationUseServiceHost: {
 		forms: []Form{FormIngress, FormGroupIngress}, on: "true",
 		elsewhere: "set it on an Ingress, or give an HTTPRoute a URLRewrite filter",

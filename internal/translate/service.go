@@ -22,6 +22,11 @@ func Service(svc *corev1.Service, c Cluster, d Defaults) Result {
 		return Result{}
 	}
 	r := &report{form: serviceForm(svc, d)}
+	if isOn(svc, names.AnnotationExposePods) && !ExposesPods(svc) {
+		r.warnf(ReasonIgnoredAnnotation, annotationField(names.AnnotationExposePods),
+			"annotation %s has no effect, as the Service is not headless: set it on the one that the StatefulSet's spec.serviceName names",
+			names.AnnotationExposePods)
+	}
 	if r.form == FormNone {
 		if svc.Spec.LoadBalancerClass == nil {
 			r.checkMetadata(svc)
@@ -85,7 +90,7 @@ func IsOurLoadBalancer(svc *corev1.Service, d Defaults) bool {
 // asks to be served. One that has the expose annotation is either switched
 // off on purpose or has been told about its value.
 func (r *report) explainUnexposed(svc *corev1.Service) {
-	if _, ok := svc.Annotations[names.AnnotationExpose]; ok {
+	if _, ok := svc.Annotations[names.AnnotationExpose]; ok || isOn(svc, names.AnnotationExposePods) {
 		return
 	}
 	fix := fmt.Sprintf(`the Service is not exposed, so set annotation %s to "true" or spec.loadBalancerClass to %q`,

@@ -54,11 +54,16 @@ const (
 	AnnotationDatapath = "towline.dev/datapath"
 	// "true" keeps the device of a Connector, or of a standalone Service, Ingress or Gateway, when the object is deleted.
 	AnnotationKeepDevice = "towline.dev/keep-device"
+	// "true" on a StatefulSet's headless Service gives each of its Pods a tailnet name.
+	AnnotationExposePods = "towline.dev/expose-pods"
 	// Each new value on an Ingress, a Gateway or a kube-apiserver ProxyGroup has a failed order of its certificate tried again at once.
 	AnnotationRetryCertificate = "towline.dev/retry-certificate"
 	// "true" or "false" on an ingress ProxyGroup beats the Helm value operatorConfig.sharedACMEAccountKey.
 	AnnotationShareACMEAccount = "tailscale.com/share-acme-account"
 )
+
+// LabelPodsOf marks the Service of one Pod, and names the headless Service that asked for it.
+const LabelPodsOf = "towline.dev/pods-of"
 
 // Labels on the objects that the operator makes.
 const (
