@@ -24,6 +24,8 @@ rules:
   resources:
   - services
   verbs:
+  - create
+  - delete
   - get
   - list
   - patch
@@ -62,6 +64,13 @@ rules:
   - deployments
   verbs:
   - list
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - coordination.k8s.io
   resources:
