@@ -2,9 +2,8 @@ package main
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 
 	"github.com/towline-k8s/towline/internal/cli"
 )
@@ -12,21 +11,28 @@ import (
 // inPods are the commands that the chart and the operator start, and no user.
 var inPods = []string{"operator", "proxy", "nameserver"}
 
+// commonFlags are described once, and under no command.
+var commonFlags = []string{"help", "kubeconfig", "context", "namespace"}
+
 func writeCommands(p *page) error {
 	p.paragraph("# Commands")
-	p.paragraph("The exit code is 0 for success, 1 for failure and 2 for a wrong call. The commands %s run in Pods, and are left out.",
-		code(inPods...))
+	p.paragraph("`towline COMMAND --help` adds details and examples. Commands that use a cluster take `-n` and kubectl's " +
+		"connection flags. The exit code is 0 for success, 1 for failure and 2 for a usage error.")
 	for _, cmd := range cli.Command().Commands() {
 		if cmd.Hidden || slices.Contains(inPods, cmd.Name()) {
 			continue
 		}
-		var text strings.Builder
-		if err := doc.GenMarkdown(cmd, &text); err != nil {
-			return err
+		p.paragraph("## %s", cmd.CommandPath())
+		p.paragraph("%s.", prose(cmd.Short))
+		own := pflag.NewFlagSet(cmd.Name(), pflag.ContinueOnError)
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if !slices.Contains(commonFlags, flag.Name) {
+				own.AddFlag(flag)
+			}
+		})
+		if own.HasAvailableFlags() {
+			p.paragraph("```\n%s\n%s```", cmd.UseLine(), own.FlagUsages())
 		}
-		// What follows is a link to the root's page, and the date.
-		own, _, _ := strings.Cut(text.String(), "### SEE ALSO")
-		p.paragraph("%s", own)
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func (s *source) writeAnnotations(p *page) error {
 		"has no effect and gets a warning event that names the likely intent. " +
 		"One that resembles an [access rule](../guides/access.md#it-fails-closed) refuses every caller. " +
 		"A Tailnet on Headscale has [further annotations](../operate/headscale.md#settings).")
-	p.table(row{"Annotation", "Meaning"}, rows)
+	p.list(rows)
 	return nil
 }
 

@@ -13,25 +13,24 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
-	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
 
 type schema = apiextensionsv1.JSONSchemaProps
 
-// writeKinds takes texts and rules from the CRDs. The Go types give the order
-// of the fields, and show where Kubernetes' own types begin.
+// writeKinds takes texts and rules from the CRDs. It gives the fields only of the kinds that are Towline's
+// own and that users write. Their Go types give the order, and show where Kubernetes' own types begin.
 func writeKinds(p *page) error {
 	scheme := runtime.NewScheme()
-	if err := tsv1.AddToScheme(scheme); err != nil {
+	if err := towlinev1.AddToScheme(scheme); err != nil {
 		return err
 	}
-	files, err := filepath.Glob("charts/towline/generated/crds/" + tsv1.GroupVersion.Group + "_*.yaml")
+	files, err := filepath.Glob("charts/towline/generated/crds/*.yaml")
 	if err != nil {
 		return err
 	}
-	p.paragraph("# Kinds")
-	p.paragraph("All are in `%s`. `kubectl explain` describes the fields of Kubernetes' own types, "+
-		"and those of the internal [Exposure](../development/architecture.md#exposure).", tsv1.GroupVersion)
+	var upstreams []row
+	var own page
 	for _, file := range files {
 		var crd apiextensionsv1.CustomResourceDefinition
 		text, err := os.ReadFile(file)
@@ -41,24 +40,39 @@ func writeKinds(p *page) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", file, err)
 		}
-		writeKind(p, crd.Spec, scheme.KnownTypes(tsv1.GroupVersion)[crd.Spec.Names.Kind])
+		switch goType, isOwn := scheme.KnownTypes(towlinev1.GroupVersion)[crd.Spec.Names.Kind]; {
+		case !isOwn:
+			upstreams = append(upstreams, row{code(crd.Spec.Names.Kind), "It " + summary(crd.Spec)})
+		case goType != reflect.TypeFor[towlinev1.Exposure]():
+			writeKind(&own, crd.Spec, goType)
+		}
 	}
+	p.paragraph("# Kinds")
+	p.paragraph("These kinds of `tailscale.com/v1alpha1` have the schemas of Tailscale's operator. For their fields, run " +
+		"`kubectl explain proxygroup.spec` and the like, or read [the CRDs](../../charts/towline/generated/crds).")
+	p.list(upstreams)
+	p.blocks = append(p.blocks, own.blocks...)
 	return nil
 }
 
-func writeKind(p *page, crd apiextensionsv1.CustomResourceDefinitionSpec, goType reflect.Type) {
-	root := crd.Versions[0].Schema.OpenAPIV3Schema
-	facts := "Scope: " + string(crd.Scope) + "."
+// summary is a kind's description, scope and short names.
+func summary(crd apiextensionsv1.CustomResourceDefinitionSpec) string {
+	text := strings.TrimPrefix(prose(crd.Versions[0].Schema.OpenAPIV3Schema.Description), crd.Names.Kind+" ")
+	text += " Scope: " + string(crd.Scope) + "."
 	if len(crd.Names.ShortNames) > 0 {
-		facts += " Short name: " + code(crd.Names.ShortNames...) + "."
+		text += " Short name: " + code(crd.Names.ShortNames...) + "."
 	}
+	return text
+}
+
+func writeKind(p *page, crd apiextensionsv1.CustomResourceDefinitionSpec, goType reflect.Type) {
 	p.paragraph("## %s", crd.Names.Kind)
-	p.paragraph("%s %s", prose(root.Description), facts)
+	p.paragraph("This kind of `%s` %s", towlinev1.GroupVersion, summary(crd))
 	var rows []row
 	for _, part := range []string{"Spec", "Status"} {
 		if field, ok := goType.FieldByName(part); ok {
 			name := strings.ToLower(part)
-			rows = append(rows, fieldRows(name, field.Type, root.Properties[name])...)
+			rows = append(rows, fieldRows(name, field.Type, crd.Versions[0].Schema.OpenAPIV3Schema.Properties[name])...)
 		}
 	}
 	p.table(row{"Field", "Type", "Meaning"}, rows)

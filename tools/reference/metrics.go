@@ -54,7 +54,7 @@ func (s *source) writeMetrics(p *page) error {
 		}
 		slices.SortFunc(rows, slices.Compare)
 		p.paragraph("## %s", server)
-		p.table(row{"Name", "Meaning"}, rows)
+		p.list(rows)
 	}
 	return nil
 }

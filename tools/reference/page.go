@@ -25,6 +25,15 @@ func (p *page) table(header row, rows []row) {
 	p.paragraph("%s", strings.Join(lines, "\n"))
 }
 
+// list gives each row of two cells as a term and its meaning.
+func (p *page) list(rows []row) {
+	var lines []string
+	for _, r := range rows {
+		lines = append(lines, "- "+r[0]+": "+r[1])
+	}
+	p.paragraph("%s", strings.Join(lines, "\n"))
+}
+
 func (r row) String() string {
 	cells := make([]string, len(r))
 	for i, cell := range r {

@@ -88,9 +88,9 @@ func TestReasonsAndMetricsAreFoundInTheSource(t *testing.T) {
 }
 
 func TestNoReasonIsForgotten(t *testing.T) {
-	reasons := map[string][]string{"Fixed": {"it is gone"}, "Composed": nil, "OfACondition": nil}
+	reasons := map[string][]string{"Fixed": {"Pod … is gone: wait", "it is gone: make it"}, "Composed": nil, "OfACondition": nil}
 	rows, err := reasonRows(reasons, map[string]string{"Composed": "It varies"}, []string{"OfACondition"})
-	if diff := cmp.Diff([]row{{"`Composed`", "*It varies*"}, {"`Fixed`", "it is gone"}}, rows); diff != "" || err != nil {
+	if diff := cmp.Diff([]row{{"`Composed`", "It varies"}, {"`Fixed`", "It is gone"}}, rows); diff != "" || err != nil {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
 	_, err = reasonRows(reasons, map[string]string{"Removed": "It varied"}, []string{"OfACondition"})
