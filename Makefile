@@ -87,7 +87,7 @@ soak-planted: ## Show that the fault suite catches three bugs that are put in on
 
 .PHONY: bench
 bench: ## Measure Towline against upstream; ARGS='-run https' chooses rows, ARGS=-help lists the flags
-	go run ./test/bench -chart docs/reference/performance.svg $(ARGS)
+	go run ./test/bench $(ARGS)
 
 .PHONY: conformance
 conformance: ## Run the Gateway API's conformance suite; CONFORMANCE='-tests HTTPRouteWeight' passes flags

@@ -3,7 +3,7 @@
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyClass
 metadata:
-  name: fast
+  name: kernel
   annotations:
     towline.dev/datapath: kernel
 spec: {}

@@ -110,12 +110,13 @@ func TestBrokenLinksAreFound(t *testing.T) {
 	}
 }
 
-func TestTheReadmeListsEveryPage(t *testing.T) {
+func TestTheIndexListsEveryPage(t *testing.T) {
 	pages := read(t, checkout, ".md")
-	listed := targets("README.md", pages["README.md"])
+	const index = "docs/README.md"
+	listed := append(targets(index, pages[index]), index)
 	for page := range pages {
 		if strings.HasPrefix(page, "docs/") && !slices.Contains(listed, page) {
-			t.Errorf("README.md does not link to %s", page)
+			t.Errorf("%s does not link to %s", index, page)
 		}
 	}
 }

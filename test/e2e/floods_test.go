@@ -18,7 +18,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/wire"
 )
 
-// The limits of one exposure, and the memory that they fit in, as docs/security/model.md states them.
+// The limits of one exposure, and the memory that they fit in, as docs/reference/limits.md states them.
 const (
 	mostConnections = 16384
 	mostUDPFlows    = 8192

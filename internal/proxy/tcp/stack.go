@@ -1,8 +1,3 @@
-// Package tcp is the TCP of a proxy's device: IP packets on one side, and net.Conns on the other.
-//
-// Its sender models the path's rate and delay, paces, and detects loss by time.
-// Its buffers grow with what the other side takes, within a Budget that devices share.
-// Packets are made only when the link asks for them, so none waits in a queue here.
 package tcp
 
 import (
