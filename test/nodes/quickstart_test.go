@@ -102,7 +102,7 @@ func (q quickstart) follow(machine lab.ClientOptions, values string, settings ..
 		"HOME=" + home, "GOBIN=" + home, "GOCACHE=" + caches[0], "GOMODCACHE=" + caches[1], "GOPROXY=off",
 		"GOFLAGS=" + os.Getenv("GOFLAGS"), "CGO_ENABLED=0", "PLATFORMS=linux/" + runtime.GOARCH,
 	})
-	cmd := must.Get(q.lab.NewClient(t.Context(), machine)).Command(t.Context(), "env", append(environ, "sh", "-exc", script)...)
+	cmd := must.Get(q.lab.NewClient(t.Context(), machine)).Command(t.Context(), "env", append(environ, "sh", "-evc", script)...)
 	cmd.Dir, cmd.Stderr = must.Get(programs.Checkout()), t.Output()
 	out, err := cmd.Output()
 	if t.Logf("%s", out); err != nil {
