@@ -82,15 +82,16 @@ func (p *Printer) Paragraph(lead, body Text) {
 	p.Line(line)
 }
 
-// Say prints text of several lines, each as a paragraph that keeps its indent. On a
-// terminal a mark goes first.
-func (p *Printer) Say(mark Mark, text string) {
-	var lead Text
-	if p.Width > 0 {
-		lead = mark.Text()
+// Lead gives a mark on a terminal and nothing in a pipe, where scripts read lines from their start.
+func (p *Printer) Lead(mark Mark) Text {
+	if p.Width == 0 {
+		return ""
 	}
-	p.Prose(lead, text)
+	return mark.Text()
 }
+
+// Say is Prose after a mark's Lead.
+func (p *Printer) Say(mark Mark, text string) { p.Prose(p.Lead(mark), text) }
 
 // Prose prints lead and then text of several lines, each as a paragraph that keeps its indent.
 func (p *Printer) Prose(lead Text, text string) {

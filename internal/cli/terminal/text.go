@@ -67,7 +67,9 @@ const (
 func (m Mark) Style() Style { return [...]Style{Faint, Good, Caution, Caution, Bad}[m] }
 
 // Text gives the mark and a space.
-func (m Mark) Text() Text { return m.Style().Text([...]string{"·", "✓", "…", "!", "✗"}[m]) + " " }
+func (m Mark) Text() Text {
+	return m.Style().Text([...]string{"·", "✓", "…", "!", "✗"}[m]) + " "
+}
 
 // Count is such as "1 error" or "2 errors".
 func Count(n int, noun string) string {
