@@ -1,4 +1,4 @@
-# A values file written for Tailscale's chart works here as it is.
+# A values file written for Tailscale's chart works here as it is. An unknown key is refused.
 # Switches take true and false, with or without quotes.
 
 # The operator's credentials. They need write access to devices, auth keys and

@@ -24,3 +24,8 @@ func agrees(ctx context.Context, cmd *cobra.Command, question string) bool {
 		return false
 	}
 }
+
+// addDetailsFlag is for the commands that show a plan.
+func addDetailsFlag(cmd *cobra.Command, details *bool) {
+	cmd.Flags().BoolVar(details, "details", false, "name each object, where a long list would be given as counts")
+}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/towline-k8s/towline/internal/cli/backup"
 	"github.com/towline-k8s/towline/internal/cli/terminal"
@@ -30,7 +29,7 @@ The output holds private keys, and so is never written to a terminal.`,
 	}
 	connection := addClusterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if out, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(out.Fd())) {
+		if terminal.Is(cmd.OutOrStdout()) {
 			return usageError{errors.New(
 				"a backup holds private keys, and is not written to a terminal: add >towline-backup.json, or pipe it into a program")}
 		}
@@ -52,7 +51,8 @@ The output holds private keys, and so is never written to a terminal.`,
 		}
 		// Whoever sends both streams to one file must still get a backup that can be read.
 		if !sameFile(cmd.OutOrStdout(), cmd.ErrOrStderr()) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "Backed up namespace %s (%s). The backup holds private keys: encrypt it.\n", namespace, b.Summary())
+			terminal.New(cmd.ErrOrStderr()).Say(terminal.OK,
+				fmt.Sprintf("Backed up namespace %s (%s). The backup holds private keys: encrypt it.", namespace, b.Summary()))
 		}
 		return nil
 	}
@@ -76,7 +76,7 @@ func keepPrivate(out io.Writer) {
 }
 
 type restoreFlags struct {
-	dryRun, keepLive bool
+	dryRun, keepLive, details bool
 }
 
 func restoreCommand() *cobra.Command {
@@ -94,9 +94,10 @@ another identity than the backup for anything, it lists those and writes nothing
 	}
 	connection, f := addClusterFlags(cmd), &restoreFlags{}
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "check the backup against the cluster, and change nothing")
+	addDetailsFlag(cmd, &f.details)
 	cmd.Flags().BoolVar(&f.keepLive, "keep-live", false, "keep the cluster's identities where they differ, and restore the rest")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		if slices.Contains(paths, "-") && isTerminal(cmd.InOrStdin()) {
+		if slices.Contains(paths, "-") && terminal.Is(cmd.InOrStdin()) {
 			return usageError{errors.New("nothing is piped to standard input: pipe the backup in, or name its file")}
 		}
 		b, err := backup.Read(cmd.InOrStdin(), paths...)
@@ -118,29 +119,34 @@ func (f *restoreFlags) run(cmd *cobra.Command, c *cluster, namespace string, b *
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
-	conflicts := "\n  " + strings.Join(plan.Conflicts, "\n  ")
+	shown := plan.Conflicts
+	if !f.details && len(shown) > terminal.ShortList {
+		shown = append(slices.Clone(shown[:terminal.ShortList]), fmt.Sprintf("and %d more, which --details names", len(shown)-terminal.ShortList))
+	}
+	conflicts := "\n  " + strings.Join(shown, "\n  ")
 	if len(plan.Conflicts) > 0 && !f.keepLive {
 		return fmt.Errorf("nothing was changed, as namespace %s has other identities than the backup:%s\n%s",
 			namespace, conflicts, adviceOnConflicts(plan, namespace))
 	}
-	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "Cluster: %s, namespace %s\nBackup: %s\n", c.config.Host, terminal.PrintableLines(namespace), b.Summary())
+	out := terminal.New(cmd.OutOrStdout())
+	out.Paragraph(terminal.Bold.Text("Cluster:")+" ", terminal.Plain.Textf("%s, namespace %s", c.config.Host, namespace))
+	out.Paragraph(terminal.Bold.Text("Backup:")+" ", terminal.Plain.Text(b.Summary()))
 	if b.FromKubectl {
-		fmt.Fprintln(out, "These files of kubectl may lack the CA and the shared addresses of a Headscale install. "+
+		out.Say(terminal.Warning, "These files of kubectl may lack the CA and the shared addresses of a Headscale install. "+
 			"What is not counted above is made anew.")
 	}
 	if len(plan.Conflicts) > 0 {
-		fmt.Fprintln(out, "Kept as the cluster has it:"+terminal.PrintableLines(conflicts))
+		out.Say(terminal.Warning, "Kept as the cluster has it:"+conflicts)
 	}
 	if f.dryRun {
-		fmt.Fprintf(out, "Objects to create: %d, already there: %d. Nothing was changed.\n", plan.Missing(), plan.Present)
+		out.Say(terminal.OK, fmt.Sprintf("Objects to create: %d, already there: %d. Nothing was changed.", plan.Missing(), plan.Present))
 		return nil
 	}
 	if err := plan.Run(cmd.Context()); err != nil {
 		return fmt.Errorf("the restore is not complete, so run it again before you install the chart: %w", err)
 	}
-	fmt.Fprintf(out, "Objects created: %d, already there: %d.\n", plan.Missing(), plan.Present)
-	fmt.Fprintln(out, "With the old cluster stopped, install the chart in this namespace if it is not there, and apply your manifests.")
+	out.Say(terminal.OK, fmt.Sprintf("Objects created: %d, already there: %d.", plan.Missing(), plan.Present))
+	out.Prose("", "With the old cluster stopped, install the chart in this namespace if it is not there, and apply your manifests.")
 	return nil
 }
 

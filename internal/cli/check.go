@@ -25,6 +25,8 @@ type checkFlags struct {
 	options                            check.Options
 	tags, tenants                      string
 	controlPlane, policy, operatorTags string
+	strict                             bool
+	output                             *terminal.Output
 }
 
 func checkCommand() *cobra.Command {
@@ -36,7 +38,7 @@ func checkCommand() *cobra.Command {
 and line. It needs no cluster. With "-", or no path, it reads standard input.
 
 The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wrong call.`,
-		Example: "  towline check deploy/\n  helm template ./chart | towline check -n shop -",
+		Example: "  towline check deploy/\n  helm template ./chart | towline check -n shop -\n  towline check --strict -o json deploy/",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			// There is nothing to clean up, and a read may wait forever.
 			signal.Reset(os.Interrupt, syscall.SIGTERM)
@@ -44,16 +46,18 @@ The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wr
 			if err != nil {
 				return usageError{errors.New(terminal.Printable(err.Error()))}
 			}
-			if _, err := fmt.Fprint(cmd.OutOrStdout(), report); err != nil {
+			if err := f.print(cmd.OutOrStdout(), report); err != nil {
 				return fmt.Errorf("writing the report: %w", err)
 			}
-			if report.Count(translate.Error) > 0 {
+			if report.Fails(f.strict) {
 				return errReported
 			}
 			return nil
 		},
 	}
 	flags, defaults := cmd.Flags(), &f.options.Defaults
+	f.output = terminal.AddOutputFlag(cmd, "text")
+	flags.BoolVar(&f.strict, "strict", false, "also fail for a warning")
 	flags.StringVarP(&f.options.Namespace, "namespace", "n", "default", "namespace of objects that name none")
 	flags.StringVar(&f.options.Domain, "tailnet-domain", "", "the tailnet's MagicDNS suffix, such as example.ts.net")
 	flags.StringVar(&defaults.IngressClass, "ingress-class", check.DefaultIngressClass, "the IngressClass that the operator serves")
@@ -71,13 +75,22 @@ The exit code is 0 when nothing is an error, 1 when something is, and 2 for a wr
 	return cmd
 }
 
+func (f checkFlags) print(out io.Writer, report check.Report) error {
+	if f.output.JSON {
+		return terminal.WriteJSON(out, report.Document())
+	}
+	p := terminal.New(out)
+	report.Print(p, f.strict)
+	return p.Err()
+}
+
 func (f checkFlags) run(paths []string, stdin io.Reader) (check.Report, error) {
 	options, err := f.parse()
 	if err != nil {
 		return check.Report{}, err
 	}
 	if len(paths) == 0 {
-		if isTerminal(stdin) {
+		if terminal.Is(stdin) {
 			return check.Report{}, errors.New("nothing to check: name a file or a directory, or pipe manifests in")
 		}
 		paths = []string{"-"}
@@ -154,13 +167,4 @@ func (f checkFlags) headscale() (*check.Headscale, error) {
 		return nil, fmt.Errorf("--policy: %w", err)
 	}
 	return &check.Headscale{TagOwners: owners}, nil
-}
-
-func isTerminal(r io.Reader) bool {
-	file, ok := r.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

@@ -29,10 +29,9 @@ func invokeAs(root *cobra.Command, program string, args []string) {
 	case "kubectl-towline":
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl towline"}
 		root.CompletionOptions.DisableDefaultCmd = true
-		for _, cmd := range root.Commands() {
+		for _, cmd := range append(slices.Clone(root.Commands()), root) {
 			cmd.Example = ownCommand.ReplaceAllString(cmd.Example, "${1}kubectl towline ")
-			// These run in Pods.
-			cmd.Hidden = cmd.Hidden || slices.Contains([]string{"operator", "proxy", "nameserver"}, cmd.Name())
+			cmd.Hidden = cmd.Hidden || cmd.GroupID == GroupInPods
 		}
 	}
 	root.SetArgs(args)

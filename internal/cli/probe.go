@@ -26,15 +26,17 @@ func probeCommand() *cobra.Command {
 	var f probeFlags
 	cmd := &cobra.Command{
 		Use:   "probe --login-server URL",
-		Short: "Check that your control plane does what Towline expects, and print a report to share",
+		Short: "Check that your control plane does what Towline expects",
 		Long: `Run the contract suite of Towline's clients against your tailnet, and ask its control plane
 what no documentation answers. It needs no cluster.
 
 It makes a few devices, keys and Services whose names begin with towline-probe-, changes nothing
 else, and removes them, also after Ctrl-C. It first removes those of any earlier run, so run
 one at a time. The report holds no secret and no name from your tailnet.`,
-		Example: `  towline probe --login-server https://controlplane.tailscale.com --client-id k123 --client-secret-file secret >report.txt
-  towline probe --login-server https://headscale.example.com --api-key-file key >report.txt`,
+		Example: `  towline probe --login-server https://controlplane.tailscale.com \
+    --client-id k123 --client-secret-file secret >report.txt
+  towline probe --login-server https://headscale.example.com \
+    --api-key-file key >report.txt`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
@@ -68,11 +70,12 @@ func (f *probeFlags) run(cmd *cobra.Command) error {
 	good := false
 	if f.clean {
 		removed := p.Clean(ctx)
-		fmt.Fprintln(out, terminal.Printable("Of earlier runs: "+removed.String()))
+		terminal.New(out).Prose("", "Of earlier runs: "+removed.String())
 		good = removed.Failure == ""
 	} else {
 		report := p.Run(ctx)
-		fmt.Fprintf(out, "%s\n%s", thisBuild(), report)
+		fmt.Fprintln(out, thisBuild())
+		report.Print(terminal.New(out))
 		good = report.Good()
 	}
 	if !good {

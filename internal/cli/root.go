@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -35,18 +36,34 @@ func Main(more ...*cobra.Command) int {
 	return Execute(ctx, root)
 }
 
-// Command gives the tree of this package's commands, and more.
+// GroupInPods is the group of the commands that no user runs.
+const GroupInPods = "pods"
+
+// Command gives the tree of this package's commands, and of more that run in Pods.
 func Command(more ...*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "towline",
-		Short:         "Connect a Kubernetes cluster and a tailnet",
+		Use:   "towline",
+		Short: "Connect a Kubernetes cluster and a tailnet",
+		Example: `  towline status -A              # what is exposed, and how it is doing
+  towline doctor ingress/web     # why it does not work
+  towline check deploy/          # what manifests will get`,
+		Version:       strings.TrimSuffix(thisBuild(), "\n"),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(more...)
-	root.AddCommand(sysctlerCommand(), nameserverCommand(), checkCommand(), uninstallCommand(), versionCommand())
-	root.AddCommand(statusCommand(), doctorCommand(), takeoverCommand(), backupCommand(), restoreCommand(), smokeAppCommand())
-	root.AddCommand(probeCommand())
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetHelpFunc(printHelp)
+	add := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+		}
+		root.AddCommand(commands...)
+	}
+	add("inspect", "Inspect", statusCommand(), doctorCommand(), checkCommand(), probeCommand())
+	add("manage", "Manage an install", takeoverCommand(), backupCommand(), restoreCommand(), uninstallCommand())
+	add(GroupInPods, "Run in Pods, by the chart and the operator", append(more, nameserverCommand(), sysctlerCommand(), smokeAppCommand())...)
+	root.AddCommand(versionCommand())
 	return root
 }
 
@@ -65,16 +82,17 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	// apart from those about flags that exclude each other.
 	started := false
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { started = cmd.ValidateFlagGroups() == nil }
+	out := terminal.New(root.ErrOrStderr())
 	switch cmd, err := root.ExecuteContextC(ctx); {
 	case err == nil:
 		return 0
 	case errors.Is(err, errReported):
 		return 1
 	case !started || errors.As(err, &usageError{}):
-		fmt.Fprintf(root.ErrOrStderr(), "towline: %v\nRun `%s --help` for usage.\n", terminal.PrintableLines(err.Error()), cmd.CommandPath())
+		out.Say(terminal.Failure, fmt.Sprintf("towline: %s\nRun `%s --help` for usage.", strings.TrimSpace(err.Error()), cmd.CommandPath()))
 		return 2
 	default:
-		fmt.Fprintln(root.ErrOrStderr(), "towline:", terminal.PrintableLines(err.Error()))
+		out.Say(terminal.Failure, "towline: "+err.Error())
 		return 1
 	}
 }

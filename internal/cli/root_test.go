@@ -8,6 +8,7 @@ import (
 
 func TestExitCodesAndOutput(t *testing.T) {
 	const balancer = "{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: LoadBalancer, ports: [{port: 5432}]}}"
+	misspelt := strings.Replace(balancer, "name: db", "name: db, annotations: {tailscale.com/expose: 'true', tailscale.com/tag: a}", 1)
 	for _, c := range []struct {
 		args, stdin string
 		code        int
@@ -18,12 +19,25 @@ func TestExitCodesAndOutput(t *testing.T) {
 		{"check --default-load-balancer --default-tags tag:a,tag:b", balancer, 0, "tag:a, tag:b"},
 		{"check -", "a: b: c", 1, "<stdin>:1: error"},
 		{"check -", "", 1, "no Kubernetes object"},
+		{"check -", misspelt, 0, "1 warning"},
+		{"check --strict -", misspelt, 1, "1 warning"},
+		{"check -o json -", misspelt, 0, `"file": "<stdin>",
+      "line": 1,
+      "level": "warning",
+      "reason": "UnknownAnnotation",
+      "object": "Service default/db",`},
+		{"check -o json -", balancer, 0, `"served": [],
+  "findings": []`},
+		{"check -o json -", "a: b: c", 1, `"level": "error"`},
 		{"check absent.yaml", "", 2, "absent.yaml"},
 		{"check --default-tags k8s", balancer, 2, `write "tag:k8s"`},
 		{"check --tenants absent.yaml", balancer, 2, "--tenants"},
 		{"check -n A", balancer, 2, "--namespace"},
 		{"check --absent", "", 2, "towline check --help"},
 		{"status -o yaml", "", 2, "use table or json"},
+		{"status deploy/web", "", 2, `"deploy" is not a kind that is exposed`},
+		{"status --timeout 1m", "", 2, "add --wait-for-upgrade"},
+		{"status --wait-for-upgrade web", "", 2, "leave out the name"},
 		{"status -n Shop", "", 2, "--namespace"},
 		{"status --kubeconfig absent\x1b[2J", "", 2, `absent\x1b[2J`},
 		{"doctor deploy/web", "", 2, `"deploy" is not a kind that is exposed`},
@@ -38,6 +52,8 @@ func TestExitCodesAndOutput(t *testing.T) {
 		{"absent", "", 2, "unknown command"},
 		{"version extra", "", 2, "extra"},
 		{"version", "", 0, "towline "},
+		{"--version", "", 0, thisBuild()},
+		{"--help", "", 0, "by the chart and the operator:\n  nameserver "},
 	} {
 		t.Run(c.args, func(t *testing.T) {
 			var out strings.Builder

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
+	"github.com/towline-k8s/towline/internal/cli/doctor"
 	"github.com/towline-k8s/towline/internal/cli/status"
 	"github.com/towline-k8s/towline/internal/cli/terminal"
 )
@@ -20,65 +19,116 @@ const troubleInterval = 30 * time.Second
 
 type statusFlags struct {
 	*clusterFlags
-	operatorNamespace, output string
-	all, watch                bool
+	status.View
+	operatorNamespace string
+	output            *terminal.Output
+	all, await        bool
+	timeout           time.Duration
 }
 
 func statusCommand() *cobra.Command {
 	var f statusFlags
 	cmd := &cobra.Command{
-		Use:   "status",
+		Use:   "status [NAME | KIND/NAME]",
 		Short: "List everything that is exposed, and how it is doing",
 		Long: `List everything that is exposed, or asks to be, with its address, the replicas that
 serve it, its certificate and its first problem. Connectors and API server proxies
-have no namespace, and are always listed.`,
-		Example:           "  towline status -A\n  towline status -n shop --watch\n  towline status -A -o json",
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+have no namespace, and are always listed.
+
+With a name, which may be the one in the tailnet, show that object's routes and events too.`,
+		Example: `  towline status -A
+  towline status -A --problems
+  towline status -n shop ingress/web
+  towline status -n shop --watch
+  towline status --wait-for-upgrade --timeout 30m`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: completion(f.refs),
+		RunE:              f.run,
 	}
-	f.clusterFlags = addClusterFlags(cmd)
+	f.clusterFlags, f.output = addClusterFlags(cmd), terminal.AddOutputFlag(cmd, "table")
 	addOperatorNamespaceFlag(cmd, &f.operatorNamespace)
-	cmd.Flags().BoolVarP(&f.all, "all-namespaces", "A", false, "list what is exposed in every namespace")
-	cmd.Flags().BoolVarP(&f.watch, "watch", "w", false, "then print each row again when it changes")
-	cmd.Flags().StringVarP(&f.output, "output", "o", "table", "the `format`: table or json")
-	completeFlag(cmd, "output", func(context.Context) []string { return []string{"table", "json"} })
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.all, "all-namespaces", "A", false, "list what is exposed in every namespace")
+	flags.BoolVarP(&f.Watch, "watch", "w", false, "then print each row again when it changes, and the progress of an upgrade")
+	flags.BoolVar(&f.Problems, "problems", false, "leave out what serves without a problem")
+	flags.BoolVar(&f.await, "wait-for-upgrade", false, "only follow the proxies' upgrade to its end, and fail if it stops")
+	flags.DurationVar(&f.timeout, "timeout", 0, "fail if the upgrade has not finished in this `time`")
 	return cmd
 }
 
-func (f *statusFlags) run(cmd *cobra.Command) error {
-	if f.output != "table" && f.output != "json" {
-		return usageError{fmt.Errorf("--output is %q: use table or json", f.output)}
+func (f *statusFlags) parse(cmd *cobra.Command, args []string) error {
+	switch {
+	case f.timeout < 0:
+		return fmt.Errorf("--timeout is %s: give a time such as 30m", f.timeout)
+	case cmd.Flags().Changed("timeout") && !f.await:
+		return errors.New("--timeout is for an upgrade: add --wait-for-upgrade")
+	case f.await && (len(args) > 0 || f.Watch || f.Problems):
+		return errors.New("--wait-for-upgrade lists no objects: leave out the name, --watch and --problems")
+	case len(args) == 0:
+		return nil
+	}
+	target, err := doctor.ParseTarget(args)
+	f.Kind, f.Name = target.Kind, target.Name
+	return err
+}
+
+func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.parse(cmd, args); err != nil {
+		return usageError{err}
 	}
 	ctx := cmd.Context()
 	defer endOnSecondSignal(ctx)()
-	c, err := f.connect()
+	if f.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the upgrade has not finished in %s", f.timeout))
+		defer cancel()
+	}
+	c, snapshot, err := f.read(ctx)
 	if err != nil {
 		return err
+	}
+	f.Out, f.Asides, f.JSON = terminal.New(cmd.OutOrStdout()), terminal.New(cmd.ErrOrStderr()), f.output.JSON
+	seldom := rate.Sometimes{Interval: troubleInterval}
+	// It is called from other goroutines, and so has a Printer of its own.
+	trouble := func(err error) { seldom.Do(func() { status.Note(terminal.New(cmd.ErrOrStderr()), err.Error()) }) }
+	switch {
+	case f.await:
+		return f.AwaitUpgrade(ctx, c, snapshot, trouble)
+	case snapshot.Blind():
+		return blindError(snapshot.Scope)
+	}
+	if err := f.Show(snapshot); err != nil || !f.Watch {
+		return err
+	}
+	return status.Watch(ctx, c, snapshot, f.Show, trouble)
+}
+
+func (f *statusFlags) read(ctx context.Context) (*cluster, *status.Snapshot, error) {
+	c, err := f.connect()
+	if err != nil {
+		return nil, nil, err
 	}
 	scope := status.Scope{Namespace: c.namespace}
 	if f.all {
 		scope.Namespace = ""
 	}
 	if scope.OperatorNamespace, err = c.operatorNamespace(ctx, f.operatorNamespace); err != nil {
-		return err
+		return nil, nil, err
 	}
 	snapshot, err := status.Read(ctx, c, scope)
+	return c, snapshot, err
+}
+
+// refs are offered by the shell.
+func (f *statusFlags) refs(ctx context.Context) (refs []string) {
+	_, snapshot, err := f.read(ctx)
 	if err != nil {
-		return err
+		return nil
 	}
-	if snapshot.Blind() {
-		return blindError(scope)
+	for _, row := range snapshot.Rows() {
+		refs = append(refs, row.Ref())
 	}
-	p := &statusPrinter{
-		table: status.Table{Out: cmd.OutOrStdout(), Namespaces: f.all}, asides: cmd.ErrOrStderr(),
-		json: f.output == "json", watch: f.watch,
-	}
-	if err := p.show(snapshot); err != nil || !f.watch {
-		return err
-	}
-	seldom := rate.Sometimes{Interval: troubleInterval}
-	return status.Watch(ctx, c, snapshot, p.show, func(err error) { seldom.Do(func() { p.note(err.Error()) }) })
+	return refs
 }
 
 func blindError(scope status.Scope) error {
@@ -87,45 +137,4 @@ func blindError(scope status.Scope) error {
 	}
 	return fmt.Errorf("you may not list Services or Ingresses in namespace %s: name another with -n, or ask for the role view in it",
 		scope.Namespace)
-}
-
-// statusPrinter prints what is new in each Snapshot.
-type statusPrinter struct {
-	table       status.Table
-	asides      io.Writer
-	json, watch bool
-
-	changes status.Changes
-	notes   []string
-}
-
-func (p *statusPrinter) note(text string) { fmt.Fprintln(p.asides, "note:", terminal.Printable(text)) }
-
-func (p *statusPrinter) show(s *status.Snapshot) error {
-	rows, notes := p.changes.Next(s.Rows()), s.Notes()
-	if p.json && !p.watch {
-		return status.WriteJSON(p.table.Out, status.Document{Items: append([]status.Row{}, rows...), Notes: notes})
-	}
-	if len(rows) == 0 && p.notes == nil {
-		if s.Namespace == "" {
-			fmt.Fprintln(p.asides, "Nothing is exposed.")
-		} else {
-			fmt.Fprintf(p.asides, "Nothing is exposed in namespace %s. -A looks in all namespaces.\n", terminal.Printable(s.Namespace))
-		}
-	}
-	for _, note := range notes {
-		if !slices.Contains(p.notes, note) {
-			p.note(note)
-		}
-	}
-	p.notes = notes
-	if !p.json {
-		return p.table.Print(rows, time.Now())
-	}
-	for _, row := range rows {
-		if err := status.WriteJSON(p.table.Out, row); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -13,17 +13,18 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/towline-k8s/towline/internal/cli/takeover"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 )
 
 type takeoverFlags struct {
 	cluster                      *clusterFlags
 	rollback, yes, dryRun, force bool
+	details                      bool
 	image, release               string
 	files, set, setString        []string
 	timeout                      time.Duration
@@ -49,6 +50,7 @@ It can be interrupted and run again, in either direction.`,
 	flags.BoolVar(&f.rollback, "rollback", false, "hand everything back to Tailscale's operator")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "go ahead without asking")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the plan and change nothing")
+	addDetailsFlag(cmd, &f.details)
 	flags.BoolVar(&f.force, "force", false, "go ahead despite the plan's obstacles")
 	flags.StringVar(&f.image, "image", "", "Towline's image, as `repository[:tag][@digest]`")
 	flags.StringVar(&f.release, "release", "", "the `name` of Towline's Helm release (default \""+takeover.DefaultRelease+"\")")
@@ -65,7 +67,8 @@ func (f *takeoverFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(out, plan)
+	plan.Print(terminal.New(out), f.details)
+	fmt.Fprintln(out)
 	switch {
 	case plan.Empty():
 		return nil
@@ -156,7 +159,7 @@ func (f *takeoverFlags) values() (takeover.Values, error) {
 }
 
 func askToSwitch(cmd *cobra.Command) error {
-	if in, ok := cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(in.Fd())) {
+	if !terminal.Is(cmd.InOrStdin()) {
 		return usageError{errors.New("nothing was changed, as there is no terminal to ask on: pass --yes to go ahead")}
 	}
 	if !agrees(cmd.Context(), cmd, "Go ahead?") {

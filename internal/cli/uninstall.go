@@ -26,12 +26,14 @@ and Tailscale Services. Your Services, Ingresses and Gateways are kept.
 It shows its plan and asks first. It works with or without the operator, also after its
 namespace was deleted, and can be interrupted and run again.
 To remove only the operator, use helm uninstall.`,
-		Args: cobra.NoArgs,
+		Example: "  towline uninstall --dry-run --details\n  towline uninstall -n tailscale --yes",
+		Args:    cobra.NoArgs,
 	}
 	connection, f := addClusterFlags(cmd), &uninstallFlags{}
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the plan and change nothing")
+	addDetailsFlag(cmd, &f.Details)
 	flags.BoolVar(&f.Abandon, "abandon-tailnet", false,
 		"go on when the credentials do not work or another cluster runs the devices, and list what is left in the tailnet")
 	flags.StringVar(&f.Access.LoginServer, "login-server", "", "the control plane's `URL`, if not the one that the install uses")

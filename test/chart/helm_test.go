@@ -26,7 +26,12 @@ const (
 // helm runs the program with values on its standard input, and with no cluster.
 func helm(t *testing.T, values string, args ...string) (string, error) {
 	t.Helper()
-	path, err := programs.Helm.Path(t.Context())
+	return helmOf(t, programs.Helm, values, args...)
+}
+
+func helmOf(t *testing.T, program programs.Program, values string, args ...string) (string, error) {
+	t.Helper()
+	path, err := program.Path(t.Context())
 	must.Succeed(t, err)
 	cmd := exec.CommandContext(t.Context(), path, append(args, "--namespace", namespace, "--values", "-")...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)

@@ -52,7 +52,7 @@ func TestHeadscale(t *testing.T) {
 	})
 	t.Run("uninstall", func(t *testing.T) {
 		h.scene = h.in(t)
-		h.uninstall("", []string{"removed device " + headscaleGroup + "-0"}, "--yes")
+		h.uninstall("", []string{"removed device " + headscaleGroup + "-0"}, "--yes", "--details")
 		h.awaitNoNode(func(n headscale.Node) bool { return slices.Contains(n.Tags, "tag:k8s") })
 	})
 }

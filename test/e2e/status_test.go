@@ -46,6 +46,14 @@ func TestStatus_Slow(t *testing.T) {
 			t.Errorf("the table has an escape, or a Service that is not exposed: %q", out)
 		}
 	})
+	t.Run("views", func(t *testing.T) {
+		s := s.in(t)
+		if out := s.awaitPrinted("status -n listed --problems", 0, `^service/empty `, `^\d+ in all: \d+ serving, `); strings.Contains(out, "listed-site") {
+			t.Errorf("an Ingress that serves is among the problems:\n%s", out)
+		}
+		s.awaitPrinted("status -n listed ing/listed-site", 0, `^Ingress listed/listed-site +Serving`, `^  route +/ -> http://web:`)
+		s.awaitPrinted("status -n listed absent", 1, `nothing is exposed in namespace listed as "absent"`)
+	})
 	t.Run("json", func(t *testing.T) { s.in(t).checkStatusJSON() })
 	t.Run("namespaces", func(t *testing.T) { s.in(t).checkStatusNamespaces() })
 	t.Run("as a tenant", func(t *testing.T) {
@@ -119,7 +127,7 @@ func (s *scene) checkKubectlPlugin() {
 	check(s.t, err)
 	for line, patterns := range map[string][]string{
 		"towline status -n listed":                   {`^ingress/listed-site +Serving`},
-		"towline status --help":                      {`^  kubectl towline status \[flags\]`, `^  kubectl towline status -A$`},
+		"towline status --help":                      {`^  kubectl towline status \[NAME`, `^  kubectl towline status -A$`},
 		"__complete towline doc":                     {`^doctor\b`},
 		"__complete towline status -n list":          {`^listed$`},
 		"__complete towline doctor -n listed ingres": {`^ingress/listed-site$`},

@@ -23,7 +23,7 @@ import (
 // takeoverArgs is the command line, with a values file that points Towline at the lab's authority.
 func (s *scene) takeoverArgs(flags ...string) []string {
 	s.t.Helper()
-	args := []string{"takeover", "--namespace", s.cluster.Namespace, "--timeout", (2 * *patience).String()}
+	args := []string{"takeover", "--details", "--namespace", s.cluster.Namespace, "--timeout", (2 * *patience).String()}
 	if !slices.Contains(flags, "--rollback") {
 		file := filepath.Join(s.t.TempDir(), "values.yaml")
 		check(s.t, os.WriteFile(file, fmt.Appendf(nil,

@@ -86,7 +86,7 @@ func TestUninstallAfterItsNamespaceIsDeleted_Slow(t *testing.T) {
 	s.kubectl("delete", "--wait=false", "service/gone")
 	s.uninstallFails("", []string{"device front-0 (", "device front-1 (", "--client-secret-file", "nothing was changed"}, "--yes")
 	s.uninstall("", []string{"removed device front-0", "Service shop/web is kept", "Towline is removed"},
-		append(s.credentialFlags(), "--yes", "--trust-names", "--operator-id=this-cluster",
+		append(s.credentialFlags(), "--yes", "--details", "--trust-names", "--operator-id=this-cluster",
 			"--login-server="+s.cluster.LoginServer(s.tailnet))...)
 	if devices, services := s.deviceIDs(), s.tailnet.Services(); len(devices) != 1 || len(services) > 0 {
 		t.Errorf("the tailnet keeps %v and %+v, want only the laptop", devices, services)
@@ -168,7 +168,8 @@ func (s uninstallScene) checkRemoval() {
 		"StatefulSet front", "device shop-web (ID", "auth key", "  Tailscale Service svc:shop\n",
 		"our owner entry in Tailscale Service svc:joint",
 		"Remove from Tailnet shop", "ProxyGroup front", "Ingress shop/joint", "nothing was changed",
-	})
+	}, "--details")
+	s.uninstallFails("no\n", []string{"--details names each of these"})
 	s.uninstallFails("", []string{"no install of Towline"}, "--yes", "--namespace=shop")
 	writes, err := s.cluster.WritesSince(mark)
 	check(s.t, err)
@@ -188,7 +189,7 @@ func (s uninstallScene) checkRemoval() {
 	s.uninstall("y\n", []string{
 		"Ingress shop/shop is kept", "Gateway shop/portal is kept", "HTTPRoute shop/portal is kept",
 		"Ingress shop/joint was already being deleted", "Service shop/db is kept, but its externalName", "Secret tailscale/shop is kept",
-	}, s.credentialFlags()...)
+	}, append(s.credentialFlags(), "--details")...)
 	s.uninstall("", []string{"has no install"}, "--yes")
 
 	unused := slices.DeleteFunc(s.tailnet.Keys(), func(key control.AuthKey) bool { return key.State != control.KeyUnused })
@@ -312,7 +313,7 @@ func (s *scene) interruptUninstall(line string) {
 	check(s.t, err)
 	check(s.t, cmd.Start())
 	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if lines.Text() == line {
+		if strings.HasSuffix(lines.Text(), line) {
 			check(s.t, cmd.Process.Signal(os.Interrupt))
 		}
 	}

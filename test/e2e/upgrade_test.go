@@ -59,7 +59,13 @@ func TestUpgrade_Slow(t *testing.T) {
 	s.checkBadImage()
 
 	t.Log("a good image")
+	watch := s.startFollowing("status -A --watch")
+	watch.until(`^shop +ingress/shop `)
 	check(t, s.cluster.Install(t.Context(), imageValues(newImage, newImage)))
+	s.awaitUpgrade(0, `^The upgrade to `+newImage+` has finished: 4 of 4 fleets`)
+	watch.until(`^The upgrade to ` + newImage + ` has done [1-3] of 4 fleets`)
+	watch.until(`^The upgrade to ` + newImage + ` has finished`)
+	t.Log(watch.interrupt(0))
 	s.awaitImages(newImage)
 	s.awaitOperatorMetrics("towline_upgrade_waiting_fleets 0", "towline_upgrade_rolling_fleets 0", "towline_upgrade_failed_fleets 0")
 	s.awaitApp("http://"+s.fqdn("shop-web"), "web")
@@ -96,6 +102,7 @@ func (s upgradeScene) checkBadImage() {
 		s.t.Fatalf("the image was tried at %s, and not at the group that keeps serving", failed)
 	}
 	s.awaitCondition(&tsv1.ProxyGroup{}, failed, tsv1.ConditionProxyGroupReady, false, badImage, "failed here", "helm rollback")
+	s.awaitUpgrade(1, `has stopped after 0 of 4 fleets: Pod front-\d cannot start.*helm rollback`)
 	s.awaitEvent(&tsv1.ProxyGroup{}, waiting, "Warning UpgradeStopped", "failed at "+failed)
 	s.awaitCondition(&tsv1.ProxyGroup{}, waiting, tsv1.ConditionProxyGroupReady, true, "old Pods keep serving")
 	s.checkAtRest(func() {})
@@ -124,6 +131,14 @@ func (s upgradeScene) checkBadImage() {
 	s.helm("rollback", "towline")
 	s.awaitImages(oldImage)
 	s.checkUntouched(before, failed, waiting)
+}
+
+// awaitUpgrade runs the command once, as a script would.
+func (s upgradeScene) awaitUpgrade(code int, pattern string) {
+	s.t.Helper()
+	out, err := prints(s.typed(s.t.Context(), "status", "--wait-for-upgrade", fmt.Sprint("--timeout=", 3**patience)), code, pattern)
+	check(s.t, err)
+	s.t.Log(out)
 }
 
 func (s *scene) helm(args ...string) string {

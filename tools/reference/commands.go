@@ -8,18 +8,15 @@ import (
 	"github.com/towline-k8s/towline/internal/cli"
 )
 
-// inPods are the commands that the chart and the operator start, and no user.
-var inPods = []string{"operator", "proxy", "nameserver"}
-
 // commonFlags are described once, and under no command.
 var commonFlags = []string{"help", "kubeconfig", "context", "namespace"}
 
 func writeCommands(p *page) error {
 	p.paragraph("# Commands")
 	p.paragraph("`towline COMMAND --help` adds details and examples. Commands that use a cluster take `-n` and kubectl's " +
-		"connection flags. The exit code is 0 for success, 1 for failure and 2 for a usage error.")
+		"connection flags. The exit code is 0 for success, 1 for failure and 2 for a usage error. `NO_COLOR` turns colour off.")
 	for _, cmd := range cli.Command().Commands() {
-		if cmd.Hidden || slices.Contains(inPods, cmd.Name()) {
+		if cmd.GroupID == cli.GroupInPods {
 			continue
 		}
 		p.paragraph("## %s", cmd.CommandPath())

@@ -12,7 +12,10 @@ import (
 )
 
 // Detail is one fact about how an object is served.
-type Detail struct{ Label, Text string }
+type Detail struct {
+	Label string `json:"label"`
+	Text  string `json:"text"`
+}
 
 type details []Detail
 
@@ -35,8 +38,7 @@ func (d *details) add(label, text string) { d.addIf(text != "", label, "%s", tex
 func (v *cluster) describe(spec *towlinev1.ExposureSpec) []Detail {
 	var d details
 	scheme := ""
-	isGateway := spec.Source.Kind == towlinev1.SourceGateway
-	if spec.HTTP != nil && !isGateway {
+	if spec.HTTP != nil && spec.Source.Kind != towlinev1.SourceGateway {
 		scheme = "https://"
 	}
 	for _, hostname := range hostnames(spec) {
@@ -53,13 +55,26 @@ func (v *cluster) describe(spec *towlinev1.ExposureSpec) []Detail {
 		d.add("address", deref(spec.Shared).Address)
 		d.add("tags", strings.Join(deref(spec.Shared).Tags, ", "))
 	}
+	if spec.Forward != nil {
+		svc := v.Service(spec.Source.Namespace, spec.Source.Name)
+		d.addIf(svc.Spec.Type == corev1.ServiceTypeExternalName, "target", "%s", svc.Spec.ExternalName)
+	}
+	return append(d, v.describeTraffic(spec)...)
+}
+
+// Traffic describes an Exposure's routes, ports and guards.
+func Traffic(spec *towlinev1.ExposureSpec) []Detail {
+	return new(cluster).describeTraffic(spec.DeepCopy())
+}
+
+func (v *cluster) describeTraffic(spec *towlinev1.ExposureSpec) (d details) {
 	switch {
-	case isGateway:
+	case spec.HTTP != nil && spec.Source.Kind == towlinev1.SourceGateway:
 		describeGateway(&d, spec.HTTP)
 	case spec.HTTP != nil:
 		v.describeHTTP(&d, spec.HTTP)
 	case spec.Forward != nil:
-		v.describeForward(&d, spec)
+		describeForward(&d, spec)
 	case spec.Egress != nil:
 		d.add("target", cmp.Or(spec.Egress.FQDN, spec.Egress.IP))
 		for _, port := range spec.Egress.Ports {
@@ -100,11 +115,7 @@ func (v *cluster) describeBackend(backend towlinev1.Backend) string {
 	return strings.ToLower(cmp.Or(string(backend.Protocol), "http")) + "://" + backend.Service + ":" + port
 }
 
-func (v *cluster) describeForward(d *details, spec *towlinev1.ExposureSpec) {
-	svc := v.Service(spec.Source.Namespace, spec.Source.Name)
-	if svc.Spec.Type == corev1.ServiceTypeExternalName {
-		d.add("target", svc.Spec.ExternalName)
-	}
+func describeForward(d *details, spec *towlinev1.ExposureSpec) {
 	for _, port := range spec.Forward.Ports {
 		d.add("port", fmt.Sprintf("%d/%s", port.Port, port.Protocol))
 	}

@@ -36,7 +36,11 @@ func (v *cluster) describeRouting(d *details, listeners []towlinev1.Listener) {
 			if rule.Match.PathType == towlinev1.PathExact {
 				text += " (exact)"
 			}
-			d.addRoute(text+" -> "+v.describeBackend(rule.Targets[0].Backend), rule)
+			var target towlinev1.Backend
+			if len(rule.Targets) > 0 {
+				target = rule.Targets[0].Backend
+			}
+			d.addRoute(text+" -> "+v.describeBackend(target), rule)
 		}
 	}
 }

@@ -1,8 +1,6 @@
 package check
 
 import (
-	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/towline-k8s/towline/internal/cli/terminal"
@@ -20,8 +18,8 @@ type Report struct {
 // Served is an object that the operator will serve, and how.
 type Served struct {
 	Position
-	Object  string
-	Details []Detail
+	Object  string   `json:"object"`
+	Details []Detail `json:"details"`
 }
 
 // Count gives the number of findings of one level.
@@ -35,40 +33,99 @@ func (r Report) Count(level translate.Level) int {
 	return n
 }
 
-var levelNames = map[translate.Level]string{translate.Info: "note", translate.Warning: "warning", translate.Error: "error"}
-
-// String lays the report out for a terminal, with findings in the form that
-// editors and CI systems link to their lines.
-func (r Report) String() string {
-	var out strings.Builder
-	line := func(format string, args ...any) {
-		out.WriteString(terminal.Printable(fmt.Sprintf(format, args...)) + "\n")
-	}
-	for _, s := range r.Served {
-		line("%s (%s)", s.Object, s.Position)
-		for _, d := range s.Details {
-			line("  %-8s %s", d.Label, d.Text)
-		}
-		line("")
-	}
-	for _, f := range r.Findings {
-		subject := ""
-		if f.Object != "" {
-			subject = f.Object + ": "
-		}
-		line("%s: %s: %s%s [%s]", f.Position, levelNames[f.Level], subject, f.Message, f.Reason)
-	}
-	if len(r.Findings) > 0 {
-		line("")
-	}
-	line("%s read, %d served: %s, %s, %s", counted(r.Objects, "object"), len(r.Served),
-		counted(r.Count(translate.Error), "error"), counted(r.Count(translate.Warning), "warning"), counted(r.Count(translate.Info), "note"))
-	return out.String()
+// Fails reports whether there is an error or, if strict, a warning.
+func (r Report) Fails(strict bool) bool {
+	return r.Count(translate.Error) > 0 || strict && r.Count(translate.Warning) > 0
 }
 
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
+var levels = map[translate.Level]struct {
+	name string
+	mark terminal.Mark
+}{
+	translate.Info: {"note", terminal.Note}, translate.Warning: {"warning", terminal.Warning}, translate.Error: {"error", terminal.Failure},
+}
+
+// Print lays the report out. In a pipe a finding is one line, in the form that editors and CI systems link to its place.
+func (r Report) Print(p *terminal.Printer, strict bool) {
+	for _, s := range r.Served {
+		p.Paragraph("", terminal.Bold.Text(s.Object)+" "+terminal.Faint.Textf("(%s)", s.Position))
+		PrintDetails(p, s.Details)
+		p.Line("")
 	}
-	return strconv.Itoa(n) + " " + noun
+	for _, f := range r.Findings {
+		f.print(p)
+	}
+	if len(r.Findings) > 0 {
+		p.Line("")
+	}
+	verdict := terminal.OK
+	if r.Fails(strict) {
+		verdict = terminal.Failure
+	} else if r.Fails(true) {
+		verdict = terminal.Warning
+	}
+	p.Paragraph(p.Lead(verdict), terminal.Bold.Textf("%s read, %d served: %s, %s, %s", terminal.Count(r.Objects, "object"), len(r.Served),
+		terminal.Count(r.Count(translate.Error), "error"), terminal.Count(r.Count(translate.Warning), "warning"),
+		terminal.Count(r.Count(translate.Info), "note")))
+}
+
+// PrintDetails prints facts about an object, under its name.
+func PrintDetails(p *terminal.Printer, details []Detail) {
+	width := 8
+	for _, d := range details {
+		width = max(width, len(d.Label))
+	}
+	for _, d := range details {
+		style := terminal.Plain
+		if d.Label == "funnel" {
+			style = terminal.Accent
+		}
+		p.Paragraph("  "+terminal.Faint.Text(d.Label).Pad(width+1), style.Text(d.Text))
+	}
+}
+
+func (f Finding) print(p *terminal.Printer) {
+	level := levels[f.Level]
+	head := terminal.Plain.Textf("%s: ", f.Position) + level.mark.Style().Text(level.name+":")
+	if f.Object != "" {
+		head += " " + terminal.Bold.Text(f.Object+":")
+	}
+	body := terminal.Plain.Text(f.Message) + " " + terminal.Faint.Textf("[%s]", f.Reason)
+	if p.Width == 0 {
+		p.Line(head + " " + body)
+		return
+	}
+	p.Paragraph(level.mark.Text(), head)
+	p.Paragraph("    ", body)
+}
+
+// String is the report as a pipe gets it.
+func (r Report) String() string {
+	var text strings.Builder
+	r.Print(&terminal.Printer{Out: &text}, false)
+	return text.String()
+}
+
+// Document is the whole of `-o json`. It is a published format: fields may be added, and none changes.
+type Document struct {
+	Objects  int              `json:"objects"`
+	Served   []Served         `json:"served"`
+	Findings []writtenFinding `json:"findings"`
+}
+
+type writtenFinding struct {
+	Position
+	Level   string `json:"level"`
+	Reason  string `json:"reason"`
+	Object  string `json:"object,omitempty"`
+	Message string `json:"message"`
+}
+
+// Document gives the report for JSON, in which no list is null.
+func (r Report) Document() Document {
+	d := Document{Objects: r.Objects, Served: append([]Served{}, r.Served...), Findings: []writtenFinding{}}
+	for _, f := range r.Findings {
+		d.Findings = append(d.Findings, writtenFinding{f.Position, levels[f.Level].name, f.Reason, f.Object, f.Message})
+	}
+	return d
 }

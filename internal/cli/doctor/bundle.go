@@ -24,6 +24,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/cli/status"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/render"
 )
@@ -62,7 +63,7 @@ func (d *Doctor) Bundle(ctx context.Context, w io.Writer, only *towlinev1.Source
 	b := &bundle{Doctor: d, redactor: newRedactor(), texts: maps.Clone(texts), objects: map[string][]any{}}
 	rows := slices.DeleteFunc(slices.Clone(d.rows), func(row status.Row) bool { return only != nil && row.Source() != *only })
 	var document strings.Builder
-	if err := status.WriteJSON(&document, status.Document{Items: rows, Notes: d.snapshot.Notes()}); err != nil {
+	if err := terminal.WriteJSON(&document, status.Document{Items: rows, Notes: d.snapshot.Notes()}); err != nil {
 		return err
 	}
 	b.texts["status.json"] = document.String()

@@ -50,40 +50,49 @@ func (r *Report) Good() bool {
 	return !r.Interrupted && r.Removed.Failure == "" && !slices.ContainsFunc(r.Contract, failed)
 }
 
-func (r *Report) String() string {
-	var out strings.Builder
-	line := func(format string, args ...any) {
-		out.WriteString(terminal.Printable(fmt.Sprintf(format, args...)) + "\n")
-	}
-	results := func(indent string, all []Result) {
+var marks = map[Outcome]terminal.Mark{Passed: terminal.OK, Settled: terminal.OK, Failed: terminal.Failure, Open: terminal.Warning}
+
+// Print lays the report out.
+func (r *Report) Print(p *terminal.Printer) {
+	results := func(indent terminal.Text, all []Result) {
 		for _, result := range all {
-			line("%s%-7s  %s", indent, result.Outcome, result.Name)
+			mark := marks[result.Outcome]
+			lead := indent + p.Lead(mark) + mark.Style().Text(string(result.Outcome)).Pad(9)
+			p.Paragraph(lead, terminal.Plain.Text(result.Name))
 			for detail := range strings.Lines(result.Detail) {
-				line("%s           %s", indent, strings.TrimSpace(detail))
+				p.Paragraph(indent.Pad(lead.Width()+2), terminal.Faint.Text(strings.TrimSpace(detail)))
 			}
 		}
 	}
-	line("Control plane: %s", r.Server)
+	p.Prose("", "Control plane: "+r.Server)
 	if r.Interrupted {
-		line("The run was interrupted.")
+		p.Say(terminal.Warning, "The run was interrupted.")
 	}
-	out.WriteString("\nContract:\n")
+	p.Line("")
+	p.Line(terminal.Bold.Text("Contract:"))
 	results("  ", r.Contract)
-	out.WriteString("\nQuestions:\n")
+	p.Line("")
+	p.Line(terminal.Bold.Text("Questions:"))
 	for i, answer := range r.Questions {
-		line("  %d. %s", i+1, answer.Title)
+		p.Paragraph(terminal.Plain.Textf("  %d. ", i+1), terminal.Plain.Text(answer.Title))
 		results("     ", answer.Parts)
 	}
-	out.WriteString("\n")
+	p.Line("")
 	if r.Earlier != (Removal{}) {
-		line("Of earlier runs: %s", r.Earlier)
+		p.Say(terminal.Note, "Of earlier runs: "+r.Earlier.String())
 	}
 	if r.Removed.Failure != "" {
-		line("Of this run: %s", r.Removed)
+		p.Say(terminal.Failure, "Of this run: "+r.Removed.String())
 	} else {
-		line("All that this run made is removed.")
+		p.Say(terminal.OK, "All that this run made is removed.")
 	}
-	return out.String()
+}
+
+// String is the report as a file gets it.
+func (r *Report) String() string {
+	var text strings.Builder
+	r.Print(&terminal.Printer{Out: &text})
+	return text.String()
 }
 
 func (r Removal) String() string {

@@ -1,16 +1,10 @@
 package status
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -23,6 +17,9 @@ import (
 type Document struct {
 	Items []Row    `json:"items"`
 	Notes []string `json:"notes"`
+	// Summary counts all rows, also if Items has only those with a problem.
+	Summary Summary  `json:"summary,omitzero"`
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
 }
 
 // Notes says why the rows may be incomplete or out of date.
@@ -60,94 +57,67 @@ func (s *Snapshot) Notes() []string {
 	return notes
 }
 
-// WriteJSON writes a Document, indented, or a Row on one line. Characters that
-// could steer a terminal are escaped, also those that JSON allows as they are.
-func WriteJSON[T Document | Row](w io.Writer, value T) error {
-	var plain, safe bytes.Buffer
-	encoder := json.NewEncoder(&plain)
-	encoder.SetEscapeHTML(false)
-	if _, whole := any(value).(Document); whole {
-		encoder.SetIndent("", "  ")
-	}
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	for _, r := range plain.String() {
-		if r == '\n' || strconv.IsPrint(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err := safe.WriteTo(w)
-	return err
-}
-
-// Table prints rows in columns. Columns only ever widen, so that the later rows of a watch line up.
+// Table prints rows in columns. The later rows of a watch line up with the first.
 type Table struct {
-	Out io.Writer
 	// Namespaces adds a column for them.
 	Namespaces bool
 
-	widths []int
+	layout terminal.Table
 }
 
 // Print prints rows, under a header if they are the first.
-func (t *Table) Print(rows []Row, now time.Time) error {
-	var lines [][]string
-	if len(rows) > 0 && t.widths == nil {
-		header := []string{"NAMESPACE", "NAME", "STATE", "ADDRESS", "SERVING", "CERTIFICATE", "PROBLEM"}
-		lines, t.widths = append(lines, header), make([]int, len(header))
+func (t *Table) Print(p *terminal.Printer, rows []Row, now time.Time) {
+	first := 1
+	if t.Namespaces {
+		first = 0
 	}
+	t.layout.Remark, t.layout.Columns = "PROBLEM", []terminal.Column{
+		{Title: "NAMESPACE"}, {Title: "NAME"}, {Title: "STATE"}, {Title: "ADDRESS"},
+		{Title: "SERVING", Optional: true}, {Title: "CERTIFICATE", Optional: true},
+	}[first:]
+	var lines [][]terminal.Text
 	for _, row := range rows {
-		lines = append(lines, row.cells(now))
+		lines = append(lines, row.cells(p, now)[first:])
 	}
-	for _, cells := range lines {
-		for i := range cells {
-			cells[i] = cmp.Or(terminal.Printable(cells[i]), "-")
-			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cells[i]))
-		}
-	}
-	var out strings.Builder
-	for _, cells := range lines {
-		last := len(cells) - 1
-		for i, cell := range cells[:last] {
-			if i > 0 || t.Namespaces {
-				fmt.Fprintf(&out, "%-*s   ", t.widths[i], cell)
-			}
-		}
-		out.WriteString(cells[last] + "\n")
-	}
-	_, err := io.WriteString(t.Out, out.String())
-	return err
+	t.layout.Print(p, lines)
 }
 
 // Ref names the Row's object as kubectl and doctor take it, such as ingress/web.
 func (r Row) Ref() string { return strings.ToLower(string(r.Kind)) + "/" + r.Name }
 
-func (r Row) cells(now time.Time) []string {
-	var serving, certificate, problem string
-	address := r.Hostname
+func (r Row) cells(p *terminal.Printer, now time.Time) []terminal.Text {
+	text := terminal.Plain.Text
+	address, serving := text(r.Hostname), terminal.Text("")
 	if r.Target != "" {
-		address = "to " + r.Target
+		address = text("to " + r.Target)
 	} else if address == "" && len(r.Addresses) > 0 {
-		address = r.Addresses[0]
+		address = text(r.Addresses[0])
+	}
+	// Scripts count the words of a row. They have the summary and the JSON.
+	if r.Public && p.Width > 0 {
+		address = cmp.Or(address, "-") + " " + terminal.Accent.Text("(public)")
 	}
 	if r.Replicas != nil {
-		serving = fmt.Sprintf("%d/%d", r.Replicas.Serving, r.Replicas.Wanted)
+		serving = terminal.Plain.Textf("%d/%d", r.Replicas.Serving, r.Replicas.Wanted)
 	}
+	return []terminal.Text{text(r.Namespace), text(r.Ref()), r.State.text(p), address, serving, text(r.certificate(now)), r.remark()}
+}
+
+func (r Row) certificate(now time.Time) string {
 	switch {
 	case r.CertificateExpiry.After(now):
-		certificate = duration.ShortHumanDuration(r.CertificateExpiry.Sub(now)) + " left"
+		return duration.ShortHumanDuration(r.CertificateExpiry.Sub(now)) + " left"
 	case !r.CertificateExpiry.IsZero():
-		certificate = "expired"
+		return "expired"
 	case r.Exposure != nil && r.Exposure.Spec.HTTP != nil && r.Exposure.Spec.HTTP.ServesOwnName():
-		certificate = "none"
+		return "none"
 	}
-	if r.Problem != nil {
-		problem = string(r.Problem.Reason) + ": " + r.Problem.Message
+	return ""
+}
+
+func (r Row) remark() terminal.Text {
+	if r.Problem == nil {
+		return ""
 	}
-	return []string{r.Namespace, r.Ref(), string(r.State), address, serving, certificate, problem}
+	return marks[r.State].Style().Text(string(r.Problem.Reason)+":") + " " + terminal.Plain.Text(r.Problem.Message)
 }

@@ -57,6 +57,8 @@ type Row struct {
 	Hostname  string   `json:"hostname,omitempty"`
 	Addresses []string `json:"addresses,omitempty"`
 	Target    string   `json:"target,omitempty"`
+	// Public is true if Funnel opens it to the internet.
+	Public bool `json:"public,omitempty"`
 	// Replicas is nil without an Exposure.
 	Replicas          *Replicas          `json:"replicas,omitempty"`
 	CertificateExpiry time.Time          `json:"certificateExpiry,omitzero"`
@@ -150,6 +152,7 @@ func (r Row) servedBy(e *towlinev1.Exposure, asked request) Row {
 	if r.PoolPod = wire.AssignmentOf(e).Pod; e.Spec.Device == nil {
 		r.ProxyGroup = e.Spec.Fleet
 	}
+	r.Public = e.Spec.HTTP != nil && e.Spec.HTTP.Funnel
 	if egress := e.Spec.Egress; egress != nil {
 		r.Target = cmp.Or(egress.FQDN, egress.IP)
 	}
@@ -170,6 +173,7 @@ func (r Row) asTold(said told, asked request) Row {
 	r.Hostname, r.Addresses = said.hostname, said.addresses
 	annotations := r.Object.GetAnnotations()
 	r.ProxyGroup = annotations[names.AnnotationProxyGroup]
+	r.Public = annotations[names.AnnotationFunnel] == "true" && r.Kind != towlinev1.SourceService && r.ProxyGroup == "" && r.Hostname != ""
 	if r.Role == RoleEgress {
 		r.Target = cmp.Or(annotations[names.AnnotationTailnetFQDN],
 			annotations[names.AnnotationTailnetIP], annotations[names.AnnotationTailnetIPOld])

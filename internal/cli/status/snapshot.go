@@ -24,6 +24,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/cli/installed"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/fleet/workload"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
 
@@ -37,6 +38,8 @@ const (
 	kindEvent        Kind = "Event"
 	kindIngressClass Kind = "IngressClass"
 	kindGatewayClass Kind = "GatewayClass"
+	kindStatefulSet  Kind = "StatefulSet"
+	kindPod          Kind = "Pod"
 )
 
 // Scope says where to look.
@@ -58,6 +61,8 @@ type feed struct {
 func (s Scope) feeds() []feed {
 	return []feed{
 		{KindDeployment, &appsv1.DeploymentList{}, s.OperatorNamespace, ""},
+		{kindStatefulSet, &appsv1.StatefulSetList{}, s.OperatorNamespace, ""},
+		{kindPod, &corev1.PodList{}, s.OperatorNamespace, ""},
 		{KindExposure, &towlinev1.ExposureList{}, s.OperatorNamespace, ""},
 		{towlinev1.SourceService, &corev1.ServiceList{}, s.Namespace, ""},
 		{towlinev1.SourceIngress, &networkingv1.IngressList{}, s.Namespace, ""},
@@ -90,6 +95,9 @@ type Snapshot struct {
 	objects   map[towlinev1.Source]client.Object
 	exposures map[towlinev1.Source][]*towlinev1.Exposure
 	events    map[types.UID][]*corev1.Event
+	// sets has the StatefulSets that our operator has made, and pods their Pods, by fleet.
+	sets map[string]*appsv1.StatefulSet
+	pods map[string][]*corev1.Pod
 }
 
 func newSnapshot(scope Scope) *Snapshot {
@@ -98,6 +106,8 @@ func newSnapshot(scope Scope) *Snapshot {
 		objects:   map[towlinev1.Source]client.Object{},
 		exposures: map[towlinev1.Source][]*towlinev1.Exposure{},
 		events:    map[types.UID][]*corev1.Event{},
+		sets:      map[string]*appsv1.StatefulSet{},
+		pods:      map[string][]*corev1.Pod{},
 	}
 }
 
@@ -140,6 +150,13 @@ func (s *Snapshot) add(kind Kind, obj client.Object) {
 		if (obj.Name == upstream.Operator || upstream.IsOperator(obj)) && (s.Operator == nil || installed.IsTowline(obj)) {
 			s.Operator = obj
 		}
+	case *appsv1.StatefulSet:
+		if obj.Annotations[workload.AnnotationAdmitted] != "" && obj.DeletionTimestamp == nil {
+			s.sets[obj.Name] = obj
+		}
+	case *corev1.Pod:
+		fleet := cmp.Or(upstream.FleetOf(obj), obj.Labels[names.LabelFleet])
+		s.pods[fleet] = append(s.pods[fleet], obj)
 	case *corev1.Event:
 		s.events[obj.InvolvedObject.UID] = append(s.events[obj.InvolvedObject.UID], obj)
 	case *towlinev1.Exposure:

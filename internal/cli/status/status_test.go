@@ -18,6 +18,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 )
 
 const (
@@ -30,20 +31,31 @@ const (
 	gateway  = `apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {namespace: shop, name: g}, spec: {gatewayClassName: ours}, status: {conditions: [{type: Accepted, status: "False", reason: ListenersNotValid}]}`
 )
 
-func snapshotOf(t *testing.T, objects ...string) *Snapshot {
+func testScheme(t *testing.T) *runtime.Scheme {
 	t.Helper()
 	scheme, kinds := runtime.NewScheme(),
 		runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, tsv1.AddToScheme, towlinev1.AddToScheme, gatewayv1.Install)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		t.Fatal(err)
 	}
+	return scheme
+}
+
+func decode(t *testing.T, fields string) client.Object {
+	t.Helper()
+	obj, _, err := serializer.NewCodecFactory(testScheme(t)).UniversalDeserializer().Decode([]byte("---\n{"+fields+"}"), nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return obj.(client.Object)
+}
+
+func snapshotOf(t *testing.T, objects ...string) *Snapshot {
+	t.Helper()
 	s := newSnapshot(Scope{OperatorNamespace: "tailscale"})
 	for _, fields := range objects {
-		obj, kind, err := serializer.NewCodecFactory(scheme).UniversalDeserializer().Decode([]byte("---\n{"+fields+"}"), nil, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		s.add(Kind(kind.Kind), obj.(client.Object))
+		obj := decode(t, fields)
+		s.add(Kind(obj.GetObjectKind().GroupVersionKind().Kind), obj)
 	}
 	s.readSettings(t.Context(), fake.NewClientBuilder().WithObjects(&corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "tailscale", Name: "settings"},
@@ -98,13 +110,12 @@ func TestOutputCannotSteerTheTerminal(t *testing.T) {
 	row := Row{Kind: towlinev1.SourceService, Name: "db", Role: RoleIngress, State: Failing,
 		Problem: &towlinev1.Problem{Reason: "Bad", Message: "\x1b[2J\n\u009b\u202e\U000e0001é"}}
 	var table, text strings.Builder
-	if err := (&Table{Out: &table}).Print([]Row{row}, time.Now()); err != nil ||
-		!strings.HasSuffix(table.String(), `Bad: \x1b[2J\n\u009b\u202e\U000e0001é`+"\n") {
-		t.Errorf("the table is %q (%v)", &table, err)
+	if new(Table).Print(terminal.New(&table), []Row{row}, time.Now()); !strings.HasSuffix(table.String(), `Bad: \x1b[2J\n\u009b\u202e\U000e0001é`+"\n") {
+		t.Errorf("the table is %q", &table)
 	}
 	const want = `{"kind":"Service","name":"db","role":"ingress","state":"Failing","problem":{"reason":"Bad","message":"\u001b[2J\n\u009b\u202e\udb40\udc01é"}}` + "\n"
 	var back Row
-	if err := WriteJSON(&text, row); err != nil || text.String() != want ||
+	if err := terminal.WriteJSONLine(&text, row); err != nil || text.String() != want ||
 		json.Unmarshal([]byte(want), &back) != nil || !reflect.DeepEqual(back, row) {
 		t.Errorf("the JSON is %s (%v), want %s", &text, err, want)
 	}

@@ -80,7 +80,7 @@ func isUpstream(d *appsv1.Deployment) bool { return upstream.RunsOperator(d.Spec
 
 // say prints a line, in which objects' text cannot steer the terminal.
 func (c *Cluster) say(format string, args ...any) {
-	fmt.Fprintln(c.Out, terminal.Printable(fmt.Sprintf(format, args...)))
+	terminal.New(c.Out).Prose("", terminal.Printable(fmt.Sprintf(format, args...)))
 }
 
 // step is one repeatable part of a switch.
@@ -91,7 +91,7 @@ type step struct {
 
 func (c *Cluster) run(ctx context.Context, steps []step) error {
 	for i, s := range steps {
-		c.say("[%d/%d] %s", i+1, len(steps), s.title)
+		terminal.New(c.Out).Step(i+1, len(steps), s.title)
 		if err := s.run(ctx); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/cli/check"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/render"
@@ -55,7 +56,7 @@ func addf(lines *[]string, format string, args ...any) {
 func (s situation) plan() (*Plan, []string) {
 	p := &planner{situation: s}
 	plan := &Plan{Title: fmt.Sprintf("Towline takes over namespace %s from Tailscale's operator.", s.namespace)}
-	plan.add("Installation", p.installation())
+	plan.add(section{heading: "Installation", lines: p.installation()})
 	p.checkOperators()
 	if s.resumed {
 		plan.Title = fmt.Sprintf("The takeover of namespace %s goes on from where it stopped.", s.namespace)
@@ -68,10 +69,12 @@ func (s situation) plan() (*Plan, []string) {
 		p.describeBudgets()
 		p.describeDebris()
 	}
-	plan.add("Adopted, with their devices, addresses, names and certificates", p.adopted)
-	plan.add("Will behave differently", p.differences)
-	plan.add("Removed, because nothing asks for it", p.removed)
-	plan.add("Notes", p.notes)
+	plan.add(
+		section{"Adopted, with their devices, addresses, names and certificates", terminal.OK, p.adopted, countKinds},
+		section{"Will behave differently", terminal.Warning, p.differences, foldAlike},
+		section{"Removed, because nothing asks for it", terminal.Warning, p.removed, nil},
+		section{"Notes", terminal.Note, p.notes, nil},
+	)
 	plan.Obstacles = p.obstacles
 	return plan, p.left
 }
@@ -92,6 +95,9 @@ func (p *planner) installation() (lines []string) {
 	if !p.resumed && stored != "" && wanted != "" && stored != wanted {
 		addf(&p.notes, "the ID is that of an earlier install, so each Tailscale Service of %s gets a second owner: "+
 			"unless that install still owns any, delete Secret %s first", wanted, names.IDSecret)
+	}
+	for _, value := range p.unknownValues {
+		addf(&p.notes, "the value %s is dropped, as Towline's chart does not know it: correct or remove it wherever you keep the values", value)
 	}
 	for _, crd := range p.extraCRDs {
 		addf(&p.notes, "installCRDs is off, but %s is missing and gets installed: add it to wherever you keep CRDs", crd.GetName())

@@ -73,6 +73,9 @@ func (c *Cluster) PlanTakeover(ctx context.Context, opts Options) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
+	if f.record.Values, f.unknownValues, err = knownValues(f.record.Values); err != nil {
+		return nil, err
+	}
 	f.record.Values = Merge(f.record.Values, opts.Values)
 	if err := f.render(ctx); err != nil {
 		return nil, err

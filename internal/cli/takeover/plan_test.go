@@ -22,6 +22,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/test/must"
 )
@@ -251,5 +252,36 @@ func TestPlanMindsTheIDOfAnEarlierInstall(t *testing.T) {
 		if !strings.Contains(plan.String(), want) {
 			t.Errorf("the plan lacks %q:\n%s", want, plan)
 		}
+	}
+}
+
+func TestALongPlanIsGivenInCounts(t *testing.T) {
+	var adopted, differences []string
+	for i := range 40 {
+		addf(&adopted, "Service shop/s%d: device", i)
+		addf(&differences, "Service shop/s%d: only some ports", i)
+	}
+	plan := &Plan{Title: "Plan", Obstacles: []string{"one"}}
+	plan.add(section{"Adopted", terminal.OK, append(adopted, "  Ingress shop/web"), countKinds},
+		section{"Differs", terminal.Warning, append(differences, "Ingress shop/web: a path", "no object"), foldAlike})
+	var text strings.Builder
+	plan.Print(&terminal.Printer{Out: &text}, false)
+	const want = `Plan
+
+Adopted:
+  1 Ingress, 40 Services
+
+Differs:
+  Service shop/s0 and 39 more: only some ports
+  Ingress shop/web: a path
+  no object
+
+Obstacles:
+  one
+
+--details names each of these.
+`
+	if text.String() != want || strings.Count(plan.String(), "shop/s39") != 2 {
+		t.Errorf("got:\n%s\nand with details:\n%s", &text, plan)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/upstream"
@@ -192,7 +193,7 @@ func (f *forward) conclude(state workloads) {
 		remarks = append(remarks, "Once none of Tailscale's proxies runs, delete the ServiceAccount, Role and RoleBinding "+upstream.Proxies)
 	}
 	f.say("")
-	f.say("Towline has taken over, and serves %d of %d objects.", serving, len(state.exposures))
+	terminal.New(f.Out).Say(terminal.OK, fmt.Sprintf("Towline has taken over, and serves %d of %d objects.", serving, len(state.exposures)))
 	for _, remark := range remarks {
 		f.say("  %s", remark)
 	}

@@ -14,6 +14,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/ca"
 	"github.com/towline-k8s/towline/internal/cli/installed"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -111,9 +112,11 @@ func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 			"the pool still runs, and Tailscale's operator would never replace its Pods: set proxyConfig.pool.replicas to 0 first")
 	}
 	plan.Obstacles = append(plan.Obstacles, b.lapses.obstacles...)
-	plan.add("Handed back, with their devices, addresses, names and certificates", returned)
-	plan.add("Will behave differently", append(differences, b.lapses.differences...))
-	plan.add("Notes", append(notes, b.notes(state, ourID, theirID)...))
+	plan.add(
+		section{"Handed back, with their devices, addresses, names and certificates", terminal.OK, returned, countKinds},
+		section{"Will behave differently", terminal.Warning, append(differences, b.lapses.differences...), foldAlike},
+		section{"Notes", terminal.Note, append(notes, b.notes(state, ourID, theirID)...), nil},
+	)
 	return plan
 }
 
@@ -264,6 +267,6 @@ func (b *backward) finish(ctx context.Context) error {
 		return err
 	}
 	b.say("")
-	b.say("Tailscale's operator runs namespace %s again.", b.Namespace)
+	terminal.New(b.Out).Say(terminal.OK, "Tailscale's operator runs namespace "+b.Namespace+" again.")
 	return nil
 }

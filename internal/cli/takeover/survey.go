@@ -34,6 +34,9 @@ type situation struct {
 	resumed bool
 	running running
 
+	// unknownValues were in the old release, and our chart would refuse them.
+	unknownValues []string
+
 	release string
 	// releaseInUse says that some other chart has a release of that name.
 	releaseInUse bool

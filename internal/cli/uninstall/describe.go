@@ -2,7 +2,6 @@ package uninstall
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/upstream"
@@ -17,43 +17,54 @@ import (
 
 // Describe prints what Run would do.
 func (p *Plan) Describe() {
-	found := p.found
-	p.say("Removing Towline from namespace %s ends all traffic through it.", p.Namespace)
+	found, out := p.found, p.out()
+	out.Paragraph("", terminal.Bold.Textf("Removing Towline from namespace %s ends all traffic through it.", p.Namespace))
 	if found.orphaned {
-		p.say("The operator's records went with its namespace, so its devices are known only from statuses and names: check the list.")
+		out.Say(terminal.Warning,
+			"The operator's records went with its namespace, so its devices are known only from statuses and names: check the list.")
 	}
-	var running []string
+	shortened := false
+	list := func(heading string, items []terminal.Item, whole bool) {
+		lines := terminal.Brief(items, whole || p.Details)
+		shortened = shortened || len(lines) < len(items)
+		out.List(heading, terminal.Note, lines)
+	}
+	var running []terminal.Item
 	if found.operator != nil {
-		running = append(running, "Deployment "+found.operator.Name)
+		running = append(running, terminal.Item{Kind: "Deployment", Text: "Deployment " + found.operator.Name})
 	}
 	for _, obj := range found.workloads {
-		running = append(running, obj.GetKind()+" "+obj.GetName())
+		running = append(running, terminal.Item{Kind: obj.GetKind(), Text: obj.GetKind() + " " + obj.GetName()})
 	}
-	p.list("Stop and delete:", running)
-	p.list("Lose the recordings in "+render.RecordingsDir+" of:", found.recordersWithoutVolume())
+	list("Stop and delete", running, false)
+	out.List("Lose the recordings in "+render.RecordingsDir+" of", terminal.Warning, found.recordersWithoutVolume())
 	for _, s := range p.shares {
-		var doomed []string
+		var doomed []terminal.Item
 		for _, r := range s.resources {
-			doomed = append(doomed, r.text)
+			doomed = append(doomed, terminal.Item{Kind: r.kind, Text: r.text})
 		}
-		p.list(fmt.Sprintf("Remove from %s:", s.title()), doomed)
+		list("Remove from "+s.title(), doomed, found.orphaned)
 		if s.fault != nil {
-			p.say("\nThere is no access to %s: %v", s.title(), s.fault)
+			out.Line("")
+			out.Say(terminal.Failure, fmt.Sprintf("There is no access to %s: %v", s.title(), s.fault))
 		}
-		p.list(fmt.Sprintf("Out of reach in %s:", s.title()), s.stranded)
+		out.List("Out of reach in "+s.title(), terminal.Warning, s.stranded)
 	}
-	var custom, users []string
-	for _, obj := range found.custom {
-		if obj.GetKind() != kindExposure {
-			custom = append(custom, title(obj))
-		}
+	custom := slices.DeleteFunc(slices.Clone(found.custom), func(obj object) bool { return obj.GetKind() == kindExposure })
+	list("Delete, with their CRDs", items(custom), false)
+	out.List("Delete", terminal.Note, countKinds(slices.Concat(found.parts, found.policies, found.kinds, found.chart)))
+	list("Keep, without Towline's finalizers and status", items(found.users), false)
+	if shortened {
+		out.Line("")
+		out.Line(terminal.Faint.Text("--details names each of these."))
 	}
-	for _, obj := range found.users {
-		users = append(users, title(obj))
+}
+
+func items(objects []object) (items []terminal.Item) {
+	for _, obj := range objects {
+		items = append(items, terminal.Item{Kind: obj.GetKind(), Text: title(obj)})
 	}
-	p.list("Delete, with their CRDs:", custom)
-	p.list("Delete:", countKinds(slices.Concat(found.parts, found.policies, found.kinds, found.chart)))
-	p.list("Keep, without Towline's finalizers and status:", users)
+	return items
 }
 
 // recordersWithoutVolume names the StatefulSets whose recordings go with their Pods.
@@ -68,24 +79,15 @@ func (in *inventory) recordersWithoutVolume() (found []string) {
 	return found
 }
 
-func (p *Plan) list(heading string, items []string) {
-	if len(items) > 0 {
-		p.say("\n%s", heading)
+func countKinds(objects []object) []string {
+	if len(objects) == 0 {
+		return nil
 	}
-	for _, item := range items {
-		p.say("  %s", item)
-	}
-}
-
-func countKinds(objects []object) (lines []string) {
 	counts := map[string]int{}
 	for _, obj := range objects {
 		counts[obj.GetKind()]++
 	}
-	for _, kind := range slices.Sorted(maps.Keys(counts)) {
-		lines = append(lines, fmt.Sprintf("%s (%d)", kind, counts[kind]))
-	}
-	return lines
+	return []string{terminal.Tally(counts)}
 }
 
 // title is such as "Ingress shop/web".

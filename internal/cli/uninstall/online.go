@@ -21,7 +21,7 @@ const (
 func (p *Plan) awaitOffline(ctx context.Context) error {
 	online := p.online()
 	if len(online) > 0 {
-		p.say("  waiting up to %s for the control plane to show the devices as offline", p.offlinePatience)
+		p.say("      waiting up to %s for the control plane to show the devices as offline", p.offlinePatience)
 	}
 	for deadline := time.Now().Add(p.offlinePatience); len(online) > 0 && time.Now().Before(deadline); online = p.online() {
 		if err := wait.Sleep(ctx, offlinePoll); err != nil {
@@ -38,7 +38,7 @@ func (p *Plan) awaitOffline(ctx context.Context) error {
 			"Otherwise stop what runs them",
 			strings.Join(online, ", "))
 	}
-	p.say("  another cluster runs %s, so nothing is removed from a tailnet", strings.Join(online, ", "))
+	p.say("      another cluster runs %s, so nothing is removed from a tailnet", strings.Join(online, ", "))
 	for i := range p.shares {
 		s := &p.shares[i]
 		for _, r := range s.resources {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/fleet/device"
@@ -34,8 +35,9 @@ type share struct {
 
 // resource is one thing in a tailnet that is provably ours.
 type resource struct {
-	text   string
-	remove func(context.Context) error
+	// kind is the noun under which it is counted.
+	kind, text string
+	remove     func(context.Context) error
 	// online is for a device that something runs.
 	online bool
 }
@@ -124,7 +126,7 @@ func (in *inventory) devicesIn(net *tailnet.Tailnet, name string, listed []tailn
 		if recorded || machineKeys.Has(device.MachineKey) || in.sighted(name, device, listed) ||
 			(device.Offline() && slices.Contains(device.Tags, in.ownerTag)) {
 			remove := func(ctx context.Context) error { return net.DeleteDevice(ctx, device.ID) }
-			found = append(found, resource{text: describeDevice(device.Name, device.ID), remove: remove, online: !device.Offline()})
+			found = append(found, resource{kind: "device", text: describeDevice(device.Name, device.ID), remove: remove, online: !device.Offline()})
 		}
 	}
 	slices.SortFunc(found, func(a, b resource) int { return cmp.Compare(a.text, b.text) })
@@ -145,7 +147,7 @@ func (in *inventory) keysIn(ctx context.Context, net *tailnet.Tailnet, prefix st
 	for _, key := range keys {
 		isKey := func(secret string) bool { return key.Prefix != "" && strings.HasPrefix(secret, key.Prefix) }
 		if strings.HasPrefix(key.Description, prefix) || slices.ContainsFunc(offered, isKey) {
-			found = append(found, resource{text: "auth key " + key.ID, remove: func(ctx context.Context) error {
+			found = append(found, resource{kind: "auth key", text: "auth key " + key.ID, remove: func(ctx context.Context) error {
 				return net.DeleteKey(ctx, key.ID)
 			}})
 		}
@@ -173,11 +175,12 @@ func (in *inventory) addressesIn(ctx context.Context, net *tailnet.Tailnet, name
 				return nil, fmt.Errorf("the ID %s owns svc:%s, which nothing in this cluster names, so it may be another cluster's: "+
 					"check --operator-id, or remove that Tailscale Service by hand", in.id, address.Name)
 			}
-			text := "Tailscale Service svc:" + address.Name
+			kind, text := "Tailscale Service", "Tailscale Service svc:"+address.Name
 			if len(address.Owners) > 1 {
-				text = "our owner entry in " + text + ", which stays for its other owners"
+				kind, text = "owner entry", "our owner entry in "+text+", which stays for its other owners"
 			}
-			found = append(found, resource{text: text, remove: func(ctx context.Context) error { return net.Release(ctx, address.Name, owner) }})
+			remove := func(ctx context.Context) error { return net.Release(ctx, address.Name, owner) }
+			found = append(found, resource{kind: kind, text: text, remove: remove})
 		}
 	}
 	return found, err
@@ -250,21 +253,35 @@ func (p *Plan) clearTailnets(ctx context.Context) error {
 	}
 	for i := range p.shares {
 		s := &p.shares[i]
-		for _, r := range s.resources {
-			switch err := r.remove(ctx); {
-			case err == nil:
-				p.say("  removed %s", r.text)
-			case p.Abandon && ctx.Err() == nil:
-				s.stranded = append(s.stranded, fmt.Sprintf("%s: %v", r.text, err))
-			default:
-				return fmt.Errorf("removing %s: %w\n%s", r.text, err, adviceOnAccess(s.name))
-			}
+		if err := p.clearShare(ctx, s); err != nil {
+			return err
 		}
 		if s.inUse {
-			p.list(fmt.Sprintf("Left in %s, for the other cluster:", s.title()), s.stranded)
+			p.out().List("Left in "+s.title()+", for the other cluster", terminal.Note, s.stranded)
 		} else if len(s.stranded) > 0 {
-			p.list(fmt.Sprintf("Left in %s, for you to remove there:", s.title()), s.stranded)
+			p.out().List("Left in "+s.title()+", for you to remove there", terminal.Warning, s.stranded)
 			p.say("Keep a Tailscale Service that another cluster serves too. Unused auth keys expire within an hour.\n")
+		}
+	}
+	return nil
+}
+
+// clearShare says what it has removed, also if it fails.
+func (p *Plan) clearShare(ctx context.Context, s *share) error {
+	var removed []terminal.Item
+	defer func() {
+		for _, line := range terminal.Brief(removed, p.Details) {
+			p.say("      removed %s", line)
+		}
+	}()
+	for _, r := range s.resources {
+		switch err := r.remove(ctx); {
+		case err == nil:
+			removed = append(removed, terminal.Item{Kind: r.kind, Text: r.text})
+		case p.Abandon && ctx.Err() == nil:
+			s.stranded = append(s.stranded, fmt.Sprintf("%s: %v", r.text, err))
+		default:
+			return fmt.Errorf("removing %s: %w\n%s", r.text, err, adviceOnAccess(s.name))
 		}
 	}
 	return nil

@@ -32,6 +32,8 @@ type Options struct {
 	TrustNames bool
 	// Abandon goes on when something in a tailnet cannot be removed.
 	Abandon bool
+	// Details lists each thing, where a long list would give way to counts.
+	Details bool
 	// Out gets the plan and the progress.
 	Out io.Writer
 }
@@ -91,7 +93,7 @@ func (p *Plan) Run(ctx context.Context) error {
 	if err := p.Check(); err != nil {
 		return err
 	}
-	for _, step := range []struct {
+	steps := []struct {
 		title string
 		run   func(context.Context) error
 	}{
@@ -102,34 +104,33 @@ func (p *Plan) Run(ctx context.Context) error {
 		{"Deleting the proxies' state", p.deleteParts},
 		{"Deleting the CRDs and their objects", p.deleteKinds},
 		{"Deleting the operator", p.deleteChart},
-	} {
-		p.say("%s", step.title)
+	}
+	for i, step := range steps {
+		p.out().Step(i+1, len(steps), step.title)
 		if err := step.run(ctx); err != nil {
 			return fmt.Errorf("%s: %w\nRun the command again to go on from here", strings.ToLower(step.title[:1])+step.title[1:], err)
 		}
 	}
 	p.sayRemoved(ctx)
 	if left := slices.IndexFunc(p.shares, func(s share) bool { return len(s.stranded) > 0 }); left >= 0 {
-		p.say("Something is left in %s: see the list above.", p.shares[left].title())
+		p.out().Say(terminal.Warning, "Something is left in "+p.shares[left].title()+": see the list above.")
 	}
 	return nil
 }
 
 func (p *Plan) sayRemoved(ctx context.Context) {
-	namespace := &corev1.Namespace{}
+	namespace, text := &corev1.Namespace{}, "Towline is removed."
 	switch err := p.client.Get(ctx, client.ObjectKey{Name: p.Namespace}, namespace); {
 	case err != nil:
-		p.say("Towline is removed.")
 	case namespace.DeletionTimestamp != nil:
-		p.say("Towline is removed, and namespace %s is free to go. Before you install again: kubectl wait --for=delete namespace/%[1]s",
-			p.Namespace)
+		text = fmt.Sprintf(
+			"Towline is removed, and namespace %s is free to go. Before you install again: kubectl wait --for=delete namespace/%[1]s", p.Namespace)
 	default:
-		p.say("Towline is removed. Namespace %s stays, with whatever you put there.", p.Namespace)
+		text += " Namespace " + p.Namespace + " stays, with whatever you put there."
 	}
+	p.out().Say(terminal.OK, text)
 }
 
-// say prints a line. Names and messages in it come from the cluster and the
-// tailnet, so characters that would steer a terminal are escaped.
-func (p *Plan) say(format string, args ...any) {
-	fmt.Fprintln(p.Out, terminal.PrintableLines(fmt.Sprintf(format, args...)))
-}
+func (p *Plan) out() *terminal.Printer { return terminal.New(p.Out) }
+
+func (p *Plan) say(format string, args ...any) { p.out().Prose("", fmt.Sprintf(format, args...)) }

@@ -1,6 +1,7 @@
 package uninstall
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/upstream"
@@ -99,15 +101,24 @@ func (in *inventory) clearStatus(obj object) (changed bool) {
 
 // releaseUsers never deletes, and never edits a spec.
 func (p *Plan) releaseUsers(ctx context.Context) error {
+	plain := map[string]int{}
 	for _, obj := range p.found.users {
 		if err := p.release(ctx, obj, true); err != nil {
 			return err
 		}
-		p.say("  %s %s", title(obj), p.fate(obj))
+		if fate := p.fate(obj); fate != "" || p.Details || len(p.found.users) <= terminal.ShortList {
+			p.say("      %s %s", title(obj), cmp.Or(fate, "is kept, and no longer on the tailnet"))
+		} else {
+			plain[obj.GetKind()]++
+		}
+	}
+	if len(plain) > 0 {
+		p.say("      kept, and no longer on the tailnet: %s", terminal.Tally(plain))
 	}
 	return nil
 }
 
+// fate says what is unusual about an object's future, if anything.
 func (p *Plan) fate(obj object) string {
 	target := text(obj.Object, "spec", "externalName")
 	switch {
@@ -118,7 +129,7 @@ func (p *Plan) fate(obj object) string {
 	case obj.GetKind() == "Secret":
 		return "is kept: delete it, and revoke its credential, if nothing else uses it"
 	}
-	return "is kept, and no longer on the tailnet"
+	return ""
 }
 
 // release removes our finalizers from obj. The status goes first, as they are how a later run finds it.

@@ -1,5 +1,4 @@
 # Every value of Tailscale's chart, as a user of that chart might have written it.
-unknownKeys: are-ignored
 installCRDs: "true"
 loginServer: https://control.example.com
 oauth:
