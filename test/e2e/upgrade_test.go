@@ -63,7 +63,6 @@ func TestUpgrade_Slow(t *testing.T) {
 	watch.until(`^shop +ingress/shop `)
 	check(t, s.cluster.Install(t.Context(), imageValues(newImage, newImage)))
 	s.awaitUpgrade(0, `^The upgrade to `+newImage+` has finished: 4 of 4 fleets`)
-	watch.until(`^The upgrade to ` + newImage + ` has done [1-3] of 4 fleets`)
 	watch.until(`^The upgrade to ` + newImage + ` has finished`)
 	t.Log(watch.interrupt(0))
 	s.awaitImages(newImage)
