@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -38,14 +39,17 @@ func PodCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 }
 
 // SetPodCondition merges in one condition, so it does not race the kubelet's own writes.
-// The UID keeps it from a successor of the same name.
-func SetPodCondition(ctx context.Context, c client.Client, pod *corev1.Pod, conditionType corev1.PodConditionType, holds bool) error {
+// The UID keeps it from a successor of the same name. The message may be empty.
+func SetPodCondition(
+	ctx context.Context, c client.Client, pod *corev1.Pod, conditionType corev1.PodConditionType, holds bool, message string,
+) error {
 	status := corev1.ConditionFalse
 	if holds {
 		status = corev1.ConditionTrue
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":%q,"lastTransitionTime":%q}]}}`,
-		pod.UID, conditionType, status, time.Now().UTC().Format(time.RFC3339))
+	text, _ := json.Marshal(clip(message, maxConditionMessage)) // A string always encodes.
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":%q,"message":%s,"lastTransitionTime":%q}]}}`,
+		pod.UID, conditionType, status, text, time.Now().UTC().Format(time.RFC3339))
 	if err := c.Status().Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, patch)); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("setting the condition %s: %w", conditionType, err)
 	}

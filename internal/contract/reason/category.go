@@ -36,13 +36,13 @@ var categories = map[Category][]Reason{
 	Proxy: {
 		ImpersonationNotAllowed, KernelPathUnavailable, LedgerUnreadable, NameInUse, NodeLost, PodFailing, PodOutdated,
 		PodPortTaken, PodRefused, PodStuck, PodUnchecked, PodUnschedulable, PoolNotReady, PoolNotUsed, ProvisioningFailed,
-		ProxyClassNotReady, ProxyGroupInvalid, ProxyGroupNotFound,
+		ProxyClassNotReady, ProxyGroupInvalid, ProxyGroupNotFound, EgressGateClosed,
 	},
 	Device: {
 		AuthKeyRefused, CachedNetworkMap, Connecting, ControlPlaneNameTaken, ControlPlaneNoAddress, DeviceFailed, DeviceGone,
 		DeviceMismatch, DeviceOffline, DeviceStillOnline, HostnameTaken, InvalidTailscaleService, LogUploadRequired,
 		LoginExpired, LoginFailing, LoginRateLimited, ServiceQuotaNear, ServiceQuotaReached,
-		SharedAddressDisputed, StateLost, WaitingForAuthKey,
+		SharedAddressDisputed, StateLost, UplinkLost, WaitingForAuthKey,
 	},
 	Approval: {
 		Advertising, AdvertisingRoutes, DeviceNotApproved, DeviceNotSigned, FunnelNotAllowed, RoutesNotApproved,
@@ -55,6 +55,7 @@ var categories = map[Category][]Reason{
 		CertificateLimitNear, InvalidACMEAccount,
 	},
 	Endpoints: {
+		BackendFailing, TargetFailing,
 		DeclaredPortsOnly, ExternalNameUnresolvable, InvalidIngressBackend, NoReadyBackend, NoRouteToTarget,
 		ResolvingExternalName, TargetNotFound, UndeclaredPortsUnavailable,
 		ExitNodeUnavailable, NoMatch, ServiceRefused, TooManyPeers,

@@ -25,6 +25,7 @@ const (
 
 // Reasons of the category Proxy.
 const (
+	EgressGateClosed        Reason = "EgressGateClosed"
 	ImpersonationNotAllowed Reason = "ImpersonationNotAllowed"
 	KernelPathUnavailable   Reason = "KernelPathUnavailable"
 	LedgerUnreadable        Reason = "LedgerUnreadable"
@@ -67,6 +68,7 @@ const (
 	ServiceQuotaReached     Reason = "ServiceQuotaReached"
 	SharedAddressDisputed   Reason = "SharedAddressDisputed"
 	StateLost               Reason = "StateLost"
+	UplinkLost              Reason = "UplinkLost"
 	WaitingForAuthKey       Reason = "WaitingForAuthKey"
 )
 
@@ -102,6 +104,7 @@ const (
 
 // Reasons of the category Endpoints.
 const (
+	BackendFailing             Reason = "BackendFailing"
 	DeclaredPortsOnly          Reason = "DeclaredPortsOnly"
 	ExitNodeUnavailable        Reason = "ExitNodeUnavailable"
 	ExternalNameUnresolvable   Reason = "ExternalNameUnresolvable"
@@ -111,6 +114,7 @@ const (
 	NoRouteToTarget            Reason = "NoRouteToTarget"
 	ResolvingExternalName      Reason = "ResolvingExternalName"
 	ServiceRefused             Reason = "ServiceRefused"
+	TargetFailing              Reason = "TargetFailing"
 	TargetNotFound             Reason = "TargetNotFound"
 	TooManyPeers               Reason = "TooManyPeers"
 	UndeclaredPortsUnavailable Reason = "UndeclaredPortsUnavailable"

@@ -57,6 +57,8 @@ type Device struct {
 	// LoggedOut says that the control plane has expired the stored login, or
 	// demands a new one. An error at registration does not set it.
 	LoggedOut bool `json:"loggedOut,omitempty"`
+	// UplinkLost says that the device runs, but that neither the control plane, its relay nor a peer answers it.
+	UplinkLost bool `json:"uplinkLost,omitempty"`
 	// Problem says why it is not running, or that it runs without the control plane.
 	Problem *towlinev1.Problem `json:"problem,omitempty"`
 }
@@ -77,6 +79,8 @@ type Entry struct {
 	// NextOrder is set by the issuer while it must not order a certificate.
 	NextOrder time.Time          `json:"nextOrder,omitzero"`
 	Problem   *towlinev1.Problem `json:"problem,omitempty"`
+	// Failing is set while traffic that the replica serves does not get through to a backend or an egress target.
+	Failing *Failing `json:"failing,omitempty"`
 }
 
 // Revision is a short hash of an Exposure's identity and generation.

@@ -66,6 +66,7 @@ func (r *Reader) withReports(ctx context.Context, fleet string, replicas Replica
 			return nil, err
 		}
 	}
+	replicas.sidelineCutOff()
 	return replicas, nil
 }
 

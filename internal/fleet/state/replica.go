@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -26,7 +27,8 @@ type Replica struct {
 	// Dead is true when the control plane no longer knows the device that the
 	// Pod believes it is.
 	Dead bool
-	// CutOff is true when the control plane does not hear from the device, and so sends it no traffic.
+	// CutOff is true when the control plane does not hear from the device, and so sends it
+	// no traffic, or when it has lost its uplink and another replica has not.
 	CutOff bool
 	// NodeLost is true when Kubernetes no longer hears from the Pod's node, or that is NodeSilent.
 	NodeLost bool
@@ -111,12 +113,14 @@ func (r Replica) Problem() *towlinev1.Problem {
 			problem.Severity = towlinev1.Failure
 		}
 		return &problem
+	case r.Report.Device.UplinkLost:
+		return UplinkLost(r.Pod)
 	case r.CutOff:
 		return &towlinev1.Problem{Reason: reason.DeviceOffline, Message: fmt.Sprintf(
 			"Pod %s runs, but the control plane has lost contact with it: check that network policies and firewalls let it reach "+
 				"the control plane", r.Pod.Name)}
 	}
-	return PodProblem(r.Pod)
+	return cmp.Or(PodProblem(r.Pod), gateProblem(r.Pod))
 }
 
 // Problem is the worst of the replicas' Problems.

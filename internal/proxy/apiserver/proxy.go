@@ -16,9 +16,11 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
@@ -179,11 +181,16 @@ func impersonate(h http.Header, c *caller) {
 	}
 }
 
+// failures limits the lines about requests that get no answer.
+var failures = rate.Sometimes{Interval: 10 * time.Second}
+
 func failed(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
 		panic(http.ErrAbortHandler) // Nobody is left to answer.
 	}
-	slog.Warn("request to the API server failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	failures.Do(func() {
+		slog.Warn("request to the API server failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	})
 	refuse(w, http.StatusBadGateway, "the proxy cannot pass this to the API server: "+err.Error())
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/kernel"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 )
 
 var errNoTarget = errors.New("the tailnet has no route to the target")
@@ -71,6 +72,7 @@ func newExposure(name string, o Options, arrivals *atomic.Uint64) *exposure {
 		arrivals.Add(1)
 		return e.dial(ctx, flow)
 	})
+	e.relay.SetBackends(l4.Backends{Dial: e.dialPort, Of: e.portOf})
 	e.inKernel = o.Kernel.Forwarder(e.relay, func() { arrivals.Add(1) })
 	return e
 }
@@ -121,22 +123,39 @@ func (e *exposure) state() State {
 	return State{Serving: !problem.Blocks(), Problem: problem}
 }
 
-// dial tries the client's address family first, since a target may listen on
-// only one, and a UDP dial cannot tell.
-func (e *exposure) dial(ctx context.Context, flow l4.Flow) (net.Conn, error) {
-	targets := *e.targets.Load()
-	if len(targets) == 0 {
-		return nil, errNoTarget
-	}
+// portOf gives the port on the target to which a flow leads, if any.
+func (e *exposure) portOf(flow l4.Flow, _ netip.AddrPort) []reach.Target {
 	port := flow.Destination.Port()
 	if mapped, ok := e.targetPorts.Load(socket{flow.Network, port}); ok {
 		port = mapped.(uint16)
 	} else if !e.samePorts.Load() {
+		return nil
+	}
+	return []reach.Target{reach.OnPort(string(flow.Network), port)}
+}
+
+// overIPv6 marks the context of a dial for an IPv6 client.
+type overIPv6 struct{}
+
+func (e *exposure) dial(ctx context.Context, flow l4.Flow) (net.Conn, error) {
+	to := e.portOf(flow, netip.AddrPort{})
+	if len(to) == 0 {
 		return nil, l4.ErrClosed
 	}
-	first := max(0, slices.IndexFunc(targets, func(a netip.Addr) bool { return a.Is4() == flow.Source.Addr().Is4() }))
+	return e.relay.DialBackend(context.WithValue(ctx, overIPv6{}, !flow.Source.Addr().Is4()), flow.Network, to[0].Address)
+}
+
+// dialPort tries the client's address family first, since a target may listen on
+// only one, and a UDP dial cannot tell.
+func (e *exposure) dialPort(ctx context.Context, to reach.Target) (net.Conn, error) {
+	targets := *e.targets.Load()
+	if len(targets) == 0 {
+		return nil, errNoTarget
+	}
+	ipv6, _ := ctx.Value(overIPv6{}).(bool)
+	first := max(0, slices.IndexFunc(targets, func(a netip.Addr) bool { return a.Is4() != ipv6 }))
 	return l4.DialAny(ctx, len(targets), func(ctx context.Context, i int) (net.Conn, error) {
-		return e.tailnet.Dial(ctx, string(flow.Network), netip.AddrPortFrom(targets[(first+i)%len(targets)], port))
+		return e.tailnet.Dial(ctx, to.Network, netip.AddrPortFrom(targets[(first+i)%len(targets)], to.Address.Port()))
 	})
 }
 

@@ -76,3 +76,15 @@ func noRoute(spec towlinev1.Egress, addr netip.Addr) *towlinev1.Problem {
 	}
 	return &towlinev1.Problem{Reason: reason.NoRouteToTarget, Message: "the tailnet has no route to " + target + ": " + fix}
 }
+
+// Targets gives one address of each target that has a route.
+func (s *Server) Targets() (addrs []netip.Addr) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.exposures {
+		if targets := *e.targets.Load(); len(targets) > 0 {
+			addrs = append(addrs, targets[0])
+		}
+	}
+	return addrs
+}

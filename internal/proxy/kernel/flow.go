@@ -11,6 +11,7 @@ import (
 	"tailscale.com/types/ipproto"
 
 	"github.com/towline-k8s/towline/internal/proxy/l4"
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
 )
 
@@ -31,7 +32,7 @@ const (
 
 // How flows end, for the access log.
 var (
-	errRefused = errors.New("the backend refused the connection")
+	errRefused = reach.ErrRefused
 	errSilent  = errors.New("the backend did not answer")
 	errReset   = errors.New("the connection was reset")
 	errIdle    = errors.New("the connection was silent for too long")
@@ -171,6 +172,7 @@ func (p *Path) note(f *flow, pkt *packet.Parsed, from Side) {
 		if from != f.dialled.From && !f.halves[from].started {
 			f.halves[from].started = true
 			p.learnBackend(f)
+			p.tasks.add(func() { f.account.Answered(f.backend) })
 		}
 	}
 }

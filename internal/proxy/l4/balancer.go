@@ -54,12 +54,14 @@ func (b *Balancer) UsesEndpoint(e *Engine, address netip.AddrPort) bool {
 }
 
 // Dial connects to the caller's Pod or the next in turn or, failing that, to another.
-func (b *Balancer) Dial(ctx context.Context, e *Engine, flow Flow) (net.Conn, error) {
-	order := b.ordered(b.currentEndpoints(e), flow)
+func (b *Balancer) Dial(ctx context.Context, r *Relay, flow Flow) (net.Conn, error) {
+	order := b.ordered(b.currentEndpoints(r.engine), flow)
 	if !b.nodeLocal || len(order) == 0 {
 		order = append(order[:min(len(order), endpointTries)], b.ordered(b.addresses, flow)...)
 	}
-	return DialAny(ctx, len(order), func(ctx context.Context, i int) (net.Conn, error) { return e.Dial(ctx, flow.Network, order[i]) })
+	return DialAny(ctx, len(order), func(ctx context.Context, i int) (net.Conn, error) {
+		return r.DialBackend(ctx, flow.Network, order[i])
+	})
 }
 
 // ordered gives a copy of addresses, in the order in which a flow tries them.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 )
 
 // Bypassed accounts for a flow that the kernel forwards in a Relay's place. It
@@ -16,6 +18,9 @@ type Bypassed struct {
 	done   func(Result)
 	closed func()
 	forget func()
+	// attempts has the backends that the flow may take, and connected stops the wait for its handshake.
+	attempts  attempts
+	connected func()
 }
 
 // Bypass starts the account of a flow. The caller must End it, once. abort is
@@ -24,6 +29,8 @@ func (r *Relay) Bypass(f Flow, abort func()) *Bypassed {
 	r.engine.bypassedOf(f.Network).Add(1)
 	a := &admission{flow: f, admit: r.admit, end: func(error) { abort() }}
 	b := &Bypassed{relay: r, flow: f, done: r.engine.options.Observer(r.exposure, f), forget: r.admissions.add(a)}
+	b.attempts = r.attempts(f, netip.AddrPort{})
+	b.connected = b.attempts.doubtIfSlow()
 	a.recheck() // A guard may have come since the kernel took the flow.
 	return b
 }
@@ -40,12 +47,26 @@ func (r *Relay) Bytes(network Network) *Bytes { return r.meter.Bytes(network) }
 
 // Opened notes that the far side took this long to reach.
 func (b *Bypassed) Opened(backend netip.AddrPort, took time.Duration) {
+	b.connected()
+	if b.flow.Network == TCP {
+		b.relay.attempts(b.flow, backend).reached()
+	}
 	b.closed = b.relay.meter.Opened(b.flow, backend, took)
 }
+
+// Answered notes the first reply of a UDP flow's backend.
+func (b *Bypassed) Answered(backend netip.AddrPort) { b.relay.attempts(b.flow, backend).reached() }
 
 // End counts a flow that was never opened as refused.
 func (b *Bypassed) End(result Result) {
 	b.forget()
+	b.connected()
+	switch {
+	case reach.Refused(result.Err):
+		b.attempts.refused()
+	case b.closed == nil:
+		b.attempts.doubt()
+	}
 	if b.closed != nil {
 		b.closed()
 	} else {

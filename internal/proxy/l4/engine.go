@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -98,6 +99,8 @@ type Options struct {
 	Scale wait.Scale
 	// Disabled are the speed-ups that relaying does without.
 	Disabled tsinternal.Disabled
+	// Reach is told how flows fare at their backends. It may be nil.
+	Reach *reach.Monitor
 	// Observer may be nil.
 	Observer Observer
 	// Meter gives the Meter of a new Relay. It may be nil.

@@ -61,13 +61,13 @@ type rotation struct {
 	balancer *Balancer
 }
 
-func (r *rotation) dial(ctx context.Context, e *Engine, flow Flow) (net.Conn, error) {
+func (r *rotation) dial(ctx context.Context, relay *Relay, flow Flow) (net.Conn, error) {
 	if r.balancer != nil {
-		return r.balancer.Dial(ctx, e, flow)
+		return r.balancer.Dial(ctx, relay, flow)
 	}
 	first := int(r.turn.Add(1))
 	return DialAny(ctx, len(r.addresses), func(ctx context.Context, i int) (net.Conn, error) {
-		return e.Dial(ctx, flow.Network, r.at(first+i, flow))
+		return relay.DialBackend(ctx, flow.Network, r.at(first+i, flow))
 	})
 }
 
@@ -88,6 +88,7 @@ func (e *Engine) Forwarder(exposure string, identify access.Identify, changed fu
 	}
 	f := &Forwarder{identify: identify, changed: changed, stopLookups: func() {}, suspect: make(chan struct{}, 1)}
 	f.Relay = e.GuardedRelay(exposure, f.admitCaller)
+	f.backends.Of = f.targetsOf
 	f.table.Store(&table{hosts: &rotation{}})
 	return f
 }
@@ -213,7 +214,7 @@ func (f *Forwarder) admitCaller(flow Flow) (DialFunc, error) {
 }
 
 func (f *Forwarder) dialBackend(ctx context.Context, t *table, flow Flow) (net.Conn, error) {
-	conn, err := t.backends(flow.Network, flow.Destination.Port()).dial(ctx, f.engine, flow)
+	conn, err := t.backends(flow.Network, flow.Destination.Port()).dial(ctx, f.Relay, flow)
 	if err != nil {
 		f.suspectNames()
 		return nil, err

@@ -14,6 +14,7 @@ type Relay struct {
 	exposure string
 	admit    AdmitFunc
 	meter    Meter
+	backends Backends
 	tcp, udp quota
 
 	// ctx ends with Close, and takes every flow with it.
@@ -34,6 +35,7 @@ func (e *Engine) Relay(exposure string, dial DialFunc) *Relay {
 // GuardedRelay returns a Relay that asks admit about each flow.
 func (e *Engine) GuardedRelay(exposure string, admit AdmitFunc) *Relay {
 	r := &Relay{engine: e, exposure: exposure, admit: admit, meter: e.options.Meter(exposure), flows: map[*udpFlow]struct{}{}}
+	r.backends = e.directBackends()
 	r.tcp.limit, r.udp.limit = int64(e.options.Exposure.TCP), int64(e.options.Exposure.UDP)
 	r.admissions.period, r.admissions.open = e.options.Scale.Of(recheckPeriod), map[*admission]struct{}{}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
 )
 
@@ -31,7 +32,8 @@ type udpFlow struct {
 	active         atomic.Int64 // a time.Duration since started
 	sent, received atomic.Int64
 	// all counts for every UDP flow of the Relay.
-	all *Bytes
+	all      *Bytes
+	attempts attempts
 
 	ending sync.Once
 	onEnd  func(error)
@@ -62,14 +64,16 @@ func (f *udpFlow) send(datagram []byte) {
 func (f *udpFlow) relayReplies(reply func([]byte) (int, error), disabled tsinternal.Disabled) {
 	in := newReader(f.backend, disabled)
 	defer in.release()
-	for {
+	for first := true; ; first = false {
 		buf, n, err := in.read()
 		if err != nil {
 			recycle(buf)
 			f.end(err)
 			return
 		}
-		f.touch()
+		if f.touch(); first {
+			f.attempts.reached()
+		}
 		n, _ = reply(buf[:n])
 		f.received.Add(int64(n))
 		f.all.Received.Add(int64(n))
@@ -85,7 +89,11 @@ func (r *Relay) openUDP(flow Flow, admit AdmitFunc, reply func([]byte) (int, err
 	}
 	f := &udpFlow{Flow: flow, backend: far.Conn, address: AddrPort(far.RemoteAddr()), all: r.meter.Bytes(UDP)}
 	f.touch()
+	f.attempts = r.attempts(flow, f.address)
 	f.onEnd = func(err error) {
+		if reach.Refused(err) {
+			f.attempts.refused()
+		}
 		r.mu.Lock()
 		delete(r.flows, f)
 		r.mu.Unlock()

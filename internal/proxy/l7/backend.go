@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -78,28 +77,6 @@ func (b *backend) roundTrip(req *http.Request, caller netip.Addr) (*http.Respons
 	default:
 		return b.fetchTwice(req, caller, transport, scheme)
 	}
-}
-
-// explain words a failure for the client, who is not told cluster addresses.
-func (b *backend) explain(err error) *refusal {
-	if errors.Is(err, errNoAddress) && !b.Down {
-		return &refusal{http.StatusServiceUnavailable, "the route is closed: the events of its Ingress or Gateway say why"}
-	}
-	if errors.Is(err, errNoAddress) || b.Down && isDialError(err) {
-		return &refusal{http.StatusServiceUnavailable, "Service " + b.Service + " has no ready endpoint"}
-	}
-	cause := "closed the connection or gave no valid answer"
-	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
-		cause = "refused the connection"
-	case isDialError(err):
-		cause = "could not be reached"
-	case errors.As(err, new(tls.RecordHeaderError)):
-		cause = "does not speak TLS on this port"
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		cause = "has a certificate that could not be verified"
-	}
-	return &refusal{http.StatusBadGateway, "Service " + b.Service + " " + cause}
 }
 
 type dialError struct{ error }

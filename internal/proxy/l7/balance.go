@@ -77,7 +77,9 @@ func (b *backend) tryAddresses(req *http.Request, caller netip.Addr, transport h
 		if !last {
 			ctx = context.WithValue(ctx, hastyKey{}, true)
 		}
+		attempt := b.begin(req, address)
 		resp, err = transport.RoundTrip(addressed(ctx, req, scheme, address))
+		conclude(attempt, req, err)
 		return !isDialError(err) || ctx.Err() != nil
 	})
 	return resp, err

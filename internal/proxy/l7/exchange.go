@@ -218,12 +218,13 @@ func (x *exchange) failed(_ http.ResponseWriter, req *http.Request, err error) {
 		// A client that only half-closed must not be sent an empty 200.
 		panic(http.ErrAbortHandler)
 	}
-	x.conn.site.proxy.log.V(1).Info("Backend failed", "site", x.record.Site, "service", x.record.Service, "cause", err)
+	x.conn.site.proxy.log.V(1).Info("Request failed", "site", x.record.Site, "service", x.record.Service, "cause", err)
+	answer := x.target.backend.explain(err)
 	if errors.Is(context.Cause(req.Context()), errTimeout) {
-		x.refuse(refuseTimeout)
-		return
+		answer = refuseTimeout
 	}
-	x.refuse(x.target.backend.explain(err))
+	x.conn.site.logFailure(x.record.Service, answer, err)
+	x.refuse(answer)
 }
 
 // answering notes the status, and decides whether the connection is kept.

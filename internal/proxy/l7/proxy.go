@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 )
 
 // Limits on clients. None applies to a body, so uploads, downloads and streams
@@ -52,6 +54,8 @@ type Options struct {
 	Budget Budget
 	// TransportOnly sends every request through http.Transport, and none on its own goroutine.
 	TransportOnly bool
+	// Reach is told how requests fare at their backends. It may be nil.
+	Reach *reach.Monitor
 	// Observe is called after each request, on its goroutine.
 	Observe func(Record)
 	// Accepted may wrap each client connection, below TLS. Its result is closed once.
@@ -88,6 +92,7 @@ const StatusClientClosed = 499
 type Proxy struct {
 	log        logr.Logger
 	observe    func(Record)
+	reach      *reach.Monitor
 	accepted   func(string, net.Conn, Caller) net.Conn
 	server     *http.Server
 	errorLog   *stdlog.Logger
@@ -115,6 +120,7 @@ func New(opts Options) *Proxy {
 	p := &Proxy{
 		log:        opts.Log,
 		observe:    opts.Observe,
+		reach:      opts.Reach,
 		accepted:   opts.Accepted,
 		errorLog:   stdlog.New(logWriter{opts.Log}, "", 0),
 		budget:     opts.Budget,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -57,6 +58,8 @@ type Site struct {
 	handler Handler
 	table   atomic.Pointer[table]
 	removed atomic.Bool
+	// failures maps a backend's name to its *failureLog.
+	failures sync.Map
 }
 
 // NewSite makes a Site that has no routes until Update. The name appears in

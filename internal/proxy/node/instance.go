@@ -60,6 +60,8 @@ type instance struct {
 	self      selfView
 
 	announcement announcement
+	// uplinkLost is watchUplink's verdict.
+	uplinkLost atomic.Bool
 }
 
 var instanceCount atomic.Uint64
@@ -103,6 +105,7 @@ func (n *Node) startInstance(config instanceConfig, hostname string) (*instance,
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.watcher.Go(func() { s.watch(s.ctx) })
 	s.watcher.Go(func() { s.keepMap(s.ctx) })
+	s.watcher.Go(func() { s.watchUplink(s.ctx) })
 	return s, nil
 }
 

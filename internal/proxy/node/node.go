@@ -6,6 +6,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"path/filepath"
 	"reflect"
 	"sync"
@@ -49,6 +50,10 @@ type Options struct {
 	MayResume func() bool
 	// AroundStart, unless nil, must call start, which allocates the buffers of a run of tsnet.
 	AroundStart func(start func())
+	// Needed, unless nil, gives the tailnet addresses that the device is there to reach.
+	Needed func() []netip.Addr
+	// OnApplied, unless nil, is given the outcome of each try to apply the config and the offer. It must not block.
+	OnApplied func(error)
 	// OnStatus is called when Status changes. It must not block.
 	OnStatus func()
 	// OnTailnet is called when peers, names, routes or grants may have
@@ -78,6 +83,9 @@ type Node struct {
 func New(opts Options) *Node {
 	if opts.AroundStart == nil {
 		opts.AroundStart = func(start func()) { start() }
+	}
+	if opts.OnApplied == nil {
+		opts.OnApplied = func(error) {}
 	}
 	n := &Node{opts: opts, store: state.NewStore(opts.State), wake: make(chan struct{}, 1), offer: newOffer()}
 	n.cache = mapcache.Open(filepath.Join(opts.Dir, "netmap"), opts.State, opts.PodUID)
@@ -125,6 +133,7 @@ func (n *Node) Run(ctx context.Context) {
 		}
 		changed, err := n.step(ctx, *config)
 		n.publish(n.observe(err))
+		n.opts.OnApplied(err)
 		pause := time.Duration(0)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("cannot run the device as configured; trying again", "error", err)

@@ -124,6 +124,7 @@ func (n *Node) observe(failure error) *Status {
 		status.Problem = problemNoKey
 	}
 	status.Running = status.Problem == nil
+	status.UplinkLost = status.Running && s.uplinkLost.Load()
 	return status
 }
 

@@ -31,6 +31,7 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/l7"
 	"github.com/towline-k8s/towline/internal/proxy/node"
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 	"github.com/towline-k8s/towline/internal/proxy/report"
 	"github.com/towline-k8s/towline/internal/proxy/socket"
 	"github.com/towline-k8s/towline/internal/proxy/state"
@@ -66,6 +67,7 @@ type Device struct {
 
 	handlers *handlerTable
 	node     *node.Node
+	reach    *reach.Monitor
 	flows    *l4.Engine
 	web      *l7.Proxy
 	certs    *certs.Manager
@@ -75,6 +77,9 @@ type Device struct {
 	names     *nameService
 
 	reconciler *reconciler
+	lapses     lapses
+	// configRead is told whether each config could be read.
+	configRead func(error)
 	replicas   atomic.Int32
 	noACME     atomic.Bool
 }
@@ -90,6 +95,9 @@ func New(host *Host, opts Options, secret *corev1.Secret) *Device {
 	d.metrics = newMetrics(d)
 	d.names = &nameService{device: d}
 	d.reconciler = newReconciler(d)
+	d.lapses.changed = func() { d.reconciler.notify(deviceChanged) }
+	d.configRead = d.lapses.track("read its config")
+	d.state.OnRefusal(d.lapses.track("save its identity"))
 	if wire.NodeID(secret) != "" {
 		d.reconciler.startup.resumed = time.Now()
 	}
@@ -98,7 +106,9 @@ func New(host *Host, opts Options, secret *corev1.Secret) *Device {
 	if d.network.Permit == nil {
 		d.network.Permit = l4.PodGuard(host.PodIPs...)
 	}
+	d.reach = reach.NewMonitor(host.Scale, d.reconciler.enqueue)
 	d.flows = l4.NewEngine(l4.Options{
+		Reach:            d.reach,
 		Permit:           d.network.Permit,
 		EndpointsCurrent: host.Cluster.Leader.Active,
 		Scale:            host.Scale,
@@ -114,6 +124,7 @@ func New(host *Host, opts Options, secret *corev1.Secret) *Device {
 		EndpointsCurrent: host.Cluster.Leader.Active,
 		Budget:           host.Budget,
 		TransportOnly:    host.Disabled.Has(tsinternal.InlineHTTP),
+		Reach:            d.reach,
 		Observe:          d.metrics.request,
 		Accepted:         d.metrics.exposures.Accepted,
 	})
@@ -157,6 +168,8 @@ func (d *Device) newNode() *node.Node {
 		AdmitControl:    d.guard.Admit,
 		MayResume:       d.guard.Confirmed,
 		AroundStart:     d.opts.AroundStart,
+		Needed:          func() []netip.Addr { return d.egress.Targets() },
+		OnApplied:       d.lapses.track("apply its settings or advertise its addresses"),
 		OnStatus:        func() { d.reconciler.notify(deviceChanged) },
 		OnTailnet: func() {
 			d.web.TailnetChanged()
@@ -263,7 +276,7 @@ func (d *Device) watch(ctx context.Context) {
 // configure applies the config in a Secret. Without a usable one, the last stays in force.
 func (d *Device) configure(secret *corev1.Secret) {
 	config, found, err := wire.ReadConfig(secret)
-	if err != nil {
+	if d.configRead(err); err != nil {
 		slog.Error("keeping the last good config", "error", err)
 	}
 	if found {

@@ -122,6 +122,12 @@ func (r *reconciler) serve(e *towlinev1.Exposure) (settled bool) {
 	entry.Revision = wire.Revision(e)
 	entry.Serving = entry.Serving && reachable
 	entry.Problem = wire.Worst(problem, r.status.Notice, entry.Problem)
+	if result.Serving {
+		r.reach.Follow(e)
+	} else {
+		r.reach.Forget(e.Name)
+	}
+	entry.Failing = r.reach.Failing(e.Name)
 	r.report.Set(e.Name, entry)
 	r.metrics.exposures.SetState(e.Name, entry)
 
@@ -210,6 +216,7 @@ func (r *reconciler) drop(name string) {
 	if s := r.served[name]; s != nil {
 		s.binding.release()
 		s.handler.close()
+		r.reach.Forget(name)
 		delete(r.served, name)
 		r.metrics.exposures.Remove(name)
 	}

@@ -103,7 +103,8 @@ func (r *reconciler) run(ctx context.Context) {
 		r.queue.Done(item)
 		r.updateHealth()
 	}
-	for _, s := range r.served {
+	for name, s := range r.served {
+		r.reach.Forget(name)
 		s.handler.close()
 		s.binding.release()
 	}
@@ -129,7 +130,7 @@ func (r *reconciler) handle(item work) {
 
 // followDevice revisits the Exposures that a change of the device's status bears on.
 func (r *reconciler) followDevice() {
-	old, now := r.status, r.node.Status()
+	old, now := r.status, r.lapses.addTo(r.node.Status())
 	r.status = now
 	device := now.Device
 	if device.Problem == nil && now.Notice != nil {

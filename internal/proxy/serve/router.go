@@ -23,7 +23,7 @@ import (
 type routerHandler struct {
 	*Device
 	relay *l4.Relay
-	reach atomic.Pointer[reach]
+	reach atomic.Pointer[routable]
 	// routing is what the spec asks for, and fault a part of it that is left out.
 	routing node.Routing
 	fault   error
@@ -34,19 +34,19 @@ type routerHandler struct {
 	notice   *towlinev1.Problem
 }
 
-// reach is the destinations that a router forwards to.
-type reach struct {
+// routable is the destinations that a router forwards to.
+type routable struct {
 	subnets  func(netip.Addr) bool
 	internet bool
 }
 
-func newReach(routes []netip.Prefix) *reach {
+func newRoutable(routes []netip.Prefix) *routable {
 	subnets := slices.DeleteFunc(slices.Clone(routes), tsaddr.IsExitRoute)
-	return &reach{subnets: ipset.NewContainsIPFunc(views.SliceOf(subnets)), internet: len(subnets) < len(routes)}
+	return &routable{subnets: ipset.NewContainsIPFunc(views.SliceOf(subnets)), internet: len(subnets) < len(routes)}
 }
 
 // target gives the real address behind a routed one, and whether it is in reach.
-func (r *reach) target(dst netip.Addr) (netip.Addr, bool) {
+func (r *routable) target(dst netip.Addr) (netip.Addr, bool) {
 	if r.subnets(dst) {
 		return tsaddr.UnmapVia(dst), true
 	}
@@ -60,7 +60,7 @@ func isPublic(addr netip.Addr) bool {
 
 func newRouterHandler(d *Device, name string) *routerHandler {
 	h := &routerHandler{Device: d}
-	h.reach.Store(newReach(nil))
+	h.reach.Store(newRoutable(nil))
 	h.relay = d.flows.Relay(name, func(ctx context.Context, flow l4.Flow) (net.Conn, error) {
 		target, ok := h.target(flow.Destination.Addr())
 		if !ok {
@@ -83,7 +83,7 @@ func (h *routerHandler) apply(e *towlinev1.Exposure) {
 	if !h.routing.AppConnector {
 		h.learned = nil
 	}
-	h.reach.Store(newReach(slices.Concat(h.routing.Routes, h.learned)))
+	h.reach.Store(newRoutable(slices.Concat(h.routing.Routes, h.learned)))
 }
 
 func (h *routerHandler) update(e *towlinev1.Exposure, device *node.Status) handlerState {

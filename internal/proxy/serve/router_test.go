@@ -36,7 +36,7 @@ func TestRouterReach(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := ""
-		if target, ok := newReach(routing.Routes).target(netip.MustParseAddr(c.dst)); ok {
+		if target, ok := newRoutable(routing.Routes).target(netip.MustParseAddr(c.dst)); ok {
 			got = target.String()
 		}
 		if got != c.want {

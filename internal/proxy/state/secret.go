@@ -14,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -35,9 +36,10 @@ type Patcher interface {
 // Secret keeps some keys of a Kubernetes Secret at the values that it was
 // given. Keys that it was never given belong to other writers.
 type Secret struct {
-	client Patcher
-	name   string
-	wake   chan struct{}
+	client  Patcher
+	name    string
+	wake    chan struct{}
+	refused func(error)
 
 	mu       sync.Mutex
 	wanted   map[string][]byte // nil means absent
@@ -52,11 +54,15 @@ func NewSecret(client Patcher, current *corev1.Secret) *Secret {
 		client:   client,
 		name:     current.Name,
 		wake:     make(chan struct{}, 1),
+		refused:  func(error) {},
 		wanted:   map[string][]byte{},
 		observed: current.Data,
 		settled:  make(chan struct{}),
 	}
 }
+
+// OnRefusal has a function called after each write, with the error if the API server has refused it, and else nil. Call it before Run.
+func (s *Secret) OnRefusal(refused func(error)) { s.refused = refused }
 
 // Observe takes the Secret's content from a watch, and repairs any difference.
 func (s *Secret) Observe(current *corev1.Secret) {
@@ -114,6 +120,7 @@ func (s *Secret) Run(ctx context.Context) {
 		}
 		for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 			err := s.flush(ctx)
+			s.refused(refusal(err))
 			if err == nil {
 				break
 			}
@@ -123,6 +130,14 @@ func (s *Secret) Run(ctx context.Context) {
 			slog.Warn("cannot write the state Secret; trying again", "secret", s.name, "error", err)
 		}
 	}
+}
+
+// refusal is nil for an API server that is only away or busy.
+func refusal(err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		return err
+	}
+	return nil
 }
 
 func (s *Secret) poke() {

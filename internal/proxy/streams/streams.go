@@ -189,10 +189,10 @@ func (s *Server) dial(ctx context.Context, r *rule, flow l4.Flow) (net.Conn, err
 		return nil, l4.ErrNoBackend
 	}
 	if b.balancer != nil {
-		return b.balancer.Dial(ctx, s.engine, flow)
+		return b.balancer.Dial(ctx, s.Relay, flow)
 	}
 	first := int(b.turn.Add(1))
 	return l4.DialAny(ctx, len(b.addresses), func(ctx context.Context, i int) (net.Conn, error) {
-		return s.engine.Dial(ctx, flow.Network, b.addresses[(first+i)%len(b.addresses)])
+		return s.DialBackend(ctx, flow.Network, b.addresses[(first+i)%len(b.addresses)])
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/wire"
+	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/kube"
 )
 
@@ -34,7 +35,8 @@ type claim struct {
 func buildRecords(exposures []towlinev1.Exposure, addresses func(*towlinev1.Exposure) ([]string, error)) (wire.Records, error) {
 	all := claims(exposures)
 	slices.SortFunc(all, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), trueFirst(a.exposure.Ready(), b.exposure.Ready()), kube.ByAge(a.exposure, b.exposure))
+		return cmp.Or(cmp.Compare(a.rank, b.rank), trueFirst(state.Serves(a.exposure), state.Serves(b.exposure)),
+			kube.ByAge(a.exposure, b.exposure))
 	})
 	records := wire.Records{Version: wire.RecordsVersion, IP4: map[string][]string{}, IP6: map[string][]string{}}
 	for _, c := range all {

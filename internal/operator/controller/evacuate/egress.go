@@ -50,7 +50,7 @@ func (w egressWatch) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	silent, err := w.silent(ctx, pod)
 	if err == nil && silent != state.NodeSilent(pod) {
 		log.FromContext(ctx).Info("the verdict on an egress replica's node has changed", "node", pod.Spec.NodeName, "silent", silent)
-		err = kube.SetPodCondition(ctx, w.client, pod, names.NodeSilent, silent)
+		err = kube.SetPodCondition(ctx, w.client, pod, names.NodeSilent, silent, "")
 	}
 	return kube.Result(ctx, egressRecheck, err)
 }

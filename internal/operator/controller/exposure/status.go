@@ -74,7 +74,7 @@ func statusOf(e *towlinev1.Exposure, replicas state.Replicas, found facts) towli
 		}
 	}
 	status.Problem = kube.Worst(
-		found.problem, outdatedProblem(e, replicas), backendProblem(e.Spec), reported.ofServing, ofOthers)
+		found.problem, outdatedProblem(e, replicas), backendProblem(e.Spec), trafficProblem(e, replicas), reported.ofServing, ofOthers)
 	return status
 }
 

@@ -3,10 +3,11 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -28,45 +29,47 @@ type checker struct {
 	tries     int
 }
 
-// all returns the addresses that pass. It takes them in random order, so that
+// all gives the outcome for each address. It takes them in random order, so that
 // a round that runs out of time does not always leave out the same ones.
-func (c checker) all(ctx context.Context, addresses []string) []string {
+func (c checker) all(ctx context.Context, addresses []string) []outcome {
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	order, passed := rand.Perm(len(addresses)), make([]string, len(addresses))
-	workqueue.ParallelizeUntil(ctx, parallelism, len(order), func(i int) {
-		if address := addresses[order[i]]; c.passes(ctx, address) {
-			passed[i] = address
-		}
-	})
-	return slices.DeleteFunc(passed, func(address string) bool { return address == "" })
+	order, outcomes := rand.Perm(len(addresses)), make([]outcome, len(addresses))
+	workqueue.ParallelizeUntil(ctx, parallelism, len(order), func(i int) { outcomes[order[i]] = c.check(ctx, addresses[order[i]]) })
+	return outcomes
 }
 
-func (c checker) passes(ctx context.Context, address string) bool {
-	for try := 0; try < c.tries && ctx.Err() == nil; try++ {
-		if c.try(ctx, address) {
-			return true
-		}
+// check gives the most telling outcome of its tries.
+func (c checker) check(ctx context.Context, address string) (best outcome) {
+	for try := 0; try < c.tries && ctx.Err() == nil && best != arrived; try++ {
+		best = max(best, c.try(ctx, address))
 	}
-	return false
+	return best
 }
 
-func (c checker) try(ctx context.Context, address string) bool {
+func (c checker) try(ctx context.Context, address string) outcome {
 	ctx, cancel := context.WithTimeout(ctx, wire.EgressHealthTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+wire.PathHealth, nil)
 	if err != nil {
-		return false
+		return unresolved
 	}
 	resp, err := cmp.Or(c.transport, wire.EgressHealthTransport).RoundTrip(req)
+	if errors.As(err, new(*net.DNSError)) {
+		return unresolved
+	}
 	if err != nil {
-		return false
+		return unanswered
 	}
 	_ = resp.Body.Close()
 	header := resp.Header.Get(wire.PodHeader(c.pod))
-	if header == "" {
-		return true // an old proxy, whose answers cannot be told apart
+	switch answered, _ := netip.ParseAddr(header); {
+	case header == "":
+		return arrived // an old proxy, whose answers cannot be told apart
+	case answered != c.pod:
+		return elsewhere
+	case resp.StatusCode != http.StatusOK:
+		return unhealthy
 	}
-	answered, err := netip.ParseAddr(header)
-	return err == nil && answered == c.pod && resp.StatusCode == http.StatusOK
+	return arrived
 }

@@ -34,6 +34,8 @@ import (
 
 const (
 	retryPeriod = 5 * time.Second
+	// patience is how long a Pod whose device runs may wait before its condition says why. kube-proxy does not scale.
+	patience = 30 * time.Second
 	// workers is how many Pods are checked at once.
 	workers = 64
 )
@@ -45,7 +47,7 @@ type Reconciler struct {
 	// Transport makes the health checks. The default opens a connection for each.
 	Transport http.RoundTripper
 
-	progress sync.Map // types.NamespacedName to progress
+	progress sync.Map // types.NamespacedName to *progress
 }
 
 // progress holds the health addresses that have reached one Pod. Without it,
@@ -53,6 +55,8 @@ type Reconciler struct {
 type progress struct {
 	pod    types.UID
 	passed map[string]bool
+	// since is when a check first failed while the Pod's device ran.
+	since time.Time
 }
 
 // SetupWithManager registers the controller.
@@ -76,14 +80,38 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.progress.Delete(req.NamespacedName)
 		return ctrl.Result{}, err
 	}
-	reached, err := r.reached(ctx, pod, group)
+	report, err := r.reported(ctx, pod)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if reached {
-		return ctrl.Result{}, kube.SetPodCondition(ctx, r.Client, pod, names.EgressGate, true)
+	missed, err := r.missed(ctx, pod, group, report.Exposures)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if len(missed) == 0 {
+		return ctrl.Result{}, kube.SetPodCondition(ctx, r.Client, pod, names.EgressGate, true, "")
+	}
+	// Until its device runs, the Pod's own report says what it waits for.
+	if report.Device.Running {
+		if err := r.explain(ctx, pod, missed); err != nil {
+			return ctrl.Result{}, err
+		}
 	}
 	return ctrl.Result{RequeueAfter: r.Scale.Of(retryPeriod)}, nil
+}
+
+// explain puts the cause into the log and the Pod's condition, and so onto the group, once the wait has lasted.
+func (r *Reconciler) explain(ctx context.Context, pod *corev1.Pod, missed map[string]outcome) error {
+	p := r.progressOf(pod)
+	if p.since.IsZero() {
+		p.since = time.Now()
+	}
+	message := describe(missed)
+	if time.Since(p.since) < patience || message == kube.PodCondition(pod, names.EgressGate).Message {
+		return nil
+	}
+	ctrl.LoggerFrom(ctx).Info("The egress gate stays closed", "services", len(missed), "cause", message)
+	return kube.SetPodCondition(ctx, r.Client, pod, names.EgressGate, false, message)
 }
 
 // gatingGroup gives the egress group of a Pod whose gate is closed, or else nil.
@@ -102,48 +130,40 @@ func (r *Reconciler) gatingGroup(ctx context.Context, pod *corev1.Pod) (*tsv1.Pr
 	return group, nil
 }
 
-// reached reports whether every Service that can reach the Pod has done so.
-func (r *Reconciler) reached(ctx context.Context, pod *corev1.Pod, group *tsv1.ProxyGroup) (bool, error) {
-	addresses, err := r.healthAddresses(ctx, pod, group.Name)
-	if err != nil {
-		return false, err
-	}
-	if len(addresses) == 0 || healthChecksOff(pod) {
-		return true, nil
+// missed gives, by health address, the Services that should reach the Pod and have not done so.
+func (r *Reconciler) missed(
+	ctx context.Context, pod *corev1.Pod, group *tsv1.ProxyGroup, entries map[string]wire.Entry,
+) (map[string]outcome, error) {
+	addresses, err := r.healthAddresses(ctx, pod, group.Name, entries)
+	if err != nil || len(addresses) == 0 || healthChecksOff(pod) {
+		return nil, err
 	}
 	if len(pod.Status.PodIPs) == 0 {
-		return false, nil
+		return map[string]outcome{addresses[0]: untried}, nil
 	}
 	ip, err := netip.ParseAddr(pod.Status.PodIPs[0].IP)
 	if err != nil {
-		return false, fmt.Errorf("reading the Pod's address: %w", err)
+		return nil, fmt.Errorf("reading the Pod's address: %w", err)
 	}
-	passed := r.passedBy(pod)
+	passed, missed := r.progressOf(pod).passed, map[string]outcome{}
 	pending := slices.DeleteFunc(addresses, func(address string) bool { return passed[address] })
 	check := checker{transport: r.Transport, pod: ip, tries: 3 * max(1, state.GroupSize(group))}
-	now := check.all(ctx, pending)
-	for _, address := range now {
-		passed[address] = true
+	for i, found := range check.all(ctx, pending) {
+		if passed[pending[i]] = found == arrived; found != arrived {
+			missed[pending[i]] = found
+		}
 	}
-	if left := len(pending) - len(now); left > 0 {
-		ctrl.LoggerFrom(ctx).V(1).Info("Waiting for cluster traffic to reach the Pod", "services", left)
-		return false, nil
-	}
-	return true, nil
+	return missed, nil
 }
 
 // healthAddresses lists the group's Services, less those that the Pod reports
 // as failed and no replica serves: one bad Service must not stop a rollout,
 // but a Pod that fails where others work must.
-func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet string) ([]string, error) {
+func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet string, entries map[string]wire.Entry) ([]string, error) {
 	var exposures towlinev1.ExposureList
 	if err := r.Client.List(ctx, &exposures, client.InNamespace(pod.Namespace),
 		client.MatchingLabels{names.LabelFleet: fleet}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing the group's Exposures: %w", err)
-	}
-	entries, err := r.reported(ctx, pod)
-	if err != nil {
-		return nil, err
 	}
 	var addresses []string
 	for i := range exposures.Items {
@@ -157,29 +177,29 @@ func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet
 	return addresses, nil
 }
 
-// reported gives the Pod's own entries. Before its device runs, it can reach
+// reported gives the Pod's own report. That is empty before its device runs: it can then reach
 // nothing, which says nothing about any Service.
-func (r *Reconciler) reported(ctx context.Context, pod *corev1.Pod) (map[string]wire.Entry, error) {
+func (r *Reconciler) reported(ctx context.Context, pod *corev1.Pod) (wire.Report, error) {
 	cm := &corev1.ConfigMap{}
 	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: names.Report(pod.Name)},
 		cm); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("reading the Pod's report: %w", err)
+		return wire.Report{}, fmt.Errorf("reading the Pod's report: %w", err)
 	}
 	report, err := wire.ReadReport(cm)
 	if err != nil || report.PodUID != pod.UID || !report.Device.Running {
-		return nil, err
+		return wire.Report{}, err
 	}
-	return report.Exposures, nil
+	return report, nil
 }
 
-// passedBy gives the Pod's own set, which only its one reconcile uses.
-func (r *Reconciler) passedBy(pod *corev1.Pod) map[string]bool {
-	key, fresh := client.ObjectKeyFromObject(pod), progress{pod.UID, map[string]bool{}}
-	if known, ok := r.progress.Load(key); ok && known.(progress).pod == pod.UID {
-		return known.(progress).passed
+// progressOf gives the Pod's own, which only its one reconcile uses.
+func (r *Reconciler) progressOf(pod *corev1.Pod) *progress {
+	key, fresh := client.ObjectKeyFromObject(pod), &progress{pod: pod.UID, passed: map[string]bool{}}
+	if known, ok := r.progress.Load(key); ok && known.(*progress).pod == pod.UID {
+		return known.(*progress)
 	}
 	r.progress.Store(key, fresh)
-	return fresh.passed
+	return fresh
 }
 
 func isOpen(pod *corev1.Pod) bool {

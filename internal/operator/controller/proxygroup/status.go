@@ -80,7 +80,11 @@ func readyCondition(running, desired int, problem *towlinev1.Problem) metav1.Con
 		return notReady(tsv1.ReasonProxyGroupCreationFailed, problem.Message)
 	}
 	if running < desired {
-		return notReady(tsv1.ReasonProxyGroupCreating, count(running, desired))
+		message := count(running, desired)
+		if problem != nil && problem.Reason == reason.EgressGateClosed {
+			message += "; " + problem.Message
+		}
+		return notReady(tsv1.ReasonProxyGroupCreating, message)
 	}
 	ready := kube.Condition(tsv1.ConditionProxyGroupReady, true, tsv1.ReasonProxyGroupReady, "")
 	if problem != nil && problem.Severity == towlinev1.Notice {

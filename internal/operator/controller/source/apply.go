@@ -62,7 +62,7 @@ func (s *shared) ensure(ctx context.Context, asked translate.Result, existing []
 	}
 	// The old form serves until the new one does, so that a move leaves no
 	// gap, and one that cannot be completed takes nothing away.
-	if !live.Ready() && !live.Status.Published {
+	if !state.Serves(live) && !live.Status.Published {
 		others = slices.DeleteFunc(others, stillServes)
 	}
 	return placement{current: live, retired: others}, nil
@@ -88,7 +88,7 @@ func (s *shared) cached(ctx context.Context, key client.ObjectKey) (*towlinev1.E
 // stillServes reports whether an old form is worth keeping during a move. Each
 // change of its routes makes it not ready for a moment.
 func stillServes(e *towlinev1.Exposure) bool {
-	return e.DeletionTimestamp == nil && (e.Ready() || e.Status.Published || e.Status.ClusterName != "" && !e.Status.Problem.Blocks())
+	return e.DeletionTimestamp == nil && (state.Serves(e) || e.Status.Published || e.Status.ClusterName != "" && !e.Status.Problem.Blocks())
 }
 
 // obstacle says why the object cannot have the wanted Exposure yet. live is

@@ -18,6 +18,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
+	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/translate"
 )
@@ -67,7 +68,7 @@ func (s *shared) steer(ctx context.Context, obj client.Object, o outcome) (place
 // have clients, or nil.
 func (o outcome) outgoingEgress() *towlinev1.Exposure {
 	for _, e := range o.existing {
-		if e.Name != o.current.Name && e.Spec.Egress != nil && e.DeletionTimestamp == nil && (e.Ready() || o.ready() && e.Status.Published) {
+		if e.Name != o.current.Name && e.Spec.Egress != nil && e.DeletionTimestamp == nil && (state.Serves(e) || o.ready() && e.Status.Published) {
 			return e
 		}
 	}
