@@ -42,7 +42,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&opts.Fleet, "fleet", "", "the fleet whose Exposures are served")
 	flags.BoolVar(&opts.Private, "private", false, "serve under the device's own name, with the config in the state Secret")
 	flags.BoolVar(&opts.Pool, "pool", false, "the fleet is the pool: run the devices that the operator gives this Pod")
-	flags.BoolVar(&opts.EgressGroup, "egress-group", false, "the fleet is a ProxyGroup of type egress")
+	flags.BoolVar(&opts.EgressGroup, "egress-group", false, "the fleet is a ProxyGroup of type egress, or with --pool the egress pool")
 	flags.Uint16Var(&opts.HealthPort, "health-port", 0, "serve health and metrics on this port instead of 9002")
 	flags.BoolVar(&opts.Redirect, "redirect", false, "forward undeclared egress ports too, which needs NET_ADMIN")
 	flags.StringVar(&datapath, "datapath", wire.DatapathUserspace, "userspace, or kernel, which needs NET_ADMIN and /dev/net/tun")

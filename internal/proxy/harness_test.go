@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"go.uber.org/goleak"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -67,7 +68,7 @@ func TestMain(m *testing.M) {
 	envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
 	envknob.Setenv("TS_PANIC_IF_HIT_MAIN_CONTROL", "true")
 	scheme := runtime.NewScheme()
-	err := errors.Join(corev1.AddToScheme(scheme), towlinev1.AddToScheme(scheme))
+	err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), towlinev1.AddToScheme(scheme))
 	if err == nil {
 		api, err = apiserver.Start(context.Background(), apiserver.Options{
 			Scheme: scheme,

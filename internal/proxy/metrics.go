@@ -18,6 +18,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/serve"
 	"github.com/towline-k8s/towline/internal/proxy/tcp"
+	"github.com/towline-k8s/towline/internal/proxy/wide"
 )
 
 // newProcessMetrics gives the series that a process has once.
@@ -54,11 +55,16 @@ func newReplicaMetrics(budget *tcp.Budget, device *serve.Device) http.Handler {
 
 // newPoolMetrics serves the process's series once, and all that each device's
 // own Pod would serve under the labels of that device's Exposure.
-func newPoolMetrics(budget *tcp.Budget, devices func() map[*serve.Device]*towlinev1.Exposure) http.Handler {
+func newPoolMetrics(budget *tcp.Budget, hub *wide.Hub, devices func() map[*serve.Device]*towlinev1.Exposure) http.Handler {
 	process := newProcessMetrics(budget)
 	process.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "towline_pool_devices", Help: "Devices that this Pod of the pool runs."},
 		func() float64 { return float64(len(devices())) }))
+	if hub != nil {
+		process.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "towline_pool_refused_flows_total",
+			Help: "Connections and datagrams to a peer's address that no TailnetEgress allows from their source."},
+			func() float64 { return float64(hub.Unclaimed()) }))
+	}
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		all := prometheus.Gatherers{process}

@@ -37,7 +37,7 @@ type Options struct {
 	Private bool
 	// Pool is for a Pod of the pool.
 	Pool bool
-	// EgressGroup is for a ProxyGroup of type egress.
+	// EgressGroup is for a ProxyGroup of type egress, or with Pool for the egress pool.
 	EgressGroup bool
 	// Redirect forwards undeclared egress ports too.
 	Redirect bool

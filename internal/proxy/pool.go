@@ -36,11 +36,16 @@ func (h *host) runPool(ctx context.Context) {
 	p := &pool{host: h, heap: newHeapKeeper(), workers: map[string]*worker{}}
 	avoidHugePages()
 	defer background.Start(p.heap.run)()
-	p.metrics = newPoolMetrics(h.Budget, p.devices)
+	assignee := h.opts.Pod
+	if h.opts.EgressGroup {
+		assignee = h.opts.Fleet
+		defer h.startHub(ctx)()
+	}
+	p.metrics = newPoolMetrics(h.Budget, h.Wide, p.devices)
 	firstDevice := make(chan struct{})
 	p.deviceRuns = sync.OnceFunc(func() { close(firstDevice) })
 
-	exposures := h.Cluster.WatchAssigned(h.opts.Pod,
+	exposures := h.Cluster.WatchAssigned(assignee,
 		func(e *towlinev1.Exposure) { p.follow(ctx, e.Name, e) },
 		func(e *towlinev1.Exposure) { p.follow(ctx, e.Name, nil) })
 	var watching sync.WaitGroup

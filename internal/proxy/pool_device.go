@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -57,7 +58,7 @@ func (w *worker) update(e *towlinev1.Exposure) {
 
 func (w *worker) run(ctx context.Context) {
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || !slices.Contains(w.request.assignment.Pods(), w.pool.opts.Pod):
 	case w.request.runsDevice():
 		w.runDevice(ctx)
 	case w.request.assignment.Release != "":
@@ -65,9 +66,14 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
+// replica names the device of the request that is this Pod's.
+func (w *worker) replica() string {
+	return names.Replica(w.request.fleet, slices.Index(w.request.assignment.Pods(), w.pool.opts.Pod))
+}
+
 // runDevice runs the device under the names that its private fleet's Pod would use.
 func (w *worker) runDevice(ctx context.Context) {
-	p, replica := w.pool, names.Replica(w.request.fleet, 0)
+	p, replica := w.pool, w.replica()
 	secret, err := p.Cluster.AwaitSecret(ctx, replica)
 	if err != nil {
 		return // The context has ended.
@@ -103,7 +109,7 @@ func (w *worker) runDevice(ctx context.Context) {
 
 // confirmRelease keeps the confirmation in the device's report until the operator has acted on it.
 func (w *worker) confirmRelease(ctx context.Context) {
-	p, name := w.pool, names.Report(names.Replica(w.request.fleet, 0))
+	p, name := w.pool, names.Report(w.replica())
 	writer := report.NewWriter(p.Cluster.ConfigMaps, name, p.PodUID)
 	writer.SetReleased(w.request.assignment.Release)
 	defer background.Start(writer.Run)()

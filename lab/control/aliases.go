@@ -56,6 +56,7 @@ const (
 	DefaultUser   = model.DefaultUser
 	DoNotValidate = model.DoNotValidate
 	Everywhere    = model.Everywhere
+	Internet      = model.Internet
 
 	AutoApproval   = model.AutoApproval
 	ManualApproval = model.ManualApproval

@@ -20,6 +20,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -103,6 +104,12 @@ func (c *Client) WatchSecret(name string, seen func(*corev1.Secret)) cache.Contr
 // WatchConfigMap follows one ConfigMap, and ignores deletion too.
 func (c *Client) WatchConfigMap(name string, seen func(*corev1.ConfigMap)) cache.Controller {
 	return informer(c.byName("configmaps", name), &corev1.ConfigMap{}, seen, func(*corev1.ConfigMap) {})
+}
+
+// WatchPeerServices follows the Services that lead to the egress pool's peers.
+func (c *Client) WatchPeerServices(seen, gone func(*corev1.Service)) cache.Controller {
+	narrow := func(o *metav1.ListOptions) { o.LabelSelector = wire.PeerServices }
+	return informer(cache.NewFilteredListWatchFromClient(c.core, "services", c.namespace, narrow), &corev1.Service{}, seen, gone)
 }
 
 // WatchExposures follows a fleet's Exposures. A private fleet has one, of its own name, and may read no other.

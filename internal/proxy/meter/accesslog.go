@@ -19,6 +19,9 @@ const maxText = 1024
 // AccessLog writes a line for each request, TCP connection and UDP flow, when
 // it ends. It never writes a header, a query or a body.
 type AccessLog struct {
+	// PodAt, unless nil, names the Pod that has an address. Set it before any traffic.
+	PodAt func(netip.Addr) string
+
 	out      *slog.Logger
 	set      *Set
 	identify func(netip.AddrPort) (l7.Identity, error)
@@ -53,6 +56,10 @@ func (a *AccessLog) Flow(exposure string, flow l4.Flow) func(l4.Result) {
 	if a.enabled.Load() && !m.egress {
 		peer = a.lookUp(flow.Source)
 	}
+	var pod string
+	if a.PodAt != nil {
+		pod = a.PodAt(flow.Source.Addr())
+	}
 	return func(result l4.Result) {
 		if !a.enabled.Load() {
 			return
@@ -68,6 +75,12 @@ func (a *AccessLog) Flow(exposure string, flow l4.Flow) func(l4.Result) {
 			slog.String("client", flow.Source.String()), slog.String("destination", flow.Destination.String()),
 			slog.Int64("bytes_from_client", result.Sent), slog.Int64("bytes_to_client", result.Received),
 			slog.Float64("seconds", time.Since(began).Seconds()),
+		}
+		if pod != "" {
+			attrs = append(attrs, slog.String("pod", pod))
+		}
+		if flow.Target != "" {
+			attrs = append(attrs, slog.String("target", clip(flow.Target)))
 		}
 		if result.Backend.IsValid() {
 			attrs = append(attrs, slog.String("backend", result.Backend.String()))

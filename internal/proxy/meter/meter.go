@@ -110,8 +110,8 @@ type traffic struct {
 }
 
 func newMeter(e *towlinev1.Exposure) *meter {
-	m := &meter{source: e.Spec.Source, labels: wire.MetricLabelValues(e), egress: e.Spec.Egress != nil}
-	m.site = e.Spec.Egress == nil && e.Spec.Forward == nil && e.Spec.Router == nil
+	m := &meter{source: e.Spec.Source, labels: wire.MetricLabelValues(e), egress: e.Spec.Egress != nil || e.Spec.WideEgress != nil}
+	m.site = !m.egress && e.Spec.Forward == nil && e.Spec.Router == nil
 	m.state.Store(&wire.Entry{})
 	m.addCollectors()
 	return m

@@ -20,30 +20,23 @@ type Peer struct {
 	// Name is in lower case, without a final dot.
 	Name string
 	// Addrs has IPv4 first.
-	Addrs  []netip.Addr
-	device tailcfg.NodeView
+	Addrs []netip.Addr
+	// Tags are a device's. The network map has none for a Tailscale Service.
+	Tags []string
+	// Routes are the ranges that lead to a device: its addresses and subnets, and not the internet.
+	Routes []netip.Prefix
+	// Exit is nil unless the peer offers to be an exit node, is approved, and the policy lets this device use it.
+	Exit *ExitNode
 }
 
 func peerOf(device tailcfg.NodeView) Peer {
-	addrs := addrsOf(device.Addresses())
-	slices.SortFunc(addrs, netip.Addr.Compare)
-	return Peer{Name: names.CanonicalDNS(device.Name()), Addrs: addrs, device: device}
-}
-
-// Tags gives a device's tags. The network map has none for a Tailscale Service.
-func (p Peer) Tags() []string {
-	if !p.device.Valid() {
-		return nil
+	peer := Peer{Name: names.CanonicalDNS(device.Name()), Addrs: addrsOf(device.Addresses()), Tags: device.Tags().AsSlice(),
+		Routes: slices.DeleteFunc(device.AllowedIPs().AsSlice(), tsaddr.IsExitRoute)}
+	slices.SortFunc(peer.Addrs, netip.Addr.Compare)
+	if tsaddr.ContainsExitRoute(device.AllowedIPs()) {
+		peer.Exit = exitNodeOf(device, peer.Addrs)
 	}
-	return p.device.Tags().AsSlice()
-}
-
-// Routes gives the ranges that lead to a device: its addresses and subnets, and not the internet.
-func (p Peer) Routes() []netip.Prefix {
-	if !p.device.Valid() {
-		return nil
-	}
-	return slices.DeleteFunc(p.device.AllowedIPs().AsSlice(), tsaddr.IsExitRoute)
+	return peer
 }
 
 // ExitNode is a peer that may carry this device's traffic to the internet.
@@ -54,19 +47,15 @@ type ExitNode struct {
 	Resolvers []*dnstype.Resolver
 }
 
-// ExitNode reports false unless the peer offers to be one, is approved, and the policy lets this device use it.
-func (p Peer) ExitNode() (ExitNode, bool) {
-	if !p.device.Valid() || !tsaddr.ContainsExitRoutes(p.device.AllowedIPs()) {
-		return ExitNode{}, false
-	}
-	online, known := p.device.Online().GetOk()
-	exit := ExitNode{ID: p.device.StableID(), Offline: known && !online || p.device.Expired()}
-	for _, resolver := range p.device.ExitNodeDNSResolvers().All() {
+func exitNodeOf(device tailcfg.NodeView, addrs []netip.Addr) *ExitNode {
+	online, known := device.Online().GetOk()
+	exit := &ExitNode{ID: device.StableID(), Offline: known && !online || device.Expired()}
+	for _, resolver := range device.ExitNodeDNSResolvers().All() {
 		exit.Resolvers = append(exit.Resolvers, resolver.AsStruct())
 	}
-	if info := p.device.Hostinfo(); info.Valid() {
+	if info := device.Hostinfo(); info.Valid() {
 		for _, service := range info.Services().All() {
-			for _, addr := range p.Addrs {
+			for _, addr := range addrs {
 				if service.Proto == tailcfg.PeerAPI4 && addr.Is4() || service.Proto == tailcfg.PeerAPI6 && addr.Is6() {
 					url := "http://" + netip.AddrPortFrom(addr, service.Port).String() + "/dns-query"
 					exit.Resolvers = append(exit.Resolvers, &dnstype.Resolver{Addr: url})
@@ -74,7 +63,7 @@ func (p Peer) ExitNode() (ExitNode, bool) {
 			}
 		}
 	}
-	return exit, true
+	return exit
 }
 
 // Resolve gives the addresses of a peer, else of a Tailscale Service or other

@@ -23,7 +23,7 @@ func TestAChangeNamesOnlyItsOwnPeers(t *testing.T) {
 			for _, name := range changed {
 				delete(known, name)
 				if peer, found := n.PeerNamed(name); found {
-					known[name] = peer.Tags()
+					known[name] = peer.Tags
 				}
 			}
 			return done()

@@ -59,6 +59,14 @@ func (n *Node) UseExitNode(id tailcfg.StableNodeID) {
 	}
 }
 
+// ExitNodeInUse gives the one that UseExitNode has put into effect.
+func (n *Node) ExitNodeInUse() tailcfg.StableNodeID {
+	if s := n.instance.Load(); s != nil {
+		return s.server.Prefs().ExitNodeID()
+	}
+	return ""
+}
+
 // DNS gives the tailnet's MagicDNS suffix and its settings for DNS, which must not be changed.
 func (n *Node) DNS() (suffix string, config tailcfg.DNSConfig) {
 	if s := n.instance.Load(); s != nil {

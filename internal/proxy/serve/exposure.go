@@ -61,6 +61,7 @@ const (
 	kindEgress
 	kindRouter
 	kindAPIServer
+	kindWide
 )
 
 // shape is the part of an Exposure that cannot change under open connections.
@@ -87,6 +88,8 @@ func shapeOf(e *towlinev1.Exposure) shape {
 		s.kind = kindEgress
 	case e.Spec.Router != nil:
 		s.kind = kindRouter
+	case e.Spec.WideEgress != nil:
+		s.kind = kindWide
 	}
 	return s
 }
@@ -144,6 +147,8 @@ func (r *reconciler) unsuitable(e *towlinev1.Exposure) *towlinev1.Problem {
 	var ok bool
 	switch kind := shapeOf(e).kind; {
 	case kind == kindUnknown:
+	case kind == kindWide || r.host.Wide != nil:
+		ok = kind == kindWide && r.host.Wide != nil
 	case e.Spec.Shared != nil:
 		ok = kind == kindHTTP || kind == kindAPIServer || kind == kindForward
 	case e.Spec.Device != nil:
@@ -168,6 +173,8 @@ func (r *reconciler) build(e *towlinev1.Exposure) *served {
 		s.handler = newForwardHandler(r.Device, e, func() { later(0) })
 	case kindRouter:
 		s.handler = newRouterHandler(r.Device, e.Name)
+	case kindWide:
+		s.handler = &wideHandler{Device: r.Device, changed: func() { later(0) }}
 	default:
 		s.handler = &egressHandler{server: r.egress, name: e.Name, notice: r.opts.Datapath.problem}
 	}

@@ -25,6 +25,9 @@ func newMetrics(d *Device) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry()}
 	m.exposures = meter.NewSet(func() func(netip.Addr) node.Path { return d.node.Paths() })
 	m.log = meter.NewAccessLog(slog.Default(), m.exposures, func(addr netip.AddrPort) (l7.Identity, error) { return d.whoIs(addr, "") })
+	if d.host.Wide != nil {
+		m.log.PodAt = d.host.Wide.PodAt
+	}
 	m.registry.MustRegister(m.exposures)
 	m.registry.MustRegister(speedupCollector{d})
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("towline_proxy_", m.registry))

@@ -17,6 +17,7 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/ping"
 	"github.com/towline-k8s/towline/internal/proxy/tcp"
 	"github.com/towline-k8s/towline/internal/proxy/tsinternal"
+	"github.com/towline-k8s/towline/internal/proxy/wide"
 	"github.com/towline-k8s/towline/internal/wait"
 )
 
@@ -35,6 +36,8 @@ type Host struct {
 	Budget  *tcp.Budget
 	Scale   wait.Scale
 	Network Network
+	// Wide is nil but in the egress pool.
+	Wide *wide.Hub
 	// Fenced ends when a device has called Fence: the Pod was given up for lost, and may run none.
 	Fenced context.Context
 	Fence  func()

@@ -118,6 +118,9 @@ func (r *reconciler) handle(item work) {
 		r.followDevice()
 	case tailnetChanged:
 		r.egress.Refresh()
+		if r.host.Wide != nil {
+			r.enqueueWhere(func(*served) bool { return true })
+		}
 	case egressChanged:
 		r.enqueueWhere(func(s *served) bool { return s.shape.kind == kindEgress })
 	case listingDone:

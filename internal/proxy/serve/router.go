@@ -51,11 +51,7 @@ func (r *routable) target(dst netip.Addr) (netip.Addr, bool) {
 		return tsaddr.UnmapVia(dst), true
 	}
 	// Through NAT64, an address that looks public can stand for a private one.
-	return dst, r.internet && !dst.Is4In6() && isPublic(dst) && isPublic(l4.Translated(dst))
-}
-
-func isPublic(addr netip.Addr) bool {
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !tsaddr.CGNATRange().Contains(addr)
+	return dst, r.internet && !dst.Is4In6() && node.OnInternet(dst) && node.OnInternet(l4.Translated(dst))
 }
 
 func newRouterHandler(d *Device, name string) *routerHandler {

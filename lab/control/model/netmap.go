@@ -26,7 +26,7 @@ const (
 // it must not be changed.
 type NetMap struct {
 	Self *tailcfg.Node
-	// Peers are in order of ID. An unchanged peer keeps its pointer from one map to the next.
+	// Peers are in order of ID. An unchanged peer keeps its pointer, unless some of its routes are hidden.
 	Peers  []*tailcfg.Node
 	Users  []tailcfg.UserProfile
 	DNS    *tailcfg.DNSConfig
@@ -68,7 +68,7 @@ func (t *Tailnet) NetMap(id Identity) (NetMap, error) {
 	}
 	self.CapMap = t.selfCaps(n)
 	m := NetMap{
-		Self: &self, Users: users, DNS: t.dnsConfig(n), Stale: t.stale,
+		Self: &self, Users: users, DNS: t.withNameservers(t.dnsConfig(n)), Stale: t.stale,
 		ServicesOutdated: n.offersHash != n.hostinfo.ServicesHash(),
 	}
 	if !n.admitted(time.Now()) {
@@ -77,7 +77,7 @@ func (t *Tailnet) NetMap(id Identity) (NetMap, error) {
 	m.Filter = filterFor(t.view.rules, n)
 	for _, peer := range t.nodes {
 		if peer != n && peer.authorized && related(t.view.rules, n, peer) {
-			m.Peers = append(m.Peers, peers[peer])
+			m.Peers = append(m.Peers, t.asSeenBy(n, peer, peers[peer]))
 		}
 	}
 	return m, nil
@@ -183,7 +183,7 @@ func (t *Tailnet) dnsConfig(n *node) *tailcfg.DNSConfig {
 		Proxied:      true,
 		Domains:      []string{t.config.Domain},
 		CertDomains:  t.certDomains(n),
-		ExtraRecords: t.view.records,
+		ExtraRecords: t.serviceRecords(n),
 		Routes:       t.appConnectorRoutes(n),
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tailscale.com/tailcfg"
+	"tailscale.com/types/dnstype"
 )
 
 // Defaults for [Config].
@@ -52,6 +53,8 @@ type Tailnet struct {
 	lastAddr     uint32
 	view         view
 	extraRecords []tailcfg.DNSRecord
+	splitDNS     map[string][]*dnstype.Resolver
+	nameservers  []*dnstype.Resolver
 
 	timer  *time.Timer // fires at the next expiry or failover
 	closed bool
@@ -68,6 +71,7 @@ func New(config Config) *Tailnet {
 		config:   config,
 		services: map[string]*service{},
 		users:    map[string]tailcfg.UserID{},
+		splitDNS: map[string][]*dnstype.Resolver{},
 		policy:   DefaultPolicy(),
 		modes:    newModes(config),
 		stale:    make(chan struct{}),

@@ -191,7 +191,7 @@ func difference(old, next model.NetMap) tailcfg.MapResponse {
 	}
 	needUsers := reply.Node != nil
 	for _, peer := range next.Peers {
-		if before := gone[peer.ID]; before != peer {
+		if before := gone[peer.ID]; before != peer && !before.Equal(peer) {
 			reply.PeersChanged = append(reply.PeersChanged, peer)
 			needUsers = needUsers || before == nil || before.User != peer.User
 		}
