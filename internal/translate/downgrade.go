@@ -24,6 +24,7 @@ func Downgrade(spec *towlinev1.ExposureSpec) {
 		return
 	}
 	listeners := spec.HTTP.Listeners()
+	towlinev1.CloseNewer(listeners)
 	for i := range listeners {
 		closeSources(&listeners[i].Guard)
 		for j := range listeners[i].Rules {

@@ -13,7 +13,7 @@ import (
 func intersectGuards(a, b towlinev1.Guard) towlinev1.Guard {
 	both := towlinev1.Guard{
 		Access: cmp.Or(a.Access, b.Access), Sources: cmp.Or(a.Sources, b.Sources),
-		PassCapabilities: common(a.PassCapabilities, b.PassCapabilities),
+		PassCapabilities: common(a.PassCapabilities, b.PassCapabilities), Clients: intersectClients(a.Clients, b.Clients),
 	}
 	if a.Access != nil && b.Access != nil {
 		both.Access = &towlinev1.Access{
@@ -34,6 +34,27 @@ func intersectGuards(a, b towlinev1.Guard) towlinev1.Guard {
 		}
 	}
 	return both
+}
+
+// JoinGuards gives the guard of traffic that must pass two, and carries the capabilities of either.
+func JoinGuards(a, b towlinev1.Guard) towlinev1.Guard {
+	both := intersectGuards(a, b)
+	both.PassCapabilities = distinct(slices.Concat(a.PassCapabilities, b.PassCapabilities))
+	return both
+}
+
+// intersectClients trusts the authorities that both do, unless only one of them refuses anybody.
+func intersectClients(a, b *towlinev1.ClientValidation) *towlinev1.ClientValidation {
+	switch {
+	case a == nil || a.Optional:
+		return cmp.Or(b, a)
+	case b == nil || b.Optional:
+		return a
+	}
+	const end = "-----END CERTIFICATE-----\n"
+	return &towlinev1.ClientValidation{
+		Authorities: strings.Join(common(strings.SplitAfter(a.Authorities, end), strings.SplitAfter(b.Authorities, end)), ""),
+	}
 }
 
 // narrowest intersects two lists of sets, of which any two are either apart or

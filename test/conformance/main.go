@@ -49,8 +49,8 @@ var (
 
 // options are the program's flags.
 type options struct {
-	Planes, Mode, Tests, Reports string
-	Patience, Timeout            time.Duration
+	Planes, Mode, Channel, Tests, Reports string
+	Patience, Timeout                     time.Duration
 }
 
 func main() {
@@ -75,6 +75,7 @@ func parseOptions() (options, error) {
 	flags.StringVar(&o.Planes, "planes", planeTailscale+","+planeHeadscale, "the control planes to run against, side by side")
 	flags.StringVar(&o.Mode, "mode", modeDevice,
 		`"device" gives each Gateway a device of its own, and "group" a shared address on a ProxyGroup`)
+	flags.StringVar(&o.Channel, "channel", string(gatewayapi.Experimental), `the channel of the CRDs; "standard" has no retries`)
 	flags.StringVar(&o.Tests, "tests", "", "the tests to run, separated by commas; without it all are run, and reports are written")
 	flags.StringVar(&o.Reports, "reports", "docs/development/conformance", "the directory for reports")
 	flags.DurationVar(&o.Patience, "patience", time.Minute, "how long one condition may take")

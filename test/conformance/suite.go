@@ -181,6 +181,7 @@ func timeouts(patience time.Duration) config.TimeoutConfig {
 	for _, limit := range []*time.Duration{
 		&c.GatewayMustHaveAddress, &c.GatewayMustHaveCondition, &c.GatewayStatusMustHaveListeners, &c.GatewayListenersMustHaveConditions,
 		&c.HTTPRouteMustNotHaveParents, &c.HTTPRouteMustHaveCondition, &c.TLSRouteMustHaveCondition, &c.RouteMustHaveParents,
+		&c.ListenerSetMustHaveCondition, &c.ListenerSetListenersMustHaveConditions,
 		&c.TCPRouteMustHaveCondition, &c.UDPRouteMustHaveCondition, &c.MaxTimeToConsistency, &c.DefaultTestTimeout,
 	} {
 		*limit = min(*limit, patience)

@@ -49,7 +49,7 @@ func runPlane(ctx context.Context, l *lab.Lab, name string, o options) (err erro
 		return err
 	})
 	starting.Go(func() (err error) {
-		cluster, err = startCluster(ctx, l, plane, o.Mode)
+		cluster, err = startCluster(ctx, l, plane, o)
 		return err
 	})
 	if err := starting.Wait(); err != nil {
@@ -92,7 +92,7 @@ func startHeadscale(ctx context.Context) (controlPlane, error) {
 	}, nil
 }
 
-func startCluster(ctx context.Context, l *lab.Lab, plane controlPlane, mode string) (*lab.Cluster, error) {
+func startCluster(ctx context.Context, l *lab.Lab, plane controlPlane, o options) (*lab.Cluster, error) {
 	backend, backendErr := echo.Path(ctx)
 	self, selfErr := os.Executable()
 	if err := cmp.Or(backendErr, selfErr); err != nil {
@@ -105,10 +105,10 @@ func startCluster(ctx context.Context, l *lab.Lab, plane controlPlane, mode stri
 	if err != nil {
 		return nil, err
 	}
-	if err := gatewayapi.Install(ctx, cluster, gatewayapi.Standard); err != nil {
+	if err := gatewayapi.Install(ctx, cluster, gatewayapi.Channel(o.Channel)); err != nil {
 		return nil, err
 	}
-	if err := cluster.Install(ctx, plane.values...); err != nil || mode != modeGroup {
+	if err := cluster.Install(ctx, plane.values...); err != nil || o.Mode != modeGroup {
 		return cluster, err
 	}
 	return cluster, cluster.Apply(ctx,

@@ -50,7 +50,7 @@ func TestGatewayAPI(t *testing.T) {
 	s.awaitCondition(&tsv1.ProxyGroup{}, gatewayGroup, tsv1.ConditionProxyGroupAvailable, true)
 
 	check(t, gatewayapi.Install(t.Context(), s.cluster, gatewayapi.Standard,
-		"gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants", "backendtlspolicies"))
+		"gatewayclasses", "gateways", "listenersets", "httproutes", "grpcroutes", "referencegrants", "backendtlspolicies"))
 	s.awaitGatewayLine("GatewayClass", "tailscale", "itself: Accepted=True")
 	s.sideBySide(3, parts{
 		"example on a device":  gatewayExample,
@@ -59,6 +59,7 @@ func TestGatewayAPI(t *testing.T) {
 		"grants while invalid": gatewayGrants,
 		"namespace selectors":  gatewaySelectors,
 		"rivals and leavers":   gatewayRivals,
+		"listener sets":        gatewaySets,
 	})
 	if t.Failed() {
 		return

@@ -10,8 +10,9 @@ const Schema = SchemaWideEgress
 
 // The versions that brought something which an older proxy must not be given.
 const (
-	SchemaGuards     = 3
-	SchemaWideEgress = 4
+	SchemaGuards      = 3
+	SchemaWideEgress  = 4
+	SchemaNewerGuards = 4
 )
 
 // NeededSchema gives the version that a proxy must understand to serve the
@@ -19,6 +20,9 @@ const (
 func (s *ExposureSpec) NeededSchema() int {
 	if s.WideEgress != nil {
 		return SchemaWideEgress
+	}
+	if s.HTTP != nil && s.HTTP.hasNewerGuards() {
+		return SchemaNewerGuards
 	}
 	if s.Forward != nil && s.Forward.Restricts() || s.HTTP != nil && (s.HTTP.Site != nil || s.HTTP.HasSources()) {
 		return SchemaGuards

@@ -10,9 +10,19 @@ type Guard struct {
 	// PassCapabilities are the app capabilities whose grants to the caller
 	// reach the backend, in the header Tailscale-App-Capabilities.
 	PassCapabilities []string `json:"passCapabilities,omitempty"`
+	// Clients, if set, asks for a certificate. Only a listener that terminates TLS reads it.
+	Clients *ClientValidation `json:"clients,omitempty"`
 }
 
-// Restricts reports whether the Guard can refuse a caller.
+// ClientValidation refuses a TLS client without a certificate from some authorities.
+type ClientValidation struct {
+	// Authorities is a PEM bundle. An empty one admits nobody.
+	Authorities string `json:"authorities"`
+	// Optional admits the other clients too.
+	Optional bool `json:"optional,omitempty"`
+}
+
+// Restricts reports whether the Guard can refuse a caller for its identity or address.
 func (g Guard) Restricts() bool { return g.Access != nil || g.Sources != nil }
 
 // Access admits a caller that has any of its entries. With none it admits nobody.

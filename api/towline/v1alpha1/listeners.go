@@ -98,7 +98,35 @@ func (h *HTTP) Secrets(namespace string) []SecretRef {
 			add(ref)
 		}
 	}
+	for backend := range h.Backends() {
+		if backend.TLS != nil && backend.TLS.Certificate != nil {
+			add(*backend.TLS.Certificate)
+		}
+	}
 	return refs
+}
+
+// SecretUse says who is shown the certificate in one of a site's Secrets.
+type SecretUse uint8
+
+const (
+	// ForSite is one of TLSSecrets, which may stand in for the certificate of the identity's name.
+	ForSite SecretUse = iota
+	// ForListeners is offered only by the listeners that name it, whose owner may not be the site's.
+	ForListeners
+	// ForBackends is offered to no client.
+	ForBackends
+)
+
+// UseOf gives the widest use of one of Secrets.
+func (h *HTTP) UseOf(ref SecretRef, namespace string) SecretUse {
+	switch {
+	case ref.Namespace == namespace && slices.Contains(h.TLSSecrets, ref.Name):
+		return ForSite
+	case slices.ContainsFunc(h.StoredListeners(), func(l Listener) bool { return slices.Contains(l.Certificates, ref) }):
+		return ForListeners
+	}
+	return ForBackends
 }
 
 // ServesOwnName reports whether a site wants a certificate for its identity's name.

@@ -26,10 +26,12 @@ type Rule struct {
 	// Targets share the traffic by weight. With none that has any, and no
 	// redirect, requests get 500.
 	Targets []Target `json:"targets,omitempty"`
-	// Timeout bounds a whole request, and BackendTimeout its exchange with a
+	// Timeout bounds a whole request, and BackendTimeout each exchange with a
 	// backend. Zero means no bound.
 	Timeout        *metav1.Duration `json:"timeout,omitempty"`
 	BackendTimeout *metav1.Duration `json:"backendTimeout,omitempty"`
+	Retry          *Retry           `json:"retry,omitempty"`
+	Session        *Session         `json:"session,omitempty"`
 }
 
 // PathType is how a path is compared.
@@ -86,6 +88,7 @@ type Filters struct {
 	Redirect        *Redirect      `json:"redirect,omitempty"`
 	Rewrite         *Rewrite       `json:"rewrite,omitempty"`
 	Mirrors         []Mirror       `json:"mirrors,omitempty"`
+	CORS            *CORS          `json:"cors,omitempty"`
 }
 
 // HeaderChanges are made in the order Remove, Set, Add.
@@ -145,6 +148,8 @@ type BackendTLS struct {
 	URIs       []string `json:"uris,omitempty"`
 	// Authorities is a PEM bundle. Empty means the system's.
 	Authorities string `json:"authorities,omitempty"`
+	// Certificate, if set, is presented to a backend that asks for one.
+	Certificate *SecretRef `json:"certificate,omitempty"`
 }
 
 // SortRules puts rules that match only by exact path or prefix in order of precedence.

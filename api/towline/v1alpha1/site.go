@@ -19,13 +19,18 @@ type Site struct {
 	Backends map[string]Backend `json:"backends,omitempty"`
 	// Guards are keyed by the names that listeners and rules use. A name that is missing admits nobody.
 	Guards map[string]Guard `json:"guards,omitempty"`
+	// NewerGuards are those of the listeners and rules that need version 4. To
+	// an older proxy their names are missing, so it admits nobody there.
+	NewerGuards map[string]Guard `json:"newerGuards,omitempty"`
 }
 
 // NewSite stores listeners that hold their own guards and backends.
 func NewSite(listeners ...Listener) *Site {
-	guards, backends := table[Guard]{prefix: "g"}, table[Backend]{prefix: "b"}
-	listeners = rewrite(listeners, guards.take, backends.take)
-	return &Site{Listeners: listeners, Backends: backends.values, Guards: guards.values}
+	guards, newer, backends := table[Guard]{prefix: "g"}, table[Guard]{prefix: "n"}, table[Backend]{prefix: "b"}
+	listeners = rewrite(listeners, func(*string, *Guard) {}, backends.take)
+	visitNewer(listeners, newer.add)
+	visit(listeners, guards.take, func(*string, *Backend) {})
+	return &Site{Listeners: listeners, Backends: backends.values, Guards: guards.values, NewerGuards: newer.values}
 }
 
 // table names distinct values in the order in which they come. The names are
@@ -40,9 +45,14 @@ type table[T Guard | Backend] struct {
 // take moves a value into the table, and leaves its name. An empty value gets none.
 func (t *table[T]) take(name *string, value *T) {
 	var empty T
-	if reflect.DeepEqual(*value, empty) {
-		return
+	if !reflect.DeepEqual(*value, empty) {
+		t.add(name, value)
 	}
+}
+
+// add is take, and names an empty value too.
+func (t *table[T]) add(name *string, value *T) {
+	var empty T
 	if t.values == nil {
 		t.values, t.names = map[string]T{}, map[string]string{}
 	}
@@ -60,6 +70,8 @@ func (s *Site) resolve() []Listener {
 	return rewrite(s.Listeners,
 		func(name *string, guard *Guard) {
 			if found, known := s.Guards[*name]; known {
+				*guard = found
+			} else if found, known := s.NewerGuards[*name]; known {
 				*guard = found
 			} else if *name != "" {
 				*guard = Guard{Access: &Access{}}

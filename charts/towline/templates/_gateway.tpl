@@ -9,15 +9,15 @@ className: {{ include "towline.text" (ternary $given.className "tailscale" (hasK
 {{- define "towline.gatewayRules" -}}
 {{- if (include "towline.gateway" . | fromYaml).enabled }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [backendtlspolicies, gatewayclasses, gateways, grpcroutes, httproutes, referencegrants, tcproutes, tlsroutes, udproutes]
+  resources: [backendtlspolicies, gatewayclasses, gateways, grpcroutes, httproutes, listenersets, referencegrants, tcproutes, tlsroutes, udproutes]
   verbs: [get, list, watch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses]
   verbs: [create]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [backendtlspolicies/status, gatewayclasses/status, gateways, gateways/status, grpcroutes/status, httproutes/status, tcproutes/status, tlsroutes/status, udproutes/status]
+  resources: [backendtlspolicies/status, gatewayclasses/status, gateways, gateways/status, grpcroutes/status, httproutes/status, listenersets/status, tcproutes/status, tlsroutes/status, udproutes/status]
   verbs: [patch]
-{{- /* ConfigMaps hold a BackendTLSPolicy's authorities, and listeners select Namespaces by label. */}}
+{{- /* ConfigMaps hold the authorities for backends and clients, and listeners select Namespaces by label. */}}
 - apiGroups: [""]
   resources: [configmaps, namespaces]
   verbs: [get, list, watch]

@@ -12,7 +12,7 @@ With watchNamespaces, scope "namespace" gives those to grant in each and "cluste
 {{- $rules = concat $rules (include "towline.gatewayRules" $root | fromYamlArray) }}
 {{- if $root.Values.watchNamespaces }}
   {{- $tenantKinds := list "services" "endpointslices" "ingresses" "secrets" "configmaps"
-    "gateways" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "referencegrants" "backendtlspolicies" }}
+    "gateways" "listenersets" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "referencegrants" "backendtlspolicies" }}
   {{- $forNamespace := eq (last .) "namespace" }}
   {{- $chosen := list }}
   {{- range $rule := $rules }}

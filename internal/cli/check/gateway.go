@@ -31,7 +31,7 @@ func idOf(ref gateway.Ref) towlinev1.Source {
 	return towlinev1.Source{Kind: towlinev1.SourceKind(ref.Kind), Namespace: ref.Namespace, Name: ref.Name}
 }
 
-// translateGateway also reports on the Gateway's routes and policies.
+// translateGateway also reports on the Gateway's ListenerSets, routes and policies.
 func (v *cluster) translateGateway(gw *gatewayv1.Gateway) translate.Result {
 	c := v.checker
 	translation := gateway.Translate(gw, &gatewayView{cluster: v, gateway: gw}, c.options.Defaults)
@@ -48,6 +48,11 @@ func (v *cluster) translateGateway(gw *gatewayv1.Gateway) translate.Result {
 		})
 		c.addOnce(route, accepted, report.Faults)
 		c.addOnce(route, true, report.Findings)
+	}
+	for _, report := range translation.Sets {
+		set := c.byID[idOf(report.Ref())]
+		c.addOnce(set, translation.SetAccepted(report).Status == metav1.ConditionTrue, report.Faults())
+		c.addOnce(set, true, report.Findings)
 	}
 	for _, report := range translation.Policies {
 		accepted := meta.IsStatusConditionTrue(report.Conditions(), string(gatewayv1.PolicyConditionAccepted))
@@ -69,16 +74,24 @@ func (c *Checker) addOnce(o *object, served bool, findings []translate.Finding) 
 	}
 }
 
-// checkLoneRoute says what it can about a route for the tailnet whose Gateways are elsewhere.
+// checkLoneRoute says what it can about a route or ListenerSet for the tailnet whose Gateways are elsewhere.
 func (c *Checker) checkLoneRoute(o *object) {
-	route, isRoute := gateway.AsRoute(o.value)
-	amongFiles := func(ref gateway.Ref) bool { return ref.Kind == gateway.KindGateway && c.byID[idOf(ref)] != nil }
-	if !isRoute || !hasOurAnnotations(route) || slices.ContainsFunc(gateway.References(o.value), amongFiles) {
+	_, isRoute := gateway.AsRoute(o.value)
+	_, isSet := o.value.(*gatewayv1.ListenerSet)
+	if !isRoute && !isSet || !hasOurAnnotations(o.value) || c.hasGateway(o) {
 		return
 	}
 	c.addf(o, translate.Info, reasonAssumed, "spec.parentRefs", "its Gateway is not among the files, so only its annotations are checked")
 	_, findings := translate.RouteGuard(o.value)
 	c.addOnce(o, true, findings)
+}
+
+// hasGateway reports whether a Gateway of a route or ListenerSet is among the files.
+func (c *Checker) hasGateway(o *object) bool {
+	return slices.ContainsFunc(gateway.References(o.value), func(ref gateway.Ref) bool {
+		parent := c.byID[idOf(ref)]
+		return parent != nil && (ref.Kind == gateway.KindGateway || ref.Kind == gateway.KindListenerSet && c.hasGateway(parent))
+	})
 }
 
 func hasOurAnnotations(obj metav1.Object) bool {
@@ -88,11 +101,16 @@ func hasOurAnnotations(obj metav1.Object) bool {
 // describeGateway shows each listener, and under it its rules in the order in which they are tried for one host.
 func describeGateway(d *details, http *towlinev1.HTTP) {
 	d.addIf(http.Funnel, "funnel", "open to the internet")
+	var common string
 	for i, l := range http.Listeners() {
+		allowed := describeAccess(l.Access)
 		if i == 0 {
-			d.add("allow", describeAccess(l.Access))
+			common = allowed
+			d.add("allow", allowed)
 		}
 		d.addIf(true, "listen", "%s on port %d, for %s", l.Protocol, l.Port, cmp.Or(l.Host, "every host"))
+		d.addIf(allowed != common, "allow", "on this listener, %s", allowed)
+		d.addIf(l.Clients != nil && !l.Clients.Optional, "clients", "need a certificate")
 		for _, rule := range l.Rules {
 			d.addRoute(describeMatch(rule, l.Protocol)+" -> "+describeAction(rule), rule)
 		}

@@ -44,14 +44,23 @@ func refersTo(obj metav1.Object, kind gateway.Kind, key types.NamespacedName) bo
 	return slices.Contains(gateway.References(obj), gateway.Ref{Kind: kind, Namespace: key.Namespace, Name: key.Name})
 }
 
-func (v *gatewayView) Routes(key types.NamespacedName) []gateway.Route {
-	v.routes = nil
+func (v *gatewayView) Routes(parent gateway.Ref) (routes []gateway.Route) {
 	for _, o := range v.checker.objects {
-		if route, ok := gateway.AsRoute(o.value); ok && refersTo(o.value, gateway.KindGateway, key) {
-			v.routes = append(v.routes, route)
+		if route, ok := gateway.AsRoute(o.value); ok && refersTo(o.value, parent.Kind, parent.Key()) {
+			routes = append(routes, route)
 		}
 	}
-	return v.routes
+	v.routes = append(v.routes, routes...)
+	return routes
+}
+
+func (v *gatewayView) ListenerSets(key types.NamespacedName) (sets []*gatewayv1.ListenerSet) {
+	for _, o := range v.checker.objects {
+		if set, ok := o.value.(*gatewayv1.ListenerSet); ok && refersTo(set, gateway.KindGateway, key) {
+			sets = append(sets, set)
+		}
+	}
+	return sets
 }
 
 func (v *gatewayView) Policies(service types.NamespacedName) (policies []*gatewayv1.BackendTLSPolicy) {

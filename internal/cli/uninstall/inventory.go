@@ -57,7 +57,7 @@ var (
 		"IngressClass.networking.k8s.io", "ClusterRoleBinding" + rbacGroup}
 	userKinds = []string{
 		"Service", "Ingress.networking.k8s.io", "GatewayClass" + gatewayGroup,
-		"Gateway" + gatewayGroup, "HTTPRoute" + gatewayGroup, "GRPCRoute" + gatewayGroup,
+		"Gateway" + gatewayGroup, "ListenerSet" + gatewayGroup, "HTTPRoute" + gatewayGroup, "GRPCRoute" + gatewayGroup,
 		"TLSRoute" + gatewayGroup, "TCPRoute" + gatewayGroup, "UDPRoute" + gatewayGroup, "BackendTLSPolicy" + gatewayGroup,
 	}
 )

@@ -29,14 +29,15 @@ type Guard struct {
 	// entries are Access.Ranges. allow and deny are those of Sources.
 	entries, allow, deny ranges
 	// shut is true if a denied range is unreadable, as any caller may be in it.
-	shut bool
+	shut    bool
+	clients *Clients
 }
 
-// Compile always gives a Guard. Its error names the ranges that could not be
+// Compile always gives a Guard. Its error names the ranges and authorities that could not be
 // parsed, each of which admits nobody. It begins with owner, unless that is empty.
 func Compile(owner string, spec towlinev1.Guard) (Guard, error) {
 	g := Guard{spec: spec}
-	var entriesErr, allowErr, denyErr error
+	var entriesErr, allowErr, denyErr, clientsErr error
 	if spec.Access != nil {
 		g.entries, entriesErr = parseRanges(spec.Access.Ranges)
 	}
@@ -45,7 +46,8 @@ func Compile(owner string, spec towlinev1.Guard) (Guard, error) {
 		g.deny, denyErr = parseRanges(spec.Sources.Deny)
 	}
 	g.shut = denyErr != nil
-	err := errors.Join(entriesErr, allowErr, denyErr)
+	g.clients, clientsErr = compileClients(spec.Clients)
+	err := errors.Join(entriesErr, allowErr, denyErr, clientsErr)
 	if err != nil && owner != "" {
 		err = fmt.Errorf("%s: %w", owner, err)
 	}
@@ -54,6 +56,9 @@ func Compile(owner string, spec towlinev1.Guard) (Guard, error) {
 
 // Restricts reports whether the Guard can refuse a caller.
 func (g *Guard) Restricts() bool { return g.spec.Restricts() }
+
+// Clients gives the rule for client certificates, which Admits does not apply.
+func (g *Guard) Clients() *Clients { return g.clients }
 
 // PassCapabilities are the app capabilities whose grants reach the backend.
 func (g *Guard) PassCapabilities() []string { return g.spec.PassCapabilities }

@@ -56,6 +56,8 @@ type Site struct {
 	Device bool
 	// Certificates are those of the Exposure's status.
 	Certificates []towlinev1.Certificate
+	// Uses says who is shown each copy of a user's Secret.
+	Uses map[towlinev1.SecretRef]towlinev1.SecretUse
 	// Retry ends the wait for the next order whenever it takes a new value.
 	Retry string
 }
@@ -190,6 +192,20 @@ func (m *Manager) GetCertificate(name string, among ...towlinev1.SecretRef) func
 		}
 		return nil, fmt.Errorf("%s has no certificate yet", name)
 	}
+}
+
+// ClientCertificate gives the copy of a Secret that a site presents to its backends.
+func (m *Manager) ClientCertificate(name string, ref towlinev1.SecretRef) (*tls.Certificate, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if s := m.sites[name]; s != nil {
+		for _, sl := range s.slots {
+			if sl.cert != nil && sl.copyOf != nil && *sl.copyOf == ref {
+				return &sl.cert.Certificate, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("%s has no copy of TLS Secret %s yet", name, ref)
 }
 
 // work runs a step for each queued site, for up to parallel sites at once. A step

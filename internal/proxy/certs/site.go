@@ -126,19 +126,30 @@ func (sl *slot) current() *certificate {
 }
 
 // needed reports whether a slot matters: the device's own does not while a
-// listed certificate covers its name.
+// listed certificate covers its name, and neither does one that no client is shown.
 func (s *site) needed(sl *slot) bool {
-	return !sl.own || !slices.ContainsFunc(s.slots, func(other *slot) bool {
-		return !other.own && other.cert.covers(s.spec.FQDN)
+	if !sl.own {
+		return s.useOf(sl) != towlinev1.ForBackends
+	}
+	return !slices.ContainsFunc(s.slots, func(other *slot) bool {
+		return !other.own && s.useOf(other) == towlinev1.ForSite && other.cert.covers(s.spec.FQDN)
 	})
 }
 
-// pick chooses the certificate for a handshake, from among some Secrets or from all.
+func (s *site) useOf(sl *slot) towlinev1.SecretUse {
+	if sl.copyOf == nil {
+		return towlinev1.ForSite
+	}
+	return s.spec.Uses[*sl.copyOf]
+}
+
+// pick chooses the certificate for a handshake, from among some Secrets or from those of the whole site.
 func (s *site) pick(hello *tls.ClientHelloInfo, among []towlinev1.SecretRef, now time.Time) *certificate {
 	var best *certificate
 	bestRank := -1
 	for _, sl := range s.slots {
-		if sl.cert == nil || len(among) > 0 && (sl.copyOf == nil || !slices.Contains(among, *sl.copyOf)) {
+		offered := len(among) == 0 && s.useOf(sl) == towlinev1.ForSite || sl.copyOf != nil && slices.Contains(among, *sl.copyOf)
+		if sl.cert == nil || !offered {
 			continue
 		}
 		if rank := sl.rank(hello, now); rank > bestRank {

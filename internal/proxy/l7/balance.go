@@ -72,7 +72,7 @@ func (b *backend) usable() *pick.Endpoints {
 func (b *backend) tryAddresses(req *http.Request, caller netip.Addr, transport http.RoundTripper, scheme string) (*http.Response, error) {
 	var resp *http.Response
 	err := errNoAddress
-	b.usable().Try(caller, func(address string, last bool) bool {
+	b.usable().TryFrom(preferredBy(req), caller, func(address string, last bool) bool {
 		ctx := req.Context()
 		if !last {
 			ctx = context.WithValue(ctx, hastyKey{}, true)

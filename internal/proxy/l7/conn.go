@@ -26,7 +26,8 @@ type conn struct {
 	uploads  uploads
 	// serverName is the one in the TLS handshake, which ends before any request.
 	// A request's own TLS state will not do: HTTP/2 omits it for the scheme http.
-	serverName string
+	serverName  string
+	certificate clientCertificate
 
 	closeOnce sync.Once
 	closed    chan struct{}

@@ -29,6 +29,9 @@ type exchange struct {
 	listener      *listener
 	rule          *rule
 	target        *target
+	// seat is that of the caller's session, if any.
+	seat              seat
+	statedCertificate string
 	// path is for the backend, or for a redirect.
 	path string
 	// deadline ends the exchange with the backend. It is nil without a timeout.
@@ -53,6 +56,9 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		x.delegate(c.site.handler)
 		return
 	}
+	if x.answersPreflight(t) {
+		return
+	}
 	switch refused := x.route(t); {
 	case refused != nil:
 		x.refuse(refused)
@@ -72,10 +78,15 @@ func (x *exchange) route(t *table) (refused *refusal) {
 	if x.listener, refused = t.listenerFor(x.conn.arrival.Port, q.host, x.conn.serverName); refused != nil {
 		return refused
 	}
+	if refused = x.checkCertificate(); refused != nil {
+		return refused
+	}
 	if x.rule, refused = x.listener.route(&q, x.record.Path); refused != nil {
 		return refused
 	}
-	if x.target = x.conn.logins.targetFor(x.rule); x.target == nil {
+	if x.seat = x.rule.sessions.find(x.in); x.seat.target != nil {
+		x.target = x.seat.target
+	} else if x.target = x.conn.logins.targetFor(x.rule); x.target == nil {
 		return refuseInvalid
 	}
 	if x.path, refused = x.target.filters.changePath(x.record.Path, x.rule.path.text); refused != nil {
@@ -92,6 +103,7 @@ func (x *exchange) route(t *table) (refused *refusal) {
 
 func (x *exchange) refuse(r *refusal) {
 	x.answering(r.status)
+	x.cors().share(x.out.Header(), x.in.Header)
 	r.write(&x.out, x.in)
 }
 
@@ -99,13 +111,14 @@ func (x *exchange) redirect(f *filters) {
 	status := cmp.Or(int(f.redirect.Status), http.StatusFound)
 	x.answering(status)
 	x.out.Header().Set("Location", f.location(x.in, x.conn.arrival, x.path))
+	f.cors.share(x.out.Header(), x.in.Header)
 	f.response.apply(x.out.Header())
 	x.out.WriteHeader(status)
 }
 
 func (x *exchange) forward() {
 	x.record.Service = x.target.backend.Service
-	req := x.in
+	req := x.seat.prefer(x.in)
 	if x.rule.timeout > 0 {
 		ctx, cancel := context.WithCancelCause(req.Context())
 		defer cancel(nil)
@@ -141,6 +154,9 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	header.StripReserved(out.Trailer)
 	maps.Copy(out.Header, x.callerHeaders)
 	header.SetHost(out.Header, x.in.Host)
+	if x.statedCertificate != "" {
+		out.Header.Set(clientCertificateHeader, x.statedCertificate)
+	}
 	if tunnelsHTTP(out.Header.Get("Upgrade")) {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
@@ -183,6 +199,13 @@ func tunnelsHTTP(upgrade string) bool {
 
 // RoundTrip sends the rewritten request.
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
+	if x.rule.retry != nil {
+		return x.rule.retry.roundTrip(req, x.send)
+	}
+	return x.send(req)
+}
+
+func (x *exchange) send(req *http.Request) (*http.Response, error) {
 	if step := loginStepOf(req.Header); step != noLogin || x.conn.logins.begun.Load() {
 		return x.roundTripAlone(req, step)
 	}
@@ -202,8 +225,10 @@ func (x *exchange) answered(resp *http.Response) error {
 		x.deadline.Stop() // The request is over, and what follows is not bounded.
 	}
 	if f := x.target.filters; f != nil {
+		f.cors.share(resp.Header, x.in.Header)
 		f.response.apply(resp.Header)
 	}
+	x.rule.sessions.keep(x, resp)
 	if _, ok := resp.Header["Content-Type"]; !ok {
 		// Keep the server from guessing one.
 		x.out.Header()["Content-Type"] = nil
@@ -220,7 +245,7 @@ func (x *exchange) failed(_ http.ResponseWriter, req *http.Request, err error) {
 	}
 	x.conn.site.proxy.log.V(1).Info("Request failed", "site", x.record.Site, "service", x.record.Service, "cause", err)
 	answer := x.target.backend.explain(err)
-	if errors.Is(context.Cause(req.Context()), errTimeout) {
+	if errors.Is(err, errTimeout) || errors.Is(context.Cause(req.Context()), errTimeout) {
 		answer = refuseTimeout
 	}
 	x.conn.site.logFailure(x.record.Service, answer, err)

@@ -18,6 +18,7 @@ type filters struct {
 	host    string
 	path    *towlinev1.PathChange
 	mirrors []*mirror
+	cors    *cors
 }
 
 // compileFilters joins layers, of which the last wins. It gives nil if they do nothing.
@@ -31,7 +32,8 @@ func (c compiler) compileFilters(layers ...towlinev1.Filters) (*filters, error) 
 		if in.Rewrite != nil {
 			f.host, f.path = cmp.Or(in.Rewrite.Host, f.host), cmp.Or(in.Rewrite.Path, f.path)
 		}
-		f.redirect = cmp.Or(in.Redirect, f.redirect)
+		f.redirect, f.cors = cmp.Or(in.Redirect, f.redirect), cmp.Or((*cors)(in.CORS), f.cors)
+		c.hasCORS = c.hasCORS || f.cors != nil
 		for _, spec := range in.Mirrors {
 			// A mirror never affects the answer, even by being wrong.
 			if m, err := c.compileMirror(spec); err != nil {
@@ -47,7 +49,7 @@ func (c compiler) compileFilters(layers ...towlinev1.Filters) (*filters, error) 
 	if f.path != nil {
 		f.path = &towlinev1.PathChange{Value: escapePath(f.path.Value), Prefix: f.path.Prefix}
 	}
-	if len(f.request)+len(f.response)+len(f.mirrors) == 0 && f.redirect == nil && f.host == "" && f.path == nil {
+	if len(f.request)+len(f.response)+len(f.mirrors) == 0 && f.redirect == nil && f.host == "" && f.path == nil && f.cors == nil {
 		return nil, nil
 	}
 	return f, nil

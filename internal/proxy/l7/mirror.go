@@ -72,7 +72,7 @@ func (p *Proxy) mirror(mirrors []*mirror, out *http.Request, caller netip.Addr) 
 	if out.Body == nil {
 		send(nil)
 	} else {
-		out.Body = &recordedBody{ReadCloser: out.Body, complete: send}
+		out.Body = &recordedBody{ReadCloser: out.Body, limit: MaxMirrorBody, complete: send}
 	}
 }
 
@@ -102,14 +102,15 @@ func (p *Proxy) sendCopy(m *mirror, pattern *http.Request, body []byte, caller n
 // recordedBody keeps what is read from it, and hands that over at the end.
 type recordedBody struct {
 	io.ReadCloser
-	kept []byte
+	limit int
+	kept  []byte
 	// complete is nil once it has been called, or the body has proved too long.
 	complete func([]byte)
 }
 
 func (b *recordedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.complete == nil || len(b.kept)+n > MaxMirrorBody {
+	if b.complete == nil || len(b.kept)+n > b.limit {
 		b.kept, b.complete = nil, nil
 		return n, err
 	}

@@ -17,6 +17,9 @@ type rule struct {
 	guard   access.Guard
 	targets pick.Weighted[*target]
 	timeout time.Duration
+	// retry and sessions may be nil.
+	retry    *retry
+	sessions *sessions
 }
 
 // target is one way to answer. A rule yields nil for a share that has none.
@@ -39,6 +42,9 @@ func (c compiler) compileRule(in towlinev1.Rule) *rule {
 		}
 		return r
 	}
+	if r.sessions = newSessions(in.Session); in.Retry != nil {
+		r.timeout, r.retry = shortest(in.Timeout), &retry{*in.Retry, shortest(in.BackendTimeout)}
+	}
 	targets := in.Targets
 	if in.Filters.Redirect != nil {
 		targets = []towlinev1.Target{{Weight: 1}}
@@ -49,6 +55,7 @@ func (c compiler) compileRule(in towlinev1.Rule) *rule {
 			c.note(in.Name, err)
 		}
 		r.targets.Add(t, spec.Weight)
+		r.sessions.add(t, spec.Backend)
 	}
 	return r
 }
@@ -71,8 +78,8 @@ func (c compiler) compileTarget(shared towlinev1.Filters, in towlinev1.Target) (
 	return &target{backend: b, filters: f}, nil
 }
 
-// shortest gives the lowest bound, or zero for none. A request is sent to one
-// backend once, so one bound does for both of a rule's.
+// shortest gives the lowest bound, or zero for none. Without retries a request
+// is sent to one backend once, so one bound does for both of a rule's.
 func shortest(bounds ...*metav1.Duration) time.Duration {
 	var set []time.Duration
 	for _, bound := range bounds {

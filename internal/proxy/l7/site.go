@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/contract/names"
 )
 
 // Origin is the network that a connection came from.
@@ -66,33 +65,29 @@ type Site struct {
 // logs and Records; certificate is asked during each TLS handshake.
 func (p *Proxy) NewSite(name string, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) *Site {
 	s := &Site{name: name, proxy: p, tls: &tls.Config{
-		GetCertificate:     certificate,
-		GetConfigForClient: noteServerName,
-		MinVersion:         tls.VersionTLS12,
-		NextProtos:         []string{"h2", "http/1.1"},
+		GetCertificate: certificate,
+		MinVersion:     tls.VersionTLS12,
+		NextProtos:     []string{"h2", "http/1.1"},
 	}}
+	s.tls.GetConfigForClient = s.configFor
 	s.table.Store(&table{})
 	return s
-}
-
-func noteServerName(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	if c, ok := hello.Conn.(*conn); ok {
-		c.serverName = names.CanonicalDNS(hello.ServerName)
-	}
-	return nil, nil
 }
 
 // Certificates names those of the listener that a handshake with the Site is
 // for. It reports false if there is no such listener.
 func (s *Site) Certificates(hello *tls.ClientHelloInfo) ([]towlinev1.SecretRef, bool) {
 	if c, ok := hello.Conn.(*conn); ok {
-		if p := s.table.Load().find(c.arrival.Port); p != nil {
-			if l := p.listener(c.serverName); l != nil {
-				return l.certificates, true
-			}
+		if l := s.table.Load().handshaker(c); l != nil {
+			return l.certificates, true
 		}
 	}
 	return nil, false
+}
+
+// PresentToBackends says where a certificate for backends is found, in each handshake that asks for one. It must come before Update.
+func (s *Site) PresentToBackends(find func(towlinev1.SecretRef) (*tls.Certificate, error)) {
+	s.table.Store(&table{clientCertificate: find})
 }
 
 // Port reports whether the Site takes connections to a port, and if so whether with TLS.

@@ -2,6 +2,7 @@ package l7
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,9 @@ type table struct {
 	guarded bool
 	// verified are the pools for backends with TLS settings of their own.
 	verified map[string]*tlsPools
+	// clientCertificate is handed from each table to the next. It may be nil.
+	clientCertificate func(towlinev1.SecretRef) (*tls.Certificate, error)
+	hasCORS           bool
 	// fault is the first thing that could not be compiled.
 	fault error
 }
@@ -58,7 +62,7 @@ type compiler struct {
 // stay in force might be wider: a bad rule only answers 500. The error is the table's fault.
 func newTable(spec towlinev1.HTTP, pools *transports, last *table) (*table, error) {
 	c := compiler{table: &table{funnel: spec.Funnel, onPodIP: spec.OnPodIP}, transports: pools, reusable: last.verified}
-	c.balanced = map[servicePort]balanced{}
+	c.balanced, c.clientCertificate = map[servicePort]balanced{}, last.clientCertificate
 	for _, in := range spec.Listeners() {
 		c.addListener(in)
 	}

@@ -14,7 +14,7 @@ import (
 // verifiedPools gives the pools for one way to verify a backend. No other way
 // shares them, so a connection is never reused without its own check.
 func (c compiler) verifiedPools(in *towlinev1.BackendTLS) (*tlsPools, error) {
-	key := fmt.Sprintf("%q", *in)
+	key := fmt.Sprintf("%q %q %q %q %v", in.ServerName, in.DNSNames, in.URIs, in.Authorities, in.Certificate)
 	pools := c.verified[key]
 	if pools == nil {
 		pools = c.reusable[key]
@@ -23,6 +23,9 @@ func (c compiler) verifiedPools(in *towlinev1.BackendTLS) (*tlsPools, error) {
 		config, err := verifying(in)
 		if err != nil {
 			return nil, err
+		}
+		if ref, find := in.Certificate, c.clientCertificate; ref != nil && find != nil {
+			config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return find(*ref) }
 		}
 		pools = newTLSPools(c.transports.dial, config)
 	}

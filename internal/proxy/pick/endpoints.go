@@ -72,9 +72,17 @@ func (e *Endpoints) Has(address string) bool {
 // Try calls attempt with one address after another, until it reports that one
 // could be dialled or none is left. last is true if no other would follow.
 func (e *Endpoints) Try(caller netip.Addr, attempt func(address string, last bool) (dialled bool)) {
+	e.TryFrom("", caller, attempt)
+}
+
+// TryFrom is Try, and begins with an address if that is listed and not passed over.
+func (e *Endpoints) TryFrom(first string, caller netip.Addr, attempt func(address string, last bool) (dialled bool)) {
 	var tried []*endpoint
 	for len(tried) < len(e.all) && (e.fallback == "" || len(tried) < triesBeforeFallback) {
-		ep := e.choose(caller, func(ep *endpoint) bool { return !slices.Contains(tried, ep) && !ep.resting() })
+		ep := e.ready(first)
+		if first = ""; ep == nil {
+			ep = e.choose(caller, func(ep *endpoint) bool { return !slices.Contains(tried, ep) && !ep.resting() })
+		}
 		if ep == nil && e.fallback == "" {
 			ep = e.choose(caller, func(ep *endpoint) bool { return !slices.Contains(tried, ep) })
 		}
@@ -95,6 +103,16 @@ func (e *Endpoints) Try(caller netip.Addr, attempt func(address string, last boo
 	if e.fallback != "" {
 		attempt(e.fallback, true)
 	}
+}
+
+// ready gives the endpoint with an address, unless it is passed over.
+func (e *Endpoints) ready(address string) *endpoint {
+	for i := 0; address != "" && i < len(e.all); i++ {
+		if ep := &e.all[i]; ep.address == address && !ep.resting() && !ep.retired() {
+			return ep
+		}
+	}
+	return nil
 }
 
 // choose gives the next of the endpoints that are usable, or nil.

@@ -77,6 +77,7 @@ func newHTTPHandler(d *Device, e *towlinev1.Exposure, later func(time.Duration))
 		listeners:  map[netip.AddrPort]net.Listener{},
 	}
 	h.site = d.web.NewSite(e.Name, h.certificate)
+	h.site.PresentToBackends(h.clientCertificate)
 	if e.Spec.HTTP.APIServer != "" {
 		h.site = d.web.NewHandlerSite(e.Name, h.certificate, h.serveAPI)
 		_, _ = d.apiServer() // This starts its counters. Requests show a failure.
@@ -108,11 +109,12 @@ func (h *httpHandler) followLeader(spec *towlinev1.HTTP) {
 		return
 	}
 	var needed bool
+	sessions := hasSessions(spec)
 	for _, backend := range spec.Site.Backends {
 		if len(backend.Endpoints) > 0 {
 			h.host.Cluster.Leader.Active()
 		}
-		needed = needed || backend.NeedsEndpoints() && len(backend.Endpoints) > 0
+		needed = needed || (sessions || backend.NeedsEndpoints()) && len(backend.Endpoints) > 0
 	}
 	if needed {
 		h.later(cluster.LeaderInterval)
@@ -147,7 +149,7 @@ func (h *httpHandler) assess(e *towlinev1.Exposure, spec *towlinev1.HTTP, device
 
 func (h *httpHandler) updateCertificates(e *towlinev1.Exposure, spec *towlinev1.HTTP, device *node.Status) certs.State {
 	h.certificates.Certificates, h.certificates.Device = e.Status.Certificates, h.service == "" && !h.noACME.Load() && spec.ServesOwnName()
-	h.certificates.Retry = spec.RetryCertificate
+	h.certificates.Retry, h.certificates.Uses = spec.RetryCertificate, usesOf(e)
 	if h.service != "" {
 		h.certificates.FQDN = e.Status.FQDN
 	} else if device.FQDN != "" {

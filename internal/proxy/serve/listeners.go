@@ -88,3 +88,23 @@ func (h *httpHandler) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate,
 func (h *httpHandler) certificateAmong(hello *tls.ClientHelloInfo, among []towlinev1.SecretRef) (*tls.Certificate, error) {
 	return h.certs.GetCertificate(h.name, among...)(hello)
 }
+
+func (h *httpHandler) clientCertificate(ref towlinev1.SecretRef) (*tls.Certificate, error) {
+	return h.certs.ClientCertificate(h.name, ref)
+}
+
+func usesOf(e *towlinev1.Exposure) map[towlinev1.SecretRef]towlinev1.SecretUse {
+	uses := map[towlinev1.SecretRef]towlinev1.SecretUse{}
+	for _, listed := range e.Status.Certificates {
+		if ref := listed.CopyOf; ref != nil {
+			uses[*ref] = e.Spec.HTTP.UseOf(*ref, e.Spec.Source.Namespace)
+		}
+	}
+	return uses
+}
+
+func hasSessions(spec *towlinev1.HTTP) bool {
+	return slices.ContainsFunc(spec.StoredListeners(), func(l towlinev1.Listener) bool {
+		return slices.ContainsFunc(l.Rules, func(r towlinev1.Rule) bool { return r.Session != nil })
+	})
+}

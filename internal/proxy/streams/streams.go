@@ -6,6 +6,7 @@ package streams
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/netip"
@@ -53,7 +54,7 @@ type Server struct {
 func New(engine *l4.Engine, exposure string, opts Options) *Server {
 	s := &Server{engine: engine, opts: opts, handshakes: semaphore.NewWeighted(MaxHandshakes)}
 	s.Relay = engine.GuardedRelay(exposure, func(flow l4.Flow) (l4.DialFunc, error) {
-		return s.admit(flow, "", towlinev1.ListenTCP, towlinev1.ListenUDP)
+		return s.admit(flow, "", nil, towlinev1.ListenTCP, towlinev1.ListenUDP)
 	})
 	s.table.Store(&table{})
 	return s
@@ -115,8 +116,9 @@ func (s *Server) serveTLS(conn net.Conn, flow l4.Flow) {
 	if l.protocol != towlinev1.ListenPassthrough {
 		conn, hello = &replayed{Conn: conn, first: hello}, nil
 	}
+	var chain []*x509.Certificate
 	if l.protocol == towlinev1.ListenTLS {
-		if conn, err = s.terminate(conn, l); err != nil {
+		if conn, chain, err = s.terminate(conn, l); err != nil {
 			return
 		}
 	}
@@ -128,7 +130,7 @@ func (s *Server) serveTLS(conn net.Conn, flow l4.Flow) {
 	}
 	s.ServeTCPWith(conn, flow, func(flow l4.Flow) (l4.DialFunc, error) {
 		// The listener is found again, as a client can draw its handshake out past an edit.
-		dial, err := s.admit(flow, name, l.protocol)
+		dial, err := s.admit(flow, name, chain, l.protocol)
 		if err != nil || hello == nil {
 			return dial, err
 		}
@@ -150,24 +152,29 @@ func sendingFirst(hello []byte, dial l4.DialFunc) l4.DialFunc {
 	}
 }
 
-// terminate closes conn if the handshake fails.
-func (s *Server) terminate(conn net.Conn, l *listener) (net.Conn, error) {
-	opened := tls.Server(conn, &tls.Config{
+// terminate also gives the client's certificates. It closes conn if the handshake fails.
+func (s *Server) terminate(conn net.Conn, l *listener) (net.Conn, []*x509.Certificate, error) {
+	config := &tls.Config{
 		MinVersion:             tls.VersionTLS12,
 		SessionTicketsDisabled: true, // The keys would not outlive this connection.
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return s.opts.Certificate(hello, l.certificates)
 		},
+	}
+	l.guard.Clients().Demand(config, func(chain []*x509.Certificate) error {
+		_, err := l.guard.Clients().Verify(chain)
+		return err
 	})
+	opened := tls.Server(conn, config)
 	if err := opened.Handshake(); err != nil {
 		_ = conn.Close()
-		return nil, err
+		return nil, nil, err
 	}
-	return opened, nil
+	return opened, opened.ConnectionState().PeerCertificates, nil
 }
 
 // admit finds the rule for a flow on a listener of such a protocol, if the caller may use it.
-func (s *Server) admit(flow l4.Flow, name string, protocols ...towlinev1.ListenerProtocol) (l4.DialFunc, error) {
+func (s *Server) admit(flow l4.Flow, name string, chain []*x509.Certificate, protocols ...towlinev1.ListenerProtocol) (l4.DialFunc, error) {
 	l, r := s.table.Load().route(flow, name)
 	if r == nil {
 		return nil, l4.ErrNoBackend
@@ -176,6 +183,9 @@ func (s *Server) admit(flow l4.Flow, name string, protocols ...towlinev1.Listene
 		if caller := s.opts.Identify(flow.Source); !l.guard.Admits(caller) || !r.guard.Admits(caller) {
 			return nil, l4.ErrCallerRefused
 		}
+	}
+	if _, err := l.guard.Clients().Verify(chain); err != nil {
+		return nil, l4.ErrCallerRefused
 	}
 	if !slices.Contains(protocols, l.protocol) {
 		return nil, l4.ErrNoBackend

@@ -84,7 +84,7 @@ func newTable(listeners []towlinev1.Listener) (t *table, fault error) {
 			continue
 		}
 		guard, err := access.Compile(in.Name, in.Guard)
-		fault, t.guarded = cmp.Or(fault, err), t.guarded || in.Restricts()
+		fault, t.guarded = cmp.Or(fault, err), t.guarded || in.Restricts() || in.Clients != nil
 		l := &listener{protocol: in.Protocol, certificates: in.Certificates, guard: guard}
 		for _, spec := range in.Rules {
 			r, err := newRule(spec)

@@ -24,9 +24,10 @@ type RouteReport struct {
 	Findings []translate.Finding
 }
 
-// parent is one of a route's references to the Gateway.
+// parent is one of a route's references to the Gateway or a ListenerSet.
 type parent struct {
 	gatewayv1.ParentReference
+	owner Ref
 	field string
 	// listeners are those that it attaches to. If there are none, refused says why.
 	listeners []*listener
@@ -35,9 +36,13 @@ type parent struct {
 
 // attachRoutes goes from the oldest route to the newest, so that the older of two claims wins.
 func (t *translator) attachRoutes() {
-	routes := slices.SortedFunc(slices.Values(t.cluster.Routes(RefTo(KindGateway, t.gateway).Key())), func(a, b Route) int {
-		return cmp.Or(byAge(a, b), cmp.Compare(a.Kind, b.Kind))
-	})
+	t.parents = t.Parents(RefTo(KindGateway, t.gateway))
+	var routes []Route
+	for _, parent := range t.parents {
+		routes = append(routes, t.cluster.Routes(parent)...)
+	}
+	slices.SortFunc(routes, func(a, b Route) int { return cmp.Or(byAge(a, b), cmp.Compare(a.Kind, b.Kind)) })
+	routes = slices.CompactFunc(routes, func(a, b Route) bool { return a.Ref() == b.Ref() })
 	for _, route := range routes {
 		if route.GetDeletionTimestamp() == nil {
 			t.Routes = append(t.Routes, t.attach(route))
@@ -101,8 +106,8 @@ func (c *compiler) acceptance(refused, lost faults, lossAllowed bool) (metav1.Co
 func (t *translator) parentsOf(route Route) []*parent {
 	var parents []*parent
 	for i, ref := range route.Parents {
-		if gateway, ok := ParentGateway(ref, route.GetNamespace()); ok && gateway == RefTo(KindGateway, t.gateway) {
-			p := &parent{ParentReference: ref, field: fmt.Sprintf("spec.parentRefs[%d]", i)}
+		if owner, ok := Parent(ref, route.GetNamespace()); ok && slices.Contains(t.parents, owner) {
+			p := &parent{ParentReference: ref, owner: owner, field: fmt.Sprintf("spec.parentRefs[%d]", i)}
 			t.selectListeners(p, route)
 			parents = append(parents, p)
 		}
@@ -117,6 +122,9 @@ func (t *translator) selectListeners(p *parent, route Route) {
 		reason  gatewayv1.RouteConditionReason
 		message string
 	}{{
+		func(l *listener) bool { return l.owner == p.owner },
+		gatewayv1.RouteReasonNoMatchingParent, "no listener is attached to a Gateway: correct what its status names",
+	}, {
 		func(l *listener) bool {
 			return ptr.Deref(p.SectionName, l.Name) == l.Name && ptr.Deref(p.Port, l.Port) == l.Port
 		},
@@ -125,7 +133,7 @@ func (t *translator) selectListeners(p *parent, route Route) {
 		func(l *listener) bool { return slices.Contains(l.kinds, route.Kind) },
 		gatewayv1.RouteReasonNotAllowedByListeners, fmt.Sprintf("no listener takes a %s: check its protocol and allowedRoutes.kinds", route.Kind),
 	}, {
-		func(l *listener) bool { return t.admits(l, route.GetNamespace()) },
+		func(l *listener) bool { return t.selects(l.namespaces, l.owner.Namespace, route.GetNamespace()) },
 		gatewayv1.RouteReasonNotAllowedByListeners, fmt.Sprintf(
 			"no listener takes routes from namespace %s: add it to allowedRoutes.namespaces", route.GetNamespace()),
 	}, {
@@ -137,15 +145,8 @@ func (t *translator) selectListeners(p *parent, route Route) {
 	for _, step := range steps {
 		p.listeners = slices.DeleteFunc(p.listeners, func(l *listener) bool { return !step.keeps(l) })
 		if len(p.listeners) == 0 {
-			p.refused.warnf(string(step.reason), p.field, "in %s, %s", RefTo(KindGateway, t.gateway), step.message)
+			p.refused.warnf(string(step.reason), p.field, "in %s, %s", p.owner, step.message)
 			return
 		}
 	}
-}
-
-func (t *translator) admits(l *listener, namespace string) bool {
-	if l.namespaces == nil {
-		return namespace == t.gateway.Namespace
-	}
-	return l.namespaces.Empty() || t.cluster.Selects(l.namespaces, namespace)
 }

@@ -108,8 +108,14 @@ func (c *compiler) backendTLS(svc *corev1.Service, port corev1.ServicePort, fiel
 			"%s asks for TLS, which is added only to HTTP and gRPC: set the listener's tls.mode to Passthrough", RefTo(KindPolicy, policy.Policy))
 	case policy.tls == nil:
 		c.unresolved.warnf(reasonBackendTLS, field, "%s is not accepted: correct what its status names", RefTo(KindPolicy, policy.Policy))
-	default:
+	case c.identity == nil:
 		return policy.tls, true
+	case c.identity.secret == nil:
+		c.unresolved.warnf(reasonBackendTLS, field, "the Gateway's certificate for backends cannot be used: correct what its status names")
+	default:
+		mutual := *policy.tls
+		mutual.Certificate = c.identity.secret
+		return &mutual, true
 	}
 	return nil, false
 }

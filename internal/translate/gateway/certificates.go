@@ -19,7 +19,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/names"
 )
 
-// authoritiesKey is where a ConfigMap or Secret keeps the authorities of a BackendTLSPolicy.
+// authoritiesKey is where a ConfigMap or Secret keeps the authorities for backends or clients.
 const authoritiesKey = "ca.crt"
 
 const reasonOtherName = "CertificateForOtherName"
@@ -75,10 +75,7 @@ func (t *translator) readTLS(l *listener) {
 	if !l.out.Protocol.TerminatesTLS() {
 		return
 	}
-	if config := t.gateway.Spec.TLS; config != nil && validatesClients(config.Frontend, l.Port) {
-		l.refused.warnf(reasonUnsupported, "spec.tls.frontend",
-			"client certificates are not supported: remove spec.tls.frontend, and name the callers in annotation %s", names.AnnotationAllow)
-	}
+	t.validateClients(l)
 	config := ptr.Deref(l.TLS, gatewayv1.ListenerTLSConfig{})
 	for _, key := range slices.Sorted(maps.Keys(config.Options)) {
 		if key != names.OptionCertificate || config.Options[key] != names.CertificateTailnet || len(config.CertificateRefs) > 0 {
@@ -93,38 +90,36 @@ func (t *translator) readTLS(l *listener) {
 	l.uncertified = len(config.CertificateRefs) > 0 && len(l.out.Certificates) == 0
 }
 
-func validatesClients(config *gatewayv1.FrontendTLSConfig, port gatewayv1.PortNumber) bool {
-	if config == nil {
-		return false
+// keyPair follows a reference to a TLS Secret, and notes its faults in f. The leaf may be nil.
+func (t *translator) keyPair(
+	from Ref, ref gatewayv1.SecretObjectReference, reason, field string, f *faults,
+) (secret Ref, leaf *x509.Certificate, usable bool) {
+	secret = Ref{KindSecret, namespaceOr(ref.Namespace, from.Namespace), string(ref.Name)}
+	if !isCore(ref.Group, ref.Kind, KindSecret) {
+		f.warnf(reason, field, "certificate %q is not a Secret: remove its group and kind, and name a TLS Secret", ref.Name)
+		return secret, nil, false
 	}
-	for _, override := range config.PerPort {
-		if override.Port == port {
-			return override.TLS.Validation != nil
-		}
+	if !t.permitted(from, secret) {
+		f.refuseUngranted(field, from, secret)
+		return secret, nil, false
 	}
-	return config.Default.Validation != nil
+	leaf, err := t.cluster.Certificate(secret.Key())
+	if usable = err == nil || t.cluster.HoldsCopy(secret.Key()); !usable {
+		f.warnf(reason, field, "%s %v", secret, err)
+	} else if err != nil {
+		f.warnf(reason, field, "%s %v. Its last good content is served meanwhile", secret, err)
+	}
+	return secret, leaf, usable
 }
 
 func (t *translator) readCertificate(l *listener, ref gatewayv1.SecretObjectReference, field string) {
-	const invalid = string(gatewayv1.ListenerReasonInvalidCertificateRef)
-	from, secret := RefTo(KindGateway, t.gateway), Ref{KindSecret, namespaceOr(ref.Namespace, t.gateway.Namespace), string(ref.Name)}
-	if !isCore(ref.Group, ref.Kind, KindSecret) {
-		l.unresolved.warnf(invalid, field, "certificate %q is not a Secret: remove its group and kind, and name a TLS Secret", ref.Name)
+	secret, leaf, usable := t.keyPair(l.owner, ref, string(gatewayv1.ListenerReasonInvalidCertificateRef), field, &l.unresolved)
+	if !usable {
 		return
 	}
-	if !t.permitted(from, secret) {
-		l.unresolved.refuseUngranted(field, from, secret)
-		return
-	}
-	switch leaf, err := t.cluster.Certificate(secret.Key()); {
-	case err != nil && !t.cluster.HoldsCopy(secret.Key()):
-		l.unresolved.warnf(invalid, field, "%s %v", secret, err)
-		return
-	case err != nil:
-		l.unresolved.warnf(invalid, field, "%s %v. Its last good content is served meanwhile", secret, err)
-	case leaf != nil && l.out.Host != anyHost && !slices.ContainsFunc(leaf.DNSNames, func(name string) bool {
+	if leaf != nil && l.out.Host != anyHost && !slices.ContainsFunc(leaf.DNSNames, func(name string) bool {
 		return overlap(strings.ToLower(name), l.out.Host)
-	}):
+	}) {
 		// The Gateway API counts such a reference as resolved.
 		l.notes.warnf(reasonOtherName, field, "%s is for %.300s, so clients will refuse it for %s: issue it again with that name",
 			secret, fmt.Sprintf("%q", leaf.DNSNames), l.out.Host)

@@ -97,14 +97,6 @@ func (t *translator) refuseMisplacedGuard(field, key, value string) {
 // checkUnsupported covers the Gateway's remaining fields, none of which keeps a caller out.
 func (t *translator) checkUnsupported() {
 	spec := t.gateway.Spec
-	if spec.TLS != nil && spec.TLS.Backend != nil && spec.TLS.Backend.ClientCertificateRef != nil {
-		t.findings.errorf(translate.ReasonInvalidGateway, "spec.tls.backend",
-			"client certificates for backends are not supported: remove spec.tls.backend")
-	}
-	if allowed := spec.AllowedListeners; allowed != nil && allowed.Namespaces != nil &&
-		ptr.Deref(allowed.Namespaces.From, gatewayv1.NamespacesFromNone) != gatewayv1.NamespacesFromNone {
-		t.findings.warnf(reasonIgnored, "spec.allowedListeners", "ListenerSets are not supported: list every listener in spec.listeners")
-	}
 	if spec.DefaultScope != "" && spec.DefaultScope != gatewayv1.GatewayDefaultScopeNone {
 		t.findings.warnf(reasonIgnored, "spec.defaultScope", "default Gateways are not supported: name this one in each route's parentRefs")
 	}

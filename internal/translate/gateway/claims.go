@@ -159,7 +159,7 @@ func storedSize(rules map[*listener][]rankedRule) (size int) {
 	return size
 }
 
-func encode[T towlinev1.Match | towlinev1.Rule](value T) []byte {
+func encode[T towlinev1.Match | towlinev1.Rule | towlinev1.Listener](value T) []byte {
 	text, _ := json.Marshal(value) // These types have nothing that cannot be encoded.
 	return text
 }

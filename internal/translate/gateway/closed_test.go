@@ -128,31 +128,9 @@ func TestConditionsShowThatAnotherControllersGuardRefusesEveryCaller(t *testing.
 	}
 }
 
-func TestAListenerThatMustVerifyClientsIsNotServed(t *testing.T) {
-	const (
-		listeners = "listeners: [{name: a, protocol: HTTPS, port: 443}, {name: b, protocol: TLS, port: 444}]"
-		verify    = "{validation: {caCertificateRefs: [{group: '', kind: ConfigMap, name: ca}]}}"
-	)
-	for frontend, want := range map[string][]string{
-		"default: " + verify: nil,
-		"default: {validation: {mode: AllowInsecureFallback}}":     nil,
-		"default: {}, perPort: [{port: 443, tls: " + verify + "}]": {"b"},
-		"default: " + verify + ", perPort: [{port: 443, tls: {}}]": {"a"},
-	} {
-		var served []string
-		for _, l := range listenersOf(t, "{kind: Gateway, metadata: {name: gw}, "+
-			"spec: {gatewayClassName: tailscale, tls: {frontend: {"+frontend+"}}, "+listeners+"}}") {
-			served = append(served, l.Name)
-		}
-		if !slices.Equal(served, want) {
-			t.Errorf("with %s, the listeners %q are served, want %q", frontend, served, want)
-		}
-	}
-}
-
 func TestARuleWithAFilterThatIsNotEnforcedReachesNoBackend(t *testing.T) {
 	for _, filter := range []string{
-		"{type: CORS, cors: {allowOrigins: ['https://example.com']}}",
+		"{type: CORS, cors: {allowOrigins: ['example.com']}}",
 		"{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: api, port: 80}}}",
 		"{type: ExtensionRef, extensionRef: {group: example.com, kind: Login, name: sso}}",
 	} {

@@ -26,7 +26,9 @@ import (
 
 const namespace = "apps"
 
-var defaults = translate.Defaults{Tags: []string{"tag:k8s"}, Tenants: translate.Tenants{namespace: {AllowedTags: []string{"tag:k8s"}}}}
+var defaults = translate.Defaults{Tags: []string{"tag:k8s"}, Tenants: translate.Tenants{
+	namespace: {AllowedTags: []string{"tag:k8s"}}, "blog": {AllowedTags: []string{"tag:blog"}},
+}}
 
 // cluster has, besides its objects, these in every namespace:
 //   - the Services web and api, with the ports that standardPorts lists;
@@ -96,13 +98,17 @@ func (*cluster) GatewayClass(name string) *gatewayv1.GatewayClass {
 	return &gatewayv1.GatewayClass{Spec: gatewayv1.GatewayClassSpec{ControllerName: controller}}
 }
 
-func (c *cluster) Routes(key types.NamespacedName) (routes []gateway.Route) {
-	for _, obj := range all[metav1.Object](c, &gateway.Ref{Kind: gateway.KindGateway, Namespace: key.Namespace, Name: key.Name}) {
+func (c *cluster) Routes(parent gateway.Ref) (routes []gateway.Route) {
+	for _, obj := range all[metav1.Object](c, &parent) {
 		if route, ok := gateway.AsRoute(obj); ok {
 			routes = append(routes, route)
 		}
 	}
 	return routes
+}
+
+func (c *cluster) ListenerSets(key types.NamespacedName) []*gatewayv1.ListenerSet {
+	return all[*gatewayv1.ListenerSet](c, &gateway.Ref{Kind: gateway.KindGateway, Namespace: key.Namespace, Name: key.Name})
 }
 
 func (c *cluster) ReferenceGrants(namespace string) (grants []gatewayv1.ReferenceGrant) {

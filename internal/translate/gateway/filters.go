@@ -50,9 +50,11 @@ func (c *compiler) filter(out *towlinev1.Filters, f gatewayv1.HTTPRouteFilter, f
 		if backend, ok := c.backend(f.RequestMirror.BackendRef, field); ok {
 			out.Mirrors = append(out.Mirrors, mirror(backend, f.RequestMirror))
 		}
+	case f.Type == gatewayv1.HTTPRouteFilterCORS && f.CORS != nil:
+		out.CORS = c.cors(f.CORS, field)
 	default:
 		c.invalid.warnf(reasonUnsupported, field, "filter %.300q is not supported, or lacks its settings: "+
-			"use RequestHeaderModifier, ResponseHeaderModifier, RequestRedirect, URLRewrite or RequestMirror", f.Type)
+			"use RequestHeaderModifier, ResponseHeaderModifier, RequestRedirect, URLRewrite, RequestMirror or CORS", f.Type)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/x509"
 	"encoding/pem"
+	"net/url"
 	"slices"
 	"testing"
 
@@ -31,6 +32,23 @@ func FuzzAuthorities(f *testing.F) {
 		}
 		if kept != string(certificates) {
 			t.Errorf("more than certificates is kept: %q", kept)
+		}
+	})
+}
+
+// FuzzOrigin checks that an origin which is taken has a scheme, a host and nothing else, in one spelling.
+func FuzzOrigin(f *testing.F) {
+	for _, seed := range []string{"*", "https://*", "HTTP://*.Example.com:080", "https://a.example.com/", "https://a:65536", "https://a@b"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		origin, ok := gateway.ParseOrigin(text)
+		if !ok || origin == "*" {
+			return
+		}
+		again, _ := gateway.ParseOrigin(origin)
+		if u, err := url.Parse(origin); err != nil || u.Scheme+"://"+u.Host != origin || again != origin {
+			t.Errorf("%q is read as %q, and that as %q (%v)", text, origin, again, err)
 		}
 	})
 }

@@ -26,8 +26,10 @@ type Cluster interface {
 	// Serves reports whether a kind's CRD is installed.
 	Serves(kind Kind) bool
 	GatewayClass(name string) *gatewayv1.GatewayClass
-	// Routes lists the routes that name a Gateway as a parent.
-	Routes(gateway types.NamespacedName) []Route
+	// Routes lists the routes that name a Gateway or ListenerSet as a parent.
+	Routes(parent Ref) []Route
+	// ListenerSets lists those that name a Gateway.
+	ListenerSets(gateway types.NamespacedName) []*gatewayv1.ListenerSet
 	ReferenceGrants(namespace string) []gatewayv1.ReferenceGrant
 	// Policies lists the BackendTLSPolicies that target a Service.
 	Policies(service types.NamespacedName) []*gatewayv1.BackendTLSPolicy
@@ -45,21 +47,32 @@ type Cluster interface {
 // Translation is what becomes of one Gateway.
 type Translation struct {
 	translate.Result
-	// Routes has every route that names the Gateway, oldest first.
+	// Routes has every route that names the Gateway or one of Sets, oldest first.
 	Routes []RouteReport
 	// Policies has every BackendTLSPolicy of a Service that an attached route uses.
 	Policies []*PolicyReport
+	// Sets has every ListenerSet that names the Gateway, oldest first.
+	Sets []*SetReport
+	// Standing is left to the caller, for the status of Sets.
+	Standing *Standing
 
-	listeners []*listener
+	// own are the Gateway's listeners, and listeners those and then the ones of Sets.
+	own, listeners []*listener
+	// identity is nil unless the Gateway names a certificate for its backends.
+	identity         *identity
+	admitsUnverified bool
 }
 
 // translator gathers one Translation.
 type translator struct {
-	gateway  *gatewayv1.Gateway
-	cluster  Cluster
-	guard    towlinev1.Guard
-	findings faults
-	// size is the length so far of the listeners' rules, as they are stored.
+	gateway     *gatewayv1.Gateway
+	cluster     Cluster
+	guard       towlinev1.Guard
+	findings    faults
+	defaults    translate.Defaults
+	parents     []Ref
+	validations map[gatewayv1.PortNumber]validation
+	// size is the length so far of the authorities, ListenerSets and rules, as they are stored.
 	size int
 	Translation
 }
@@ -67,17 +80,17 @@ type translator struct {
 // Translate translates a Gateway. One of another controller has FormNone.
 func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translation {
 	class := c.GatewayClass(string(gw.Spec.GatewayClassName))
-	// Losing its class does not cost a running Gateway its device.
-	orphaned := class == nil && slices.Contains(gw.Finalizers, names.Finalizer)
-	if !orphaned && !Ours(class) {
+	if !Served(gw, class) {
 		return &Translation{}
 	}
-	t := &translator{gateway: gw, cluster: c}
+	t := &translator{gateway: gw, cluster: c, defaults: d}
 	t.guard, t.findings = translate.ParseGuard(gw)
 	t.checkClass(class)
 	t.checkAddresses()
 	t.checkInfrastructure()
 	t.checkUnsupported()
+	t.readValidations()
+	t.readIdentity()
 	t.readListeners()
 	t.attachRoutes()
 	listeners := t.served() // It adds findings.
@@ -85,11 +98,25 @@ func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translat
 	return &t.Translation
 }
 
+// Parents lists what the routes of a Gateway may name: itself, and its ListenerSets.
+func (t *Translation) Parents(gateway Ref) []Ref {
+	parents := []Ref{gateway}
+	for _, r := range t.Sets {
+		parents = append(parents, r.Ref())
+	}
+	return parents
+}
+
+// Served reports whether a Gateway with this class, which may be nil, is ours. Losing its class does not cost a running one its device.
+func Served(gw *gatewayv1.Gateway, class *gatewayv1.GatewayClass) bool {
+	return Ours(class) || class == nil && slices.Contains(gw.Finalizers, names.Finalizer)
+}
+
 // served gives the listeners that can be served, and stand-ins for the others.
 func (t *translator) served() (all []towlinev1.Listener) {
 	for _, l := range t.listeners {
 		if l.served() {
-			l.out.Guard, l.out.Rules = t.guard, l.orderedRules()
+			l.out.Rules = l.orderedRules()
 			all = append(all, l.out)
 		}
 	}
@@ -104,6 +131,9 @@ func (t *translator) served() (all []towlinev1.Listener) {
 // listener, whose routes lack their access rules. Each is that wider one without its routes.
 func (t *translator) standIns(served []towlinev1.Listener) (added []towlinev1.Listener) {
 	for _, l := range t.listeners {
+		if l.served() || l.void {
+			continue
+		}
 		var taker *towlinev1.Listener
 		for _, other := range slices.Concat(served, added) {
 			samePort := other.Port == l.Port && other.Protocol.Transport() == l.out.Protocol.Transport()
@@ -122,7 +152,7 @@ func (t *translator) standIns(served []towlinev1.Listener) (added []towlinev1.Li
 // redirectListeners lead from port 80 to the first HTTPS listener of each host.
 func (t *translator) redirectListeners(served []towlinev1.Listener) []towlinev1.Listener {
 	const port, field = 80, "metadata.annotations[" + names.AnnotationHTTPRedirect + "]"
-	if slices.ContainsFunc(t.listeners, func(l *listener) bool { return l.Port == port && l.Protocol != gatewayv1.UDPProtocolType }) {
+	if slices.ContainsFunc(t.listeners, func(l *listener) bool { return l.Port == port && l.Protocol != gatewayv1.UDPProtocolType && !l.void }) {
 		t.findings.warnf(translate.ReasonIgnoredAnnotation, field,
 			"annotation %s has no effect while a listener has port 80: remove one, or attach an HTTPRoute with a RequestRedirect filter",
 			names.AnnotationHTTPRedirect)

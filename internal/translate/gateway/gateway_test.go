@@ -90,13 +90,17 @@ func TestClassClaimsWhatIsInstalled(t *testing.T) {
 	claims := func(status gatewayv1.GatewayClassStatus, name gatewayv1.FeatureName) bool {
 		return slices.Contains(status.SupportedFeatures, gatewayv1.SupportedFeature{Name: name})
 	}
-	class := &gatewayv1.GatewayClass{}
+	class, standard := &gatewayv1.GatewayClass{}, gateway.Release{Version: consts.BundleVersion}
 	status := gateway.ClassStatus(class,
-		map[gateway.Kind]string{gateway.KindGateway: consts.BundleVersion, gateway.KindHTTPRoute: consts.BundleVersion})
+		map[gateway.Kind]gateway.Release{gateway.KindGateway: standard, gateway.KindHTTPRoute: standard})
 	if !claims(status, "HTTPRoute") || claims(status, "TLSRoute") || !meta.IsStatusConditionTrue(status.Conditions, "SupportedVersion") {
 		t.Errorf("the status is %+v", status)
 	}
-	status = gateway.ClassStatus(class, map[gateway.Kind]string{gateway.KindTLSRoute: "v1.9.0"})
+	experimental := gateway.ClassStatus(class, map[gateway.Kind]gateway.Release{gateway.KindHTTPRoute: {Experimental: true}})
+	if claims(status, "HTTPRouteRetry") || !claims(experimental, "HTTPRouteRetry") {
+		t.Errorf("the standard channel has %v, and the experimental %v", status.SupportedFeatures, experimental.SupportedFeatures)
+	}
+	status = gateway.ClassStatus(class, map[gateway.Kind]gateway.Release{gateway.KindTLSRoute: {Version: "v1.9.0"}})
 	if !claims(status, "TLSRoute") || !meta.IsStatusConditionFalse(status.Conditions, "SupportedVersion") ||
 		!meta.IsStatusConditionTrue(status.Conditions, "Accepted") {
 		t.Errorf("with a later release the status is %+v", status)

@@ -115,6 +115,15 @@ func render(t *gateway.Translation) string {
 		p.linef(1, "listener %s: %d kinds, %d routes", l.Name, len(l.SupportedKinds), l.AttachedRoutes)
 		p.conditions(2, l.Conditions)
 	}
+	for _, set := range t.Sets {
+		status := t.SetStatus(set, serving)
+		p.linef(0, "%s", set.Ref())
+		p.conditions(1, status.Conditions)
+		for _, l := range status.Listeners {
+			p.linef(1, "listener %s: %d routes", l.Name, l.AttachedRoutes)
+			p.conditions(2, l.Conditions)
+		}
+	}
 	for _, route := range t.Routes {
 		for _, parent := range route.Parents {
 			p.value(0, route.Route.Ref().String()+" on", parent.ParentRef)

@@ -13,13 +13,14 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
 
-// listener is one of the Gateway's listeners, and what has been found about it.
+// listener is one of the Gateway's or a ListenerSet's listeners, and what has been found about it.
 type listener struct {
 	gatewayv1.Listener
+	owner Ref
 	field string
 	out   towlinev1.Listener
 	kinds []Kind
-	// namespaces selects those whose routes may attach. It is nil for the Gateway's own.
+	// namespaces selects those whose routes may attach. It is nil for the owner's.
 	namespaces labels.Selector
 
 	// These make the conditions Accepted, ResolvedRefs and Conflicted.
@@ -28,8 +29,10 @@ type listener struct {
 	notes faults
 	// uncertified is set when none of its certificates can be used.
 	uncertified bool
-	// overlaps names a listener on its port whose TLS hostnames overlap with its own.
-	overlaps gatewayv1.SectionName
+	// overlaps is a listener on its port whose TLS hostnames overlap with its own.
+	overlaps *listener
+	// void is set for one that has no right to its port or hostname, and so keeps them from no other.
+	void bool
 
 	attached int32
 	claims   map[claim]Ref
@@ -52,31 +55,41 @@ func (l *listener) served() bool { return l.accepted() && !l.uncertified && len(
 
 func (l *listener) problems() faults { return slices.Concat(l.refused, l.conflicts, l.unresolved) }
 
+// findings word the listener's problems and notes for the object that has it.
+func (l *listener) findings() (all faults) {
+	for _, f := range slices.Concat(l.problems(), l.notes) {
+		all.warnf(f.Reason, f.Field, "listener %q: %s", l.Name, f.Message)
+	}
+	return all
+}
+
 func (t *translator) readListeners() {
 	for i, given := range t.gateway.Spec.Listeners {
-		l := &listener{Listener: given, field: fmt.Sprintf("spec.listeners[%d]", i), claims: map[claim]Ref{}}
-		l.out = towlinev1.Listener{Name: string(l.Name), Port: l.Port, Host: strings.ToLower(string(ptr.Deref(l.Hostname, anyHost)))}
-		l.readProtocol()
-		l.readNamespaces()
-		t.readKinds(l)
-		t.readTLS(l)
-		t.listeners = append(t.listeners, l)
+		t.own = append(t.own, t.readListener(RefTo(KindGateway, t.gateway), i, given, t.guard))
 	}
-	for _, l := range t.listeners {
-		for _, other := range t.listeners {
-			l.compare(other)
-		}
-		for _, f := range slices.Concat(l.problems(), l.notes) {
-			t.findings.warnf(f.Reason, f.Field, "listener %q: %s", l.Name, f.Message)
-		}
+	t.listeners = slices.Clone(t.own)
+	t.readSets()
+	t.settleConflicts()
+	for _, l := range t.own {
+		t.findings = append(t.findings, l.findings()...)
 	}
 	if !slices.ContainsFunc(t.listeners, (*listener).served) {
 		cause := "add one"
-		if len(t.listeners) > 0 {
-			cause = t.listeners[0].problems().summary()
+		if len(t.own) > 0 {
+			cause = t.own[0].problems().summary()
 		}
 		t.findings.errorf(string(gatewayv1.GatewayReasonListenersNotValid), "spec.listeners", "no listener can be served: %s", cause)
 	}
+}
+
+func (t *translator) readListener(owner Ref, i int, given gatewayv1.Listener, guard towlinev1.Guard) *listener {
+	l := &listener{Listener: given, owner: owner, field: fmt.Sprintf("spec.listeners[%d]", i), claims: map[claim]Ref{}}
+	l.out = towlinev1.Listener{Name: string(l.Name), Port: l.Port, Host: strings.ToLower(string(ptr.Deref(l.Hostname, anyHost))), Guard: guard}
+	l.readProtocol()
+	l.readNamespaces()
+	t.readKinds(l)
+	t.readTLS(l)
+	return l
 }
 
 func (l *listener) readProtocol() {
@@ -104,23 +117,40 @@ func (l *listener) readNamespaces() {
 	if l.AllowedRoutes == nil || l.AllowedRoutes.Namespaces == nil {
 		return
 	}
-	allowed, field := l.AllowedRoutes.Namespaces, l.field+".allowedRoutes.namespaces"
-	switch from := ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame); from {
-	case gatewayv1.NamespacesFromSame:
-	case gatewayv1.NamespacesFromAll:
-		l.namespaces = labels.Everything()
-	case gatewayv1.NamespacesFromSelector:
-		var err error
-		if l.namespaces, err = metav1.LabelSelectorAsSelector(allowed.Selector); err != nil {
-			l.namespaces = labels.Nothing()
-			l.refused.warnf(reasonUnsupported, field, "correct the selector in allowedRoutes.namespaces: %.300v", err)
-		} else if allowed.Selector == nil {
-			l.refused.warnf(reasonUnsupported, field, "allowedRoutes.namespaces has no selector: add one, or set from to Same or All")
-		}
-	default:
-		l.namespaces = labels.Nothing()
-		l.refused.warnf(reasonUnsupported, field, "allowedRoutes.namespaces.from is %q: write Same, All or Selector", from)
+	const field = "allowedRoutes.namespaces"
+	allowed := l.AllowedRoutes.Namespaces
+	var fault string
+	if l.namespaces, fault = readSelector(field, ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame), allowed.Selector); fault != "" {
+		l.refused.warnf(reasonUnsupported, l.field+"."+field, "%s", fault)
 	}
+}
+
+// readSelector gives nil for the object's own namespace. With a fault it selects none.
+func readSelector(field string, from gatewayv1.FromNamespaces, given *metav1.LabelSelector) (selector labels.Selector, fault string) {
+	switch {
+	case from == gatewayv1.NamespacesFromSame:
+		return nil, ""
+	case from == gatewayv1.NamespacesFromAll:
+		return labels.Everything(), ""
+	case from != gatewayv1.NamespacesFromSelector:
+		return labels.Nothing(), fmt.Sprintf("%s.from is %q: write Same, All or Selector", field, from)
+	case given == nil:
+		return labels.Nothing(), field + " has no selector: add one, or set from to Same or All"
+	}
+	selector, err := metav1.LabelSelectorAsSelector(given)
+	if err != nil {
+		return labels.Nothing(), fmt.Sprintf("correct the selector in %s: %.300v", field, err)
+	}
+	return selector, ""
+}
+
+// selects applies the result of readSelector for an object in the namespace own.
+func (t *translator) selects(selector labels.Selector, own, namespace string) bool {
+	if selector == nil {
+		return namespace == own
+	}
+	_, selectable := selector.Requirements()
+	return selectable && (selector.Empty() || t.cluster.Selects(selector, namespace))
 }
 
 func (t *translator) readKinds(l *listener) {
@@ -144,27 +174,4 @@ func (t *translator) readKinds(l *listener) {
 			l.kinds = append(l.kinds, kind)
 		}
 	}
-}
-
-// compare notes what keeps l's traffic from being told apart from other's. The
-// Gateway API lets neither of two such listeners win.
-func (l *listener) compare(other *listener) {
-	a, b := l.out, other.out
-	if l == other || a.Port != b.Port || a.Protocol == "" || b.Protocol == "" || a.Protocol.Transport() != b.Protocol.Transport() {
-		return
-	}
-	switch {
-	case a.Protocol != b.Protocol && (!beginsWithTLS(a.Protocol) || !beginsWithTLS(b.Protocol)):
-		l.conflicts.warnf(string(gatewayv1.ListenerReasonProtocolConflict), l.field+".port",
-			"listener %q has port %d too, for protocol %s: give one of them another port", other.Name, l.Port, other.Protocol)
-	case a.Host == b.Host:
-		l.conflicts.warnf(string(gatewayv1.ListenerReasonHostnameConflict), l.field+".hostname",
-			"listener %q has %s on port %d too: give one of them another hostname or port", other.Name, describeHost(a.Host), l.Port)
-	case beginsWithTLS(a.Protocol) && overlap(a.Host, b.Host):
-		l.overlaps = other.Name
-	}
-}
-
-func beginsWithTLS(p towlinev1.ListenerProtocol) bool {
-	return p.TerminatesTLS() || p == towlinev1.ListenPassthrough
 }

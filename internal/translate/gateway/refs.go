@@ -15,15 +15,16 @@ type Kind string
 
 // The Gateway API's kinds, and the others that they refer to.
 const (
-	KindClass     Kind = "GatewayClass"
-	KindGateway   Kind = "Gateway"
-	KindHTTPRoute Kind = "HTTPRoute"
-	KindGRPCRoute Kind = "GRPCRoute"
-	KindTLSRoute  Kind = "TLSRoute"
-	KindTCPRoute  Kind = "TCPRoute"
-	KindUDPRoute  Kind = "UDPRoute"
-	KindGrant     Kind = "ReferenceGrant"
-	KindPolicy    Kind = "BackendTLSPolicy"
+	KindClass       Kind = "GatewayClass"
+	KindGateway     Kind = "Gateway"
+	KindListenerSet Kind = "ListenerSet"
+	KindHTTPRoute   Kind = "HTTPRoute"
+	KindGRPCRoute   Kind = "GRPCRoute"
+	KindTLSRoute    Kind = "TLSRoute"
+	KindTCPRoute    Kind = "TCPRoute"
+	KindUDPRoute    Kind = "UDPRoute"
+	KindGrant       Kind = "ReferenceGrant"
+	KindPolicy      Kind = "BackendTLSPolicy"
 
 	KindService    Kind = "Service"
 	KindSecret     Kind = "Secret"
@@ -36,7 +37,7 @@ var (
 	// RouteKinds lists the kinds of route.
 	RouteKinds = []Kind{KindHTTPRoute, KindGRPCRoute, KindTLSRoute, KindTCPRoute, KindUDPRoute}
 	// Kinds lists the Gateway API's kinds that Towline reads.
-	Kinds = append([]Kind{KindClass, KindGateway, KindGrant, KindPolicy}, RouteKinds...)
+	Kinds = append([]Kind{KindClass, KindGateway, KindListenerSet, KindGrant, KindPolicy}, RouteKinds...)
 )
 
 // Ref names an object. One of KindGrant has no name, and stands for all in its namespace.
@@ -56,13 +57,18 @@ func (r Ref) Key() types.NamespacedName {
 // String gives the object as messages name it, such as "HTTPRoute shop/web".
 func (r Ref) String() string { return string(r.Kind) + " " + r.Key().String() }
 
-// References lists the objects whose change bears on a Gateway, route or policy directly.
+// References lists the objects whose change bears on a Gateway, ListenerSet, route or policy directly.
 func References(obj metav1.Object) []Ref {
 	var refs []Ref
 	add := func(ref Ref) {
 		refs = append(refs, ref)
-		if ref.Namespace != "" && ref.Namespace != obj.GetNamespace() && ref.Kind != KindGateway {
+		if ref.Namespace != "" && ref.Namespace != obj.GetNamespace() && !ref.Kind.isParent() {
 			refs = append(refs, Ref{Kind: KindGrant, Namespace: ref.Namespace})
+		}
+	}
+	addCertificates := func(config *gatewayv1.ListenerTLSConfig) {
+		for _, ref := range ptr.Deref(config, gatewayv1.ListenerTLSConfig{}).CertificateRefs {
+			add(Ref{KindSecret, namespaceOr(ref.Namespace, obj.GetNamespace()), string(ref.Name)})
 		}
 	}
 	switch obj := obj.(type) {
@@ -70,9 +76,18 @@ func References(obj metav1.Object) []Ref {
 		add(Ref{Kind: KindClass, Name: string(obj.Spec.GatewayClassName)})
 		add(Ref{Kind: KindProxyGroup, Name: obj.Annotations[names.AnnotationProxyGroup]})
 		for _, l := range obj.Spec.Listeners {
-			for _, ref := range ptr.Deref(l.TLS, gatewayv1.ListenerTLSConfig{}).CertificateRefs {
-				add(Ref{KindSecret, namespaceOr(ref.Namespace, obj.Namespace), string(ref.Name)})
-			}
+			addCertificates(l.TLS)
+		}
+		for _, ref := range tlsReferences(obj) {
+			add(ref)
+		}
+	case *gatewayv1.ListenerSet:
+		add(Ref{Kind: KindNamespace, Name: obj.Namespace})
+		if gateway, ok := GatewayOf(obj); ok {
+			add(gateway)
+		}
+		for _, l := range obj.Spec.Listeners {
+			addCertificates(l.TLS)
 		}
 	case *gatewayv1.BackendTLSPolicy:
 		for _, ref := range obj.Spec.TargetRefs {
@@ -84,9 +99,9 @@ func References(obj metav1.Object) []Ref {
 	}
 	if route, ok := AsRoute(obj); ok {
 		add(Ref{Kind: KindNamespace, Name: route.GetNamespace()})
-		for _, parent := range route.Parents {
-			if gateway, ok := ParentGateway(parent, route.GetNamespace()); ok {
-				add(gateway)
+		for _, ref := range route.Parents {
+			if parent, ok := Parent(ref, route.GetNamespace()); ok {
+				add(parent)
 			}
 		}
 		for _, ref := range route.Backends() {
@@ -96,11 +111,13 @@ func References(obj metav1.Object) []Ref {
 	return refs
 }
 
-// ParentGateway gives the Gateway that a parent reference in a namespace names, if it names one.
-func ParentGateway(ref gatewayv1.ParentReference, namespace string) (Ref, bool) {
-	isGateway := ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && Kind(ptr.Deref(ref.Kind, "Gateway")) == KindGateway
-	return Ref{KindGateway, namespaceOr(ref.Namespace, namespace), string(ref.Name)}, isGateway
+// Parent gives the Gateway or ListenerSet that a parent reference in a namespace names, if it names one.
+func Parent(ref gatewayv1.ParentReference, namespace string) (Ref, bool) {
+	parent := Ref{Kind(ptr.Deref(ref.Kind, "Gateway")), namespaceOr(ref.Namespace, namespace), string(ref.Name)}
+	return parent, ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && parent.Kind.isParent()
 }
+
+func (k Kind) isParent() bool { return k == KindGateway || k == KindListenerSet }
 
 func namespaceOr(given *gatewayv1.Namespace, fallback string) string {
 	return string(ptr.Deref(given, gatewayv1.Namespace(fallback)))

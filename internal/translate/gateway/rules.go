@@ -68,24 +68,20 @@ func (c *compiler) action(given rule, field string) towlinev1.Rule {
 		})
 	}
 	if timeouts := given.Timeouts; timeouts != nil {
-		action.Timeout, action.BackendTimeout = c.timeout(timeouts.Request, field), c.timeout(timeouts.BackendRequest, field)
+		field := field + ".timeouts"
+		action.Timeout, action.BackendTimeout = c.duration(timeouts.Request, field), c.duration(timeouts.BackendRequest, field)
 	}
-	if given.Retry != nil {
-		c.invalid.warnf(reasonUnsupported, field+".retry", "retries are not supported: remove retry")
-	}
-	if given.SessionPersistence != nil {
-		c.invalid.warnf(reasonUnsupported, field+".sessionPersistence", "session persistence is not supported: remove sessionPersistence")
-	}
+	action.Retry, action.Session = c.retry(given.Retry, field+".retry"), c.session(given.SessionPersistence, field+".sessionPersistence")
 	return action
 }
 
-func (c *compiler) timeout(given *gatewayv1.Duration, field string) *metav1.Duration {
+func (c *compiler) duration(given *gatewayv1.Duration, field string) *metav1.Duration {
 	if given == nil {
 		return nil
 	}
 	d, err := time.ParseDuration(string(*given))
 	if err != nil || d < 0 {
-		c.invalid.warnf(reasonUnsupported, field+".timeouts", "timeout %.300q is not a duration: write it like 1m30s, or 0s for none", *given)
+		c.invalid.warnf(reasonUnsupported, field, "%.300q is not a duration: write it like 1m30s, or 0s for none", *given)
 	}
 	return &metav1.Duration{Duration: d}
 }

@@ -27,6 +27,7 @@ type Standing struct {
 // Status gives the Gateway's status. Its conditions have no time or generation.
 func (t *Translation) Status(s Standing) gatewayv1.GatewayStatus {
 	status := gatewayv1.GatewayStatus{Conditions: []metav1.Condition{t.accepted(), t.programmed(s)}}
+	status.Conditions, status.AttachedListenerSets = append(status.Conditions, t.tlsConditions()...), t.attachedSets()
 	if identity := s.Identity; identity != nil {
 		for _, address := range identity.Addresses {
 			status.Addresses = append(status.Addresses, gatewayv1.GatewayStatusAddress{Type: new(gatewayv1.IPAddressType), Value: address})
@@ -34,7 +35,7 @@ func (t *Translation) Status(s Standing) gatewayv1.GatewayStatus {
 		status.Addresses = append(status.Addresses,
 			gatewayv1.GatewayStatusAddress{Type: new(gatewayv1.HostnameAddressType), Value: identity.FQDN})
 	}
-	for _, l := range t.listeners {
+	for _, l := range t.own {
 		status.Listeners = append(status.Listeners, l.status(s.Confirmed, status.Conditions[1].Message))
 	}
 	return status
@@ -45,7 +46,7 @@ func (t *Translation) accepted() metav1.Condition {
 	for _, f := range t.Findings {
 		switch reason := gatewayv1.GatewayConditionReason(f.Reason); {
 		case f.Level != translate.Error, reason == gatewayv1.GatewayReasonAddressNotUsable:
-		case reason == gatewayv1.GatewayReasonListenersNotValid && slices.ContainsFunc(t.listeners, (*listener).accepted):
+		case reason == gatewayv1.GatewayReasonListenersNotValid && slices.ContainsFunc(t.own, (*listener).accepted):
 			// It lacks only what it refers to, such as a certificate.
 		case slices.Contains(refusals, reason):
 			return fails(condition, reason, f.Message)
@@ -54,7 +55,7 @@ func (t *Translation) accepted() metav1.Condition {
 		}
 	}
 	var invalid []gatewayv1.SectionName
-	for _, l := range t.listeners {
+	for _, l := range t.own {
 		if !l.served() {
 			invalid = append(invalid, l.Name)
 		}
@@ -110,6 +111,9 @@ func (l *listener) status(confirmed bool, standing string) gatewayv1.ListenerSta
 	programmed := holds(gatewayv1.ListenerConditionProgrammed, "a proxy serves the listener")
 	if !l.served() {
 		programmed = fails(programmed.Type, gatewayv1.ListenerReasonInvalid, l.problems().summary())
+		if len(l.conflicts) > 0 && l.owner.Kind == KindListenerSet {
+			programmed.Reason = l.conflicts[0].Reason
+		}
 	} else if !confirmed {
 		programmed = fails(programmed.Type, gatewayv1.ListenerReasonPending, standing)
 	}
@@ -128,10 +132,10 @@ func (l *listener) status(confirmed bool, standing string) gatewayv1.ListenerSta
 			unless(l.unresolved, gatewayv1.ListenerConditionResolvedRefs, resolved),
 			conflicted, programmed,
 		}}
-	if l.overlaps != "" {
+	if l.overlaps != nil {
 		overlapping := holds(gatewayv1.ListenerConditionOverlappingTLSConfig, fmt.Sprintf(
-			"its hostnames overlap with those of listener %q: a request on a connection to the wrong one gets 421, and clients then connect again",
-			l.overlaps))
+			"its hostnames overlap with those of %s: a request on a connection to the wrong one gets 421, and clients then connect again",
+			l.describe(l.overlaps)))
 		overlapping.Reason = string(gatewayv1.ListenerReasonOverlappingHostnames)
 		status.Conditions = append(status.Conditions, overlapping)
 	}

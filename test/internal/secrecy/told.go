@@ -15,7 +15,7 @@ import (
 // statusKinds are those whose status the operator writes.
 var statusKinds = map[string][]string{
 	"v1": {"Service"}, "networking.k8s.io/v1": {"Ingress"}, "towline.dev/v1alpha1": {"Exposure"},
-	"gateway.networking.k8s.io/v1":       {"GatewayClass", "Gateway", "HTTPRoute", "GRPCRoute", "BackendTLSPolicy"},
+	"gateway.networking.k8s.io/v1":       {"GatewayClass", "Gateway", "ListenerSet", "HTTPRoute", "GRPCRoute", "BackendTLSPolicy"},
 	"gateway.networking.k8s.io/v1alpha2": {"TLSRoute", "TCPRoute", "UDPRoute"},
 	"tailscale.com/v1alpha1":             {"ProxyGroup", "ProxyClass", "Connector", "Recorder", "PeerRelay", "Tailnet", "DNSConfig"},
 }

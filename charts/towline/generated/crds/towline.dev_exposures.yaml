@@ -177,6 +177,20 @@ spec:
                     items:
                       type: string
                     type: array
+                  clients:
+                    description: Clients, if set, asks for a certificate. Only a listener
+                      that terminates TLS reads it.
+                    properties:
+                      authorities:
+                        description: Authorities is a PEM bundle. An empty one admits
+                          nobody.
+                        type: string
+                      optional:
+                        description: Optional admits the other clients too.
+                        type: boolean
+                    required:
+                    - authorities
+                    type: object
                   down:
                     description: |-
                       Down is true while the Service has no ready endpoint. A shared address
@@ -351,6 +365,18 @@ spec:
                                   description: Authorities is a PEM bundle. Empty
                                     means the system's.
                                   type: string
+                                certificate:
+                                  description: Certificate, if set, is presented to
+                                    a backend that asks for one.
+                                  properties:
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                  required:
+                                  - name
+                                  - namespace
+                                  type: object
                                 dnsNames:
                                   items:
                                     type: string
@@ -452,6 +478,18 @@ spec:
                                   description: Authorities is a PEM bundle. Empty
                                     means the system's.
                                   type: string
+                                certificate:
+                                  description: Certificate, if set, is presented to
+                                    a backend that asks for one.
+                                  properties:
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                  required:
+                                  - name
+                                  - namespace
+                                  type: object
                                 dnsNames:
                                   items:
                                     type: string
@@ -504,6 +542,20 @@ spec:
                                   items:
                                     type: string
                                   type: array
+                              type: object
+                            clients:
+                              description: Clients, if set, asks for a certificate.
+                                Only a listener that terminates TLS reads it.
+                              properties:
+                                authorities:
+                                  description: Authorities is a PEM bundle. An empty
+                                    one admits nobody.
+                                  type: string
+                                optional:
+                                  description: Optional admits the other clients too.
+                                  type: boolean
+                              required:
+                              - authorities
                               type: object
                             passCapabilities:
                               description: |-
@@ -582,6 +634,20 @@ spec:
                                 - namespace
                                 type: object
                               type: array
+                            clients:
+                              description: Clients, if set, asks for a certificate.
+                                Only a listener that terminates TLS reads it.
+                              properties:
+                                authorities:
+                                  description: Authorities is a PEM bundle. An empty
+                                    one admits nobody.
+                                  type: string
+                                optional:
+                                  description: Optional admits the other clients too.
+                                  type: boolean
+                              required:
+                              - authorities
+                              type: object
                             guard:
                               type: string
                             host:
@@ -651,10 +717,57 @@ spec:
                                     type: object
                                   backendTimeout:
                                     type: string
+                                  clients:
+                                    description: Clients, if set, asks for a certificate.
+                                      Only a listener that terminates TLS reads it.
+                                    properties:
+                                      authorities:
+                                        description: Authorities is a PEM bundle.
+                                          An empty one admits nobody.
+                                        type: string
+                                      optional:
+                                        description: Optional admits the other clients
+                                          too.
+                                        type: boolean
+                                    required:
+                                    - authorities
+                                    type: object
                                   filters:
                                     description: Filters change a request and its
                                       answer.
                                     properties:
+                                      cors:
+                                        description: CORS answers browsers' preflights,
+                                          and replaces a backend's Access-Control
+                                          headers. In each list, * stands for everything.
+                                        properties:
+                                          credentials:
+                                            type: boolean
+                                          exposeHeaders:
+                                            items:
+                                              type: string
+                                            type: array
+                                          headers:
+                                            items:
+                                              type: string
+                                            type: array
+                                          maxAge:
+                                            description: MaxAge is how many seconds
+                                              a browser may keep the answer to a preflight.
+                                            format: int32
+                                            type: integer
+                                          methods:
+                                            items:
+                                              type: string
+                                            type: array
+                                          origins:
+                                            description: |-
+                                              Origins are in lower case, and have no port where that is the scheme's
+                                              usual one. A * at the start of a host stands for one or more labels.
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
                                       mirrors:
                                         items:
                                           description: Mirror sends copies of requests
@@ -724,6 +837,19 @@ spec:
                                                         a PEM bundle. Empty means
                                                         the system's.
                                                       type: string
+                                                    certificate:
+                                                      description: Certificate, if
+                                                        set, is presented to a backend
+                                                        that asks for one.
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        namespace:
+                                                          type: string
+                                                      required:
+                                                      - name
+                                                      - namespace
+                                                      type: object
                                                     dnsNames:
                                                       items:
                                                         type: string
@@ -953,6 +1079,57 @@ spec:
                                     items:
                                       type: string
                                     type: array
+                                  retry:
+                                    description: Retry sends a request again after
+                                      its backend has failed.
+                                    properties:
+                                      attempts:
+                                        description: Attempts is how many may follow
+                                          the first.
+                                        format: int32
+                                        type: integer
+                                      backoff:
+                                        description: Backoff is the least time between
+                                          two attempts.
+                                        type: string
+                                      codes:
+                                        description: Codes are the statuses that count
+                                          as failures.
+                                        items:
+                                          format: int32
+                                          type: integer
+                                        type: array
+                                    required:
+                                    - attempts
+                                    - backoff
+                                    type: object
+                                  session:
+                                    description: Session keeps a client with one endpoint,
+                                      for which it is given a token.
+                                    properties:
+                                      header:
+                                        type: boolean
+                                      lifetime:
+                                        description: Lifetime, if set, ends a session
+                                          that long after it began.
+                                        type: string
+                                      name:
+                                        description: Name is that of the cookie or
+                                          header that carries the token.
+                                        type: string
+                                      permanent:
+                                        description: Permanent has the browser keep
+                                          the cookie for the Lifetime.
+                                        type: boolean
+                                      salt:
+                                        description: Salt goes into the hash of an
+                                          endpoint's address, so that a client cannot
+                                          find the address by trying all. It grants
+                                          nothing.
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
                                   sources:
                                     description: Sources, if set, refuses callers
                                       by their address alone.
@@ -1040,6 +1217,19 @@ spec:
                                                   description: Authorities is a PEM
                                                     bundle. Empty means the system's.
                                                   type: string
+                                                certificate:
+                                                  description: Certificate, if set,
+                                                    is presented to a backend that
+                                                    asks for one.
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    namespace:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - namespace
+                                                  type: object
                                                 dnsNames:
                                                   items:
                                                     type: string
@@ -1064,6 +1254,40 @@ spec:
                                         filters:
                                           description: Filters apply after the rule's.
                                           properties:
+                                            cors:
+                                              description: CORS answers browsers'
+                                                preflights, and replaces a backend's
+                                                Access-Control headers. In each list,
+                                                * stands for everything.
+                                              properties:
+                                                credentials:
+                                                  type: boolean
+                                                exposeHeaders:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                headers:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                maxAge:
+                                                  description: MaxAge is how many
+                                                    seconds a browser may keep the
+                                                    answer to a preflight.
+                                                  format: int32
+                                                  type: integer
+                                                methods:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                origins:
+                                                  description: |-
+                                                    Origins are in lower case, and have no port where that is the scheme's
+                                                    usual one. A * at the start of a host stands for one or more labels.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
                                             mirrors:
                                               items:
                                                 description: Mirror sends copies of
@@ -1139,6 +1363,20 @@ spec:
                                                               is a PEM bundle. Empty
                                                               means the system's.
                                                             type: string
+                                                          certificate:
+                                                            description: Certificate,
+                                                              if set, is presented
+                                                              to a backend that asks
+                                                              for one.
+                                                            properties:
+                                                              name:
+                                                                type: string
+                                                              namespace:
+                                                                type: string
+                                                            required:
+                                                            - name
+                                                            - namespace
+                                                            type: object
                                                           dnsNames:
                                                             items:
                                                               type: string
@@ -1319,7 +1557,7 @@ spec:
                                     type: array
                                   timeout:
                                     description: |-
-                                      Timeout bounds a whole request, and BackendTimeout its exchange with a
+                                      Timeout bounds a whole request, and BackendTimeout each exchange with a
                                       backend. Zero means no bound.
                                     type: string
                                 type: object
@@ -1351,6 +1589,80 @@ spec:
                           - protocol
                           type: object
                         type: array
+                      newerGuards:
+                        additionalProperties:
+                          description: |-
+                            Guard is what a caller's identity and address have to do with some traffic.
+                            A caller must pass both Access and Sources.
+                          properties:
+                            access:
+                              description: Access, if set, refuses everyone whom it
+                                does not name.
+                              properties:
+                                capabilities:
+                                  items:
+                                    type: string
+                                  type: array
+                                ranges:
+                                  description: Ranges are in CIDR notation. Only they
+                                    can admit a caller from outside the tailnet.
+                                  items:
+                                    type: string
+                                  type: array
+                                tags:
+                                  items:
+                                    type: string
+                                  type: array
+                                users:
+                                  description: Users are login names in lower case,
+                                    or *@domain. A tagged device has none.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            clients:
+                              description: Clients, if set, asks for a certificate.
+                                Only a listener that terminates TLS reads it.
+                              properties:
+                                authorities:
+                                  description: Authorities is a PEM bundle. An empty
+                                    one admits nobody.
+                                  type: string
+                                optional:
+                                  description: Optional admits the other clients too.
+                                  type: boolean
+                              required:
+                              - authorities
+                              type: object
+                            passCapabilities:
+                              description: |-
+                                PassCapabilities are the app capabilities whose grants to the caller
+                                reach the backend, in the header Tailscale-App-Capabilities.
+                              items:
+                                type: string
+                              type: array
+                            sources:
+                              description: Sources, if set, refuses callers by their
+                                address alone.
+                              properties:
+                                allow:
+                                  description: Allow, unless it is empty, refuses
+                                    every caller outside it.
+                                  items:
+                                    type: string
+                                  type: array
+                                deny:
+                                  description: Deny refuses every caller inside it,
+                                    whatever Allow says.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                          type: object
+                        description: |-
+                          NewerGuards are those of the listeners and rules that need version 4. To
+                          an older proxy their names are missing, so it admits nobody there.
+                        type: object
                     type: object
                     x-kubernetes-map-type: atomic
                   tlsSecrets:

@@ -59,7 +59,8 @@ func (r *reconciler) storeCertificates(ctx context.Context, in input, id identit
 		if copied != nil {
 			certificate := certificateIn(copied)
 			certificate.CopyOf, copies[ref] = &ref, copied
-			set.listed, covered = append(set.listed, certificate), covered || covers(copied, id.fqdn)
+			set.listed = append(set.listed, certificate)
+			covered = covered || site.UseOf(ref, e.Spec.Source.Namespace) == towlinev1.ForSite && covers(copied, id.fqdn)
 		}
 	}
 	set.problem = kube.Worst(set.problem, checkDomains(e.Spec, copies))

@@ -15,21 +15,21 @@ import (
 )
 
 const (
-	// indexRefers finds the Gateways, routes and policies that refer to an object.
+	// indexRefers finds the Gateways, ListenerSets, routes and policies that refer to an object.
 	indexRefers = "refers"
-	// indexReported finds the routes and policies whose status has our entry for a Gateway.
+	// indexReported finds the routes and policies whose status has our entry for a Gateway or ListenerSet.
 	indexReported = "reported"
 )
 
 // referringKinds are those that refer to other objects.
-var referringKinds = append([]api.Kind{api.KindGateway, api.KindPolicy}, api.RouteKinds...)
+var referringKinds = append([]api.Kind{api.KindGateway, api.KindListenerSet, api.KindPolicy}, api.RouteKinds...)
 
 func (s *session) addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	var errs []error
 	for _, kind := range s.installed.among(referringKinds...) {
 		errs = append(errs,
 			kube.Index(ctx, indexer, newObject(kind), indexRefers, func(obj client.Object) []string { return keys(api.References(obj)) }),
-			kube.Index(ctx, indexer, newObject(kind), indexReported, func(obj client.Object) []string { return keys(reportedGateways(obj)) }))
+			kube.Index(ctx, indexer, newObject(kind), indexReported, func(obj client.Object) []string { return keys(reportedParents(obj)) }))
 	}
 	return errors.Join(errs...)
 }
@@ -42,15 +42,15 @@ func keys(refs []api.Ref) []string {
 	return keys
 }
 
-// reportedGateways lists the Gateways for which the status of a route or policy has our entry.
-func reportedGateways(obj client.Object) []api.Ref {
-	var gateways []api.Ref
+// reportedParents lists the Gateways and ListenerSets for which the status of a route or policy has our entry.
+func reportedParents(obj client.Object) []api.Ref {
+	var parents []api.Ref
 	for _, entry := range entriesOf(obj) {
-		if gateway, ok := api.ParentGateway(entry.ParentRef, obj.GetNamespace()); ok && entry.ControllerName == names.GatewayController {
-			gateways = append(gateways, gateway)
+		if parent, ok := api.Parent(entry.ParentRef, obj.GetNamespace()); ok && entry.ControllerName == names.GatewayController {
+			parents = append(parents, parent)
 		}
 	}
-	return gateways
+	return parents
 }
 
 // entriesOf gives a route's parents, or a policy's ancestors in the same form.

@@ -28,8 +28,7 @@ type installation map[api.Kind]installed
 
 type installed struct {
 	version string
-	// release is that of the Gateway API which the CRD is from.
-	release string
+	release api.Release
 	uid     types.UID
 }
 
@@ -50,7 +49,10 @@ func discover(ctx context.Context, live client.Reader) (found installation, hasG
 			log.FromContext(ctx).Error(nil,
 				"a kind is ignored: install a CRD that serves one of these versions", "kind", kind, "versions", definition.Versions)
 		} else if apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
-			found[kind] = installed{version: definition.Versions[best], release: crd.Annotations[consts.BundleVersionAnnotation], uid: crd.UID}
+			release := api.Release{
+				Version: crd.Annotations[consts.BundleVersionAnnotation], Experimental: crd.Annotations[consts.ChannelAnnotation] == "experimental",
+			}
+			found[kind] = installed{version: definition.Versions[best], release: release, uid: crd.UID}
 		}
 	}
 	return found, hasGatewayCRD, nil
@@ -66,8 +68,8 @@ func (i installation) among(kinds ...api.Kind) []api.Kind {
 	return slices.DeleteFunc(slices.Clone(kinds), func(kind api.Kind) bool { return !i.serves(kind) })
 }
 
-func (i installation) releases() map[api.Kind]string {
-	releases := map[api.Kind]string{}
+func (i installation) releases() map[api.Kind]api.Release {
+	releases := map[api.Kind]api.Release{}
 	for kind, crd := range i {
 		releases[kind] = crd.release
 	}

@@ -83,8 +83,8 @@ func checkRoute(t *testing.T, server *apiserver.Server, kind api.Kind, version s
 	must.Succeed(t, s.client.Create(ctx, obj))
 
 	created, _ := api.AsRoute(obj)
-	gateway, _ := api.ParentGateway(created.Parents[0], obj.GetNamespace())
-	must.Succeed(t, s.writeEntries(ctx, obj, gateway, []entry{{
+	gateway, _ := api.Parent(created.Parents[0], obj.GetNamespace())
+	must.Succeed(t, s.writeEntries(ctx, obj, []api.Ref{gateway}, []entry{{
 		ParentRef: created.Parents[0], ControllerName: names.GatewayController,
 		Conditions: []metav1.Condition{{Type: "Accepted", Status: metav1.ConditionTrue, Reason: "Accepted"}},
 	}}))

@@ -24,15 +24,15 @@ const (
 // entry is what one controller says about one parent of a route, or one ancestor of a policy.
 type entry = gatewayv1.RouteParentStatus
 
-// reportRoutes writes the Gateway's entries on its routes.
-func (s *session) reportRoutes(ctx context.Context, gateway api.Ref, reports []api.RouteReport) error {
+// reportRoutes writes the entries of a Gateway and its ListenerSets on their routes.
+func (s *session) reportRoutes(ctx context.Context, parents []api.Ref, reports []api.RouteReport) error {
 	want := map[client.Object][]entry{}
 	for _, report := range reports {
 		route := report.Route.Object.(client.Object)
 		want[route] = report.Parents
 		s.events[report.Route.Kind].Set(route, source.EventsOf(report.Findings)...)
 	}
-	return s.report(ctx, gateway, want, api.RouteKinds...)
+	return s.report(ctx, parents, want, api.RouteKinds...)
 }
 
 // reportPolicies writes the Gateway's entry on the policies that it uses.
@@ -45,35 +45,39 @@ func (s *session) reportPolicies(ctx context.Context, gateway api.Ref, reports [
 	for _, report := range reports {
 		want[report.Policy] = []entry{{ParentRef: ancestor, ControllerName: names.GatewayController, Conditions: report.Conditions()}}
 	}
-	return s.report(ctx, gateway, want, api.KindPolicy)
+	return s.report(ctx, []api.Ref{gateway}, want, api.KindPolicy)
 }
 
-// report gives objects their entries for a Gateway, and takes its entries from
+// report gives objects their entries for some parents, and takes those from
 // all others of those kinds. One that fails holds up no other.
-func (s *session) report(ctx context.Context, gateway api.Ref, want map[client.Object][]entry, kinds ...api.Kind) error {
-	stale, failure := s.find(ctx, indexReported, gateway, kinds...)
+func (s *session) report(ctx context.Context, parents []api.Ref, want map[client.Object][]entry, kinds ...api.Kind) (failure error) {
 	current := map[string]bool{}
 	for obj, entries := range want {
 		current[string(obj.GetUID())] = true
-		failure = cmp.Or(failure, s.writeEntries(ctx, obj, gateway, entries))
+		failure = cmp.Or(failure, s.writeEntries(ctx, obj, parents, entries))
 	}
-	for _, obj := range stale {
-		if !current[string(obj.GetUID())] {
-			failure = cmp.Or(failure, s.writeEntries(ctx, obj, gateway, nil))
+	for _, parent := range parents {
+		stale, err := s.find(ctx, indexReported, parent, kinds...)
+		failure = cmp.Or(failure, err)
+		for _, obj := range stale {
+			if !current[string(obj.GetUID())] {
+				current[string(obj.GetUID())] = true
+				failure = cmp.Or(failure, s.writeEntries(ctx, obj, parents, nil))
+			}
 		}
 	}
 	return failure
 }
 
-func (s *session) writeEntries(ctx context.Context, cached client.Object, gateway api.Ref, want []entry) error {
+func (s *session) writeEntries(ctx context.Context, cached client.Object, parents []api.Ref, want []entry) error {
 	obj := cached.DeepCopyObject().(client.Object)
 	return kube.UpdateStatus(ctx, s.client, obj, func() {
 		if route, ok := api.AsRoute(obj); ok {
-			route.Status.Parents = inOrderOf(route.Parents, mergeEntries(obj, gateway, want, maxParents))
+			route.Status.Parents = inOrderOf(route.Parents, mergeEntries(obj, parents, want, maxParents))
 			return
 		}
 		ancestors := []gatewayv1.PolicyAncestorStatus{}
-		for _, e := range mergeEntries(obj, gateway, want, maxAncestors) {
+		for _, e := range mergeEntries(obj, parents, want, maxAncestors) {
 			ancestors = append(ancestors,
 				gatewayv1.PolicyAncestorStatus{AncestorRef: e.ParentRef, ControllerName: e.ControllerName, Conditions: e.Conditions})
 		}
@@ -81,9 +85,9 @@ func (s *session) writeEntries(ctx context.Context, cached client.Object, gatewa
 	})
 }
 
-// mergeEntries makes want our entries for a Gateway, as far as there is room.
+// mergeEntries makes want our entries for some parents, as far as there is room.
 // All others keep their content and their places.
-func mergeEntries(obj client.Object, gateway api.Ref, want []entry, limit int) []entry {
+func mergeEntries(obj client.Object, parents []api.Ref, want []entry, limit int) []entry {
 	same := func(a entry) func(entry) bool {
 		return func(b entry) bool {
 			return a.ControllerName == b.ControllerName && reflect.DeepEqual(a.ParentRef, b.ParentRef)
@@ -91,8 +95,8 @@ func mergeEntries(obj client.Object, gateway api.Ref, want []entry, limit int) [
 	}
 	// The list is required, so it may be empty but not null.
 	entries := slices.DeleteFunc(append([]entry{}, entriesOf(obj)...), func(e entry) bool {
-		parent, isGateway := api.ParentGateway(e.ParentRef, obj.GetNamespace())
-		return e.ControllerName == names.GatewayController && isGateway && parent == gateway && !slices.ContainsFunc(want, same(e))
+		parent, ok := api.Parent(e.ParentRef, obj.GetNamespace())
+		return e.ControllerName == names.GatewayController && ok && slices.Contains(parents, parent) && !slices.ContainsFunc(want, same(e))
 	})
 	for _, w := range want {
 		at := slices.IndexFunc(entries, same(w))

@@ -65,11 +65,11 @@ func (s *supervisor) newSession(installed installation) (ctrl.Manager, error) {
 		if err := session.addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 			return err
 		}
-		return errors.Join(session.addGatewayController(mgr), session.addClassController(mgr))
+		return errors.Join(session.addGatewayController(mgr), session.addSetController(mgr), session.addClassController(mgr))
 	}))
 }
 
-// reconcileGateway serves a Gateway, and then tells its routes and policies where they stand.
+// reconcileGateway serves a Gateway, and then tells its ListenerSets, routes and policies where they stand.
 func (s *session) reconcileGateway(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	translation, result, err := s.Gateways.Reconcile(ctx, req,
 		source.GatewayAPI{Client: s.client, Events: s.events[api.KindGateway], View: s.view})
@@ -77,7 +77,8 @@ func (s *session) reconcileGateway(ctx context.Context, req reconcile.Request) (
 		return result, err
 	}
 	gateway := api.Ref{Kind: api.KindGateway, Namespace: req.Namespace, Name: req.Name}
-	reported := cmp.Or(s.reportRoutes(ctx, gateway, translation.Routes), s.reportPolicies(ctx, gateway, translation.Policies))
+	reported := cmp.Or(s.reportSets(ctx, translation),
+		s.reportRoutes(ctx, translation.Parents(gateway), translation.Routes), s.reportPolicies(ctx, gateway, translation.Policies))
 	if err == nil && reported != nil {
 		return kube.Result(ctx, 0, reported)
 	}

@@ -64,14 +64,21 @@ func (v *view) GatewayClass(name string) *gatewayv1.GatewayClass {
 	return class
 }
 
-func (v *view) Routes(gateway types.NamespacedName) []api.Route {
+func (v *view) Routes(parent api.Ref) []api.Route {
 	var routes []api.Route
-	for _, obj := range v.referring(api.Ref{Kind: api.KindGateway, Namespace: gateway.Namespace, Name: gateway.Name}, api.RouteKinds...) {
+	for _, obj := range v.referring(parent, api.RouteKinds...) {
 		if route, ok := api.AsRoute(obj); ok {
 			routes = append(routes, route)
 		}
 	}
 	return routes
+}
+
+func (v *view) ListenerSets(gateway types.NamespacedName) (sets []*gatewayv1.ListenerSet) {
+	for _, obj := range v.referring(api.Ref{Kind: api.KindGateway, Namespace: gateway.Namespace, Name: gateway.Name}, api.KindListenerSet) {
+		sets = append(sets, obj.(*gatewayv1.ListenerSet))
+	}
+	return sets
 }
 
 // ReferenceGrants finds none in a namespace that is not watched, so nothing else is looked up there.

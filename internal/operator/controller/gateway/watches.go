@@ -27,7 +27,7 @@ import (
 
 func (s *session) addGatewayController(mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).For(&gatewayv1.Gateway{}).WithOptions(controller.Options{MaxConcurrentReconciles: 8})
-	for _, kind := range s.installed.among(append([]api.Kind{api.KindPolicy}, api.RouteKinds...)...) {
+	for _, kind := range s.installed.among(append([]api.Kind{api.KindListenerSet, api.KindPolicy}, api.RouteKinds...)...) {
 		b.Watches(newObject(kind), handler.EnqueueRequestsFromMapFunc(s.gatewaysOf))
 	}
 	for _, kind := range s.installed.among(api.RouteKinds...) {
@@ -72,28 +72,36 @@ func (s *session) enqueueUsers(kind api.Kind) handler.EventHandler {
 
 // gatewaysUsing finds the Gateways that refer to an object, themselves or through objects of some kinds.
 func (s *session) gatewaysUsing(ctx context.Context, ref api.Ref, kinds ...api.Kind) []reconcile.Request {
-	users, err := s.find(ctx, indexRefers, ref, kinds...)
-	if err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "looking up dependent objects")
-	}
 	var requests []reconcile.Request
-	for _, user := range users {
+	for _, user := range s.referring(ctx, ref, kinds...) {
 		requests = append(requests, s.gatewaysOf(ctx, user)...)
 	}
 	return requests
 }
 
-// gatewaysOf gives the Gateways that a Gateway, route or policy is part of, or that its status still names.
+// referring is find for an event handler, which can only log a failure.
+func (s *session) referring(ctx context.Context, ref api.Ref, kinds ...api.Kind) []client.Object {
+	users, err := s.find(ctx, indexRefers, ref, kinds...)
+	if err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "looking up dependent objects")
+	}
+	return users
+}
+
+// gatewaysOf gives the Gateways that a Gateway, ListenerSet, route or policy is part of, or that its status still names.
 func (s *session) gatewaysOf(ctx context.Context, obj client.Object) []reconcile.Request {
 	if _, isGateway := obj.(*gatewayv1.Gateway); isGateway {
 		return []reconcile.Request{{NamespacedName: client.ObjectKeyFromObject(obj)}}
 	}
 	_, isPolicy := obj.(*gatewayv1.BackendTLSPolicy)
 	var requests []reconcile.Request
-	for _, ref := range append(api.References(obj), reportedGateways(obj)...) {
-		if ref.Kind == api.KindGateway {
+	for _, ref := range append(api.References(obj), reportedParents(obj)...) {
+		switch set := (&gatewayv1.ListenerSet{}); {
+		case ref.Kind == api.KindGateway:
 			requests = append(requests, reconcile.Request{NamespacedName: ref.Key()})
-		} else if ref.Kind == api.KindService && isPolicy {
+		case ref.Kind == api.KindListenerSet && s.installed.serves(ref.Kind) && s.client.Get(ctx, ref.Key(), set) == nil:
+			requests = append(requests, s.gatewaysOf(ctx, set)...)
+		case ref.Kind == api.KindService && isPolicy:
 			requests = append(requests, s.gatewaysUsing(ctx, ref, api.RouteKinds...)...)
 		}
 	}

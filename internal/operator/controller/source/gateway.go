@@ -73,10 +73,11 @@ func showGateway(gw *gatewayv1.Gateway, o outcome, translation *gateway.Translat
 		disown(gw, o)
 		return
 	}
-	want := translation.Status(gateway.Standing{
+	translation.Standing = &gateway.Standing{
 		Confirmed: o.current != nil && o.current.Ready(), Blocked: o.blocked, Problem: o.problem(), Identity: o.published(),
-	})
-	kube.MergeConditions(&gw.Status.Conditions, gw.Generation, want.Conditions)
+	}
+	want := translation.Status(*translation.Standing)
+	kube.MergeConditions(&gw.Status.Conditions, gw.Generation, want.Conditions, gateway.OptionalConditions...)
 	for i, l := range want.Listeners {
 		var conditions []metav1.Condition
 		if at := slices.IndexFunc(gw.Status.Listeners, func(old gatewayv1.ListenerStatus) bool { return old.Name == l.Name }); at >= 0 {
@@ -85,7 +86,7 @@ func showGateway(gw *gatewayv1.Gateway, o outcome, translation *gateway.Translat
 		kube.MergeConditions(&conditions, gw.Generation, l.Conditions, string(gatewayv1.ListenerConditionOverlappingTLSConfig))
 		want.Listeners[i].Conditions = conditions
 	}
-	gw.Status.Addresses, gw.Status.Listeners = want.Addresses, want.Listeners
+	gw.Status.Addresses, gw.Status.Listeners, gw.Status.AttachedListenerSets = want.Addresses, want.Listeners, want.AttachedListenerSets
 }
 
 // disown takes back our status, unless another controller has written its own by now.
@@ -93,7 +94,8 @@ func disown(gw *gatewayv1.Gateway, o outcome) {
 	if !slices.ContainsFunc(gw.Status.Addresses, func(a gatewayv1.GatewayStatusAddress) bool { return o.wasOurs(a.Value) }) {
 		return
 	}
-	gw.Status.Addresses, gw.Status.Listeners = nil, nil
+	gw.Status.Addresses, gw.Status.Listeners, gw.Status.AttachedListenerSets = nil, nil, nil
+	kube.MergeConditions(&gw.Status.Conditions, gw.Generation, nil, gateway.OptionalConditions...)
 	for _, conditionType := range []gatewayv1.GatewayConditionType{gatewayv1.GatewayConditionAccepted, gatewayv1.GatewayConditionProgrammed} {
 		kube.SetCondition(&gw.Status.Conditions, gw.Generation, metav1.Condition{
 			Type: string(conditionType), Status: metav1.ConditionUnknown,

@@ -44,7 +44,9 @@ type classless struct{ gateway.Cluster }
 
 func (classless) GatewayClass(string) *gatewayv1.GatewayClass { return nil }
 
-func (classless) Routes(client.ObjectKey) []gateway.Route { return nil }
+func (classless) ListenerSets(client.ObjectKey) []*gatewayv1.ListenerSet { return nil }
+
+func (classless) Routes(gateway.Ref) []gateway.Route { return nil }
 
 func TestAGatewayHasATranslationOnlyIfItsLookUpsWorked(t *testing.T) {
 	for name, c := range map[string]struct {

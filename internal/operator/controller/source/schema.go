@@ -82,8 +82,12 @@ func fit(next towlinev1.ExposureSpec, e *towlinev1.Exposure, replicas state.Repl
 func understood(next *towlinev1.ExposureSpec, e *towlinev1.Exposure, replicas state.Replicas) bool {
 	stays := e.ResourceVersion != "" && e.Spec.Fleet == next.Fleet
 	reported := slices.ContainsFunc(replicas, state.Replica.ReportsSchema)
+	needed := next.NeededSchema()
+	if next.HTTP != nil {
+		needed = min(needed, towlinev1.SchemaGuards) // A Site is closed where it needs more: see Site.NewerGuards.
+	}
 	switch {
-	case replicas.Predate(next.NeededSchema()):
+	case replicas.Predate(needed):
 		return false
 	case stays && !translate.Downgraded(&e.Spec):
 		return true
