@@ -94,7 +94,7 @@ func flagEntries(flags *pflag.FlagSet) (entries []helpEntry) {
 		}
 		value, meaning := pflag.UnquoteUsage(flag)
 		if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, flag.DefValue) {
-			meaning += " (default " + flag.DefValue + ")"
+			meaning += " (default: " + flag.DefValue + ")"
 		}
 		entries = append(entries, helpEntry{strings.TrimRight(short+"--"+flag.Name+" "+value, " "), meaning})
 	})

@@ -87,10 +87,10 @@ func PrintDetails(p *terminal.Printer, details []Detail) {
 func (f Finding) print(p *terminal.Printer) {
 	level := levels[f.Level]
 	head := terminal.Plain.Textf("%s: ", f.Position) + level.mark.Style().Text(level.name+":")
-	if f.Object != "" {
-		head += " " + terminal.Bold.Text(f.Object+":")
-	}
 	body := terminal.Plain.Text(f.Message) + " " + terminal.Faint.Textf("[%s]", f.Reason)
+	if f.Object != "" {
+		body = terminal.Bold.Text(f.Object+":") + " " + body
+	}
 	if p.Width == 0 {
 		p.Line(head + " " + body)
 		return

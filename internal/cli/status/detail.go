@@ -37,8 +37,10 @@ func (s *Snapshot) PrintDetail(p *terminal.Printer, r Row, now time.Time) {
 	if r.Problem != nil {
 		p.Paragraph("  ", r.remark())
 	}
-	p.Line("")
-	check.PrintDetails(p, slices.DeleteFunc(s.details(r, now), func(d check.Detail) bool { return d.Text == "" }))
+	if details := slices.DeleteFunc(s.details(r, now), func(d check.Detail) bool { return d.Text == "" }); len(details) > 0 {
+		p.Line("")
+		check.PrintDetails(p, details)
+	}
 	if r.Object == nil {
 		return
 	}

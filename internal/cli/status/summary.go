@@ -13,7 +13,7 @@ type Summary struct {
 	States map[State]int `json:"states"`
 	Public int           `json:"public"`
 
-	publicRefs []string
+	publicNames []string
 }
 
 // Summarize counts rows.
@@ -22,7 +22,7 @@ func Summarize(rows []Row) Summary {
 	for _, row := range rows {
 		s.States[row.State]++
 		if row.Public {
-			s.Public, s.publicRefs = s.Public+1, append(s.publicRefs, row.Ref())
+			s.Public, s.publicNames = s.Public+1, append(s.publicNames, row.Source().String())
 		}
 	}
 	return s
@@ -48,6 +48,6 @@ func (s Summary) Print(p *terminal.Printer) {
 	}
 	p.Paragraph(p.Lead(worst), terminal.Bold.Textf("%d in all: %s.", s.Total, strings.Join(counts, ", ")))
 	if s.Public > 0 {
-		p.Paragraph(p.Lead(terminal.Note), terminal.Accent.Text("Open to the internet: "+firstOf(s.publicRefs)+"."))
+		p.Paragraph(p.Lead(terminal.Note), terminal.Accent.Text("Open to the internet: "+firstOf(s.publicNames)+"."))
 	}
 }

@@ -54,6 +54,9 @@ func (v *View) Show(s *Snapshot) error {
 	if err := v.showRows(s, rows, now); err != nil {
 		return err
 	}
+	if v.Name != "" && !v.Watch {
+		return nil
+	}
 	if first && len(all) > 0 && v.Name == "" && !v.JSON {
 		if len(rows) > 0 && v.Out.Width > 0 {
 			v.Out.Line("")

@@ -35,7 +35,7 @@ func shown(t *testing.T, v View, width int, moments ...[]string) string {
 
 func TestViews(t *testing.T) {
 	broken, mended := []string{publicSite, brokenDB}, []string{publicSite, servingDB}
-	const summary = "2 in all: 1 serving, 1 failing.\nOpen to the internet: ingress/web.\n"
+	const summary = "2 in all: 1 serving, 1 failing.\nOpen to the internet: Ingress shop/web.\n"
 	for name, c := range map[string]struct{ got, want string }{
 		"a pipe has a line for each row, and nothing else": {shown(t, View{}, 0, broken), `
 NAME          STATE     ADDRESS                SERVING   CERTIFICATE   PROBLEM
@@ -52,7 +52,7 @@ service/db    ✗ Failing   -                               0/1
 
 --
 ✗ 2 in all: 1 serving, 1 failing.
-· Open to the internet: ingress/web.
+· Open to the internet: Ingress shop/web.
 `},
 		"a watch of problems shows their end": {shown(t, View{Problems: true, Watch: true}, 0, broken, mended, nil), `
 NAME         STATE     ADDRESS   SERVING   CERTIFICATE   PROBLEM

@@ -83,8 +83,8 @@ db     down    -
     start one
 api    up      9d
 dns    up      9d
-a-name-that-is-long
-       up      1d
+a-name-that-is-long   up
+  1d
 `,
 	} {
 		var out strings.Builder

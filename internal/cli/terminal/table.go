@@ -20,7 +20,7 @@ type Column struct {
 }
 
 // Table prints rows in columns. In a pipe a row is one line, with "-" for an empty cell. On a terminal the
-// table fits the width and no word is broken: after a cell that is too wide, the row goes on in the next line.
+// table fits the width and no word is broken: after a cell that is too wide, a row leaves the columns and wraps.
 type Table struct {
 	Columns []Column
 	// Remark is the title of a last column of prose, if there is one. On a terminal it goes under its row.
@@ -94,18 +94,17 @@ func (t *Table) fit(limit int) []int {
 
 func (t *Table) printRow(p *Printer, row []Text, widths []int) {
 	var line Text
-	start := 0
+	start, aligned := 0, true
 	for i, width := range widths {
 		if width == 0 {
 			continue
 		}
 		cell, at := cmp.Or(row[i], Faint.Text("-")), start
-		if p.Width > 0 {
-			at = max(min(start, p.Width-cell.Width()), 0)
-		}
-		if line != "" && line.Width() >= at {
-			p.Line(line)
-			line = ""
+		if aligned = aligned && line.Width() < max(start, 1) && (p.Width == 0 || start+cell.Width() <= p.Width); !aligned && line != "" {
+			if at = line.Width() + gap; at+cell.Width() > p.Width {
+				p.Line(line)
+				line, at = "", min(hang/2, p.Width-cell.Width())
+			}
 		}
 		line, start = line.Pad(at)+cell, start+width+gap
 	}

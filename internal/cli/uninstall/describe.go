@@ -2,6 +2,7 @@ package uninstall
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -79,15 +80,15 @@ func (in *inventory) recordersWithoutVolume() (found []string) {
 	return found
 }
 
-func countKinds(objects []object) []string {
-	if len(objects) == 0 {
-		return nil
-	}
+func countKinds(objects []object) (lines []string) {
 	counts := map[string]int{}
 	for _, obj := range objects {
 		counts[obj.GetKind()]++
 	}
-	return []string{terminal.Tally(counts)}
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		lines = append(lines, terminal.Count(counts[kind], kind))
+	}
+	return lines
 }
 
 // title is such as "Ingress shop/web".
