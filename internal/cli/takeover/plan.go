@@ -50,8 +50,7 @@ func (p *Plan) Print(out *terminal.Printer, details bool) {
 	}
 	out.List("Obstacles", terminal.Failure, p.Obstacles)
 	if shortened {
-		out.Line("")
-		out.Line(terminal.Faint.Text("--details names each of these."))
+		out.OfferDetails()
 	}
 }
 

@@ -9,23 +9,20 @@ import (
 // ShortList is the length up to which a list is read more easily than its counts.
 const ShortList = 8
 
-// Item is a line of a list. One without a Kind is never left to a count.
+// Item is a line of a list, and the noun under which it is counted.
 type Item struct{ Kind, Text string }
 
 // Brief gives the items' texts if whole is true or they are few, and else counts those of each kind.
 func Brief(items []Item, whole bool) (lines []string) {
 	counts := map[string]int{}
 	for _, item := range items {
-		if whole || len(items) <= ShortList || item.Kind == "" {
-			lines = append(lines, item.Text)
-		} else {
-			counts[item.Kind]++
-		}
+		lines = append(lines, item.Text)
+		counts[item.Kind]++
 	}
-	if len(counts) == 0 {
+	if whole || len(items) <= ShortList {
 		return lines
 	}
-	return append([]string{Tally(counts)}, lines...)
+	return []string{Tally(counts)}
 }
 
 // Tally is such as "2 Ingresses, 1 Service".
@@ -48,6 +45,12 @@ func (p *Printer) List(heading string, mark Mark, lines []string) {
 		body := strings.TrimLeft(line, " ")
 		p.Paragraph(spaces(2+len(line)-len(body))+p.Lead(mark), Plain.Text(body))
 	}
+}
+
+// OfferDetails ends a plan in which counts stand for lists.
+func (p *Printer) OfferDetails() {
+	p.Line("")
+	p.Line(Faint.Text("--details names each of these."))
 }
 
 // Step announces one of a command's steps.

@@ -56,8 +56,7 @@ func (p *Plan) Describe() {
 	out.List("Delete", terminal.Note, countKinds(slices.Concat(found.parts, found.policies, found.kinds, found.chart)))
 	list("Keep, without Towline's finalizers and status", items(found.users), false)
 	if shortened {
-		out.Line("")
-		out.Line(terminal.Faint.Text("--details names each of these."))
+		out.OfferDetails()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -103,5 +104,22 @@ func TestThePlanNamesRecordingsThatGoWithTheirPods(t *testing.T) {
 	}
 	if plan.Describe(); !strings.Contains(out.String(), "Recorder passing") || strings.Contains(out.String(), "Recorder lasting") {
 		t.Errorf("it says:\n%s", &out)
+	}
+}
+
+func TestALongPlanIsGivenInCounts(t *testing.T) {
+	for details, want := range map[bool]string{false: "\n  60 Ingresses\n\n--details", true: "\n  Ingress shop/web-59\n"} {
+		var out strings.Builder
+		plan := &Plan{Options: Options{Out: &out, Details: details}, found: &inventory{}}
+		for i := range 60 {
+			user := &unstructured.Unstructured{}
+			user.SetKind("Ingress")
+			user.SetNamespace("shop")
+			user.SetName("web-" + strconv.Itoa(i))
+			plan.found.users = append(plan.found.users, user)
+		}
+		if plan.Describe(); !strings.Contains(out.String(), want) {
+			t.Errorf("it lacks %q:\n%s", want, &out)
+		}
 	}
 }
