@@ -30,8 +30,8 @@ func fleetAt(name, image, defaults string, upgrading bool) string {
 	if upgrading {
 		annotations += fmt.Sprintf(", %s: %q", workload.AnnotationUpgrading, time.Now().Format(time.RFC3339))
 	}
-	return fmt.Sprintf("apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: tailscale, name: %s, annotations: {%s}}, spec: {replicas: 1}",
-		name, annotations)
+	return fmt.Sprintf(`apiVersion: apps/v1, kind: StatefulSet, spec: {replicas: 1},
+  metadata: {namespace: tailscale, name: %s, annotations: {%s}}`, name, annotations)
 }
 
 const (
@@ -55,7 +55,8 @@ func TestWhereAnUpgradeStands(t *testing.T) {
 		"has done 0 of 1 fleet, and has yet to begin a.":          {operator, fleetAt("a", "bad", "2", true), unpulledPod},
 		"has done 0 of 2 fleets, and is replacing c.":             {operator, fleetAt("c", "new", "2", true), fleetAt("d", "new", "1", false)},
 		"has finished: 2 of 2 fleets.":                            {operator, fleetAt("a", "new", "2", false), fleetAt("b", "new", "2", false)},
-		"has done 1 of 2 fleets, and has yet to begin same-image-old.": {operator, fleetAt("a", "new", "2", false), fleetAt("same-image-old", "new", "1", false),
+		"has done 1 of 2 fleets, and has yet to begin e.": {operator, fleetAt("a", "new", "2", false),
+			fleetAt("e", "new", "1", false),
 			strings.Replace(unpulledPod, "name: a-0", `name: a-0, creationTimestamp: "2026-01-01T00:00:00Z"`, 1)},
 	} {
 		if got := fmt.Sprint(snapshotOf(t, objects...).Upgrade(time.Now())); !strings.HasPrefix(got, "The upgrade to new "+want) {
@@ -90,7 +91,8 @@ func TestAwaitingAnUpgrade(t *testing.T) {
 			}
 		},
 		"a failure that stays": func(t *testing.T) {
-			if out, err := await(t, []string{rolling(), unpulledPod}); fmt.Sprint(err) != "the upgrade has stopped" || !strings.Contains(out, "helm rollback") {
+			out, err := await(t, []string{rolling(), unpulledPod})
+			if fmt.Sprint(err) != "the upgrade has stopped" || !strings.Contains(out, "helm rollback") {
 				t.Errorf("got %v and:\n%s", err, out)
 			}
 		},

@@ -39,35 +39,41 @@ func Note(p *terminal.Printer, text string) {
 // Show prints a Snapshot, or how it differs from the last.
 func (v *View) Show(s *Snapshot) error {
 	all := slices.DeleteFunc(s.Rows(), func(r Row) bool { return v.Name != "" && !r.IsCalled(v.Kind, v.Name) })
-	first, now := v.notes == nil, time.Now()
-	rows, summary, upgrade := v.pick(v.changes.Next(all)), Summarize(all), s.Upgrade(now)
-	if v.JSON && !v.Watch && (v.Name == "" || len(all) > 0) {
-		return terminal.WriteJSON(v.Out.Out, Document{Items: append([]Row{}, rows...), Notes: s.Notes(), Summary: summary, Upgrade: upgrade})
+	first, now, lookup := v.notes == nil, time.Now(), v.Name != "" && !v.Watch
+	rows, summary := v.pick(v.changes.Next(all)), Summarize(all)
+	switch {
+	case lookup && len(all) == 0:
+		v.showNotes(s.Notes())
+		return fmt.Errorf("nothing is exposed%s: check the name and -n, or see towline status -A", v.where(s.Namespace))
+	case v.JSON && !v.Watch:
+		return terminal.WriteJSON(v.Out.Out, Document{append([]Row{}, rows...), s.Notes(), summary, s.Upgrade(now)})
 	}
 	v.showNotes(s.Notes())
-	if first && len(all) == 0 {
-		if v.Name != "" && !v.Watch {
-			return fmt.Errorf("%s: check the name and -n, or see towline status -A", v.nothing(s.Namespace))
-		}
-		v.Asides.Say(terminal.Note, v.sayNothing(s.Namespace))
-	}
-	if err := v.showRows(s, rows, now); err != nil {
+	if err := v.showRows(s, rows, now); err != nil || lookup {
 		return err
 	}
-	if v.Name != "" && !v.Watch {
-		return nil
+	if first {
+		v.showSummary(s.Namespace, summary, len(rows))
 	}
-	if first && len(all) > 0 && v.Name == "" && !v.JSON {
-		if len(rows) > 0 && v.Out.Width > 0 {
+	// An install that was never upgraded is also in the phase Finished, and a new one in Starting.
+	if u := s.Upgrade(now); u != nil && (v.progress != "" || u.Phase != Finished && u.Fleets > 0) && v.isNews(u) {
+		u.Print(v.Asides)
+	}
+	return nil
+}
+
+func (v *View) showSummary(namespace string, summary Summary, rows int) {
+	switch {
+	case summary.Total == 0 && namespace == "":
+		v.Asides.Say(terminal.Note, "Nothing is exposed"+v.where("")+".")
+	case summary.Total == 0:
+		v.Asides.Say(terminal.Note, "Nothing is exposed"+v.where(namespace)+". -A looks in all namespaces.")
+	case !v.JSON:
+		if rows > 0 && v.Out.Width > 0 {
 			v.Out.Line("")
 		}
 		summary.Print(v.Asides)
 	}
-	// An install that was never upgraded is also in the phase Finished, and a new one in Starting.
-	if upgrade != nil && (v.progress != "" || upgrade.Phase != Finished && upgrade.Fleets > 0) && v.isNews(upgrade) {
-		upgrade.Print(v.Asides)
-	}
-	return nil
 }
 
 func (v *View) pick(rows []Row) []Row {
@@ -119,22 +125,13 @@ func (v *View) isNews(u *Upgrade) bool {
 	return v.progress != was
 }
 
-// nothing says that there are no rows, and sayNothing makes a sentence of it.
-func (v *View) nothing(namespace string) string {
-	text := "nothing is exposed"
+// where says where and what the View has looked for.
+func (v *View) where(namespace string) (text string) {
 	if namespace != "" {
 		text += " in namespace " + terminal.Printable(namespace)
 	}
 	if v.Name != "" {
 		text += fmt.Sprintf(" as %q", strings.TrimPrefix(Row{Kind: v.Kind, Name: v.Name}.Ref(), "/"))
-	}
-	return text
-}
-
-func (v *View) sayNothing(namespace string) string {
-	text := "N" + v.nothing(namespace)[1:] + "."
-	if namespace != "" {
-		text += " -A looks in all namespaces."
 	}
 	return text
 }
