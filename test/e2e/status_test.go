@@ -48,7 +48,8 @@ func TestStatus_Slow(t *testing.T) {
 	})
 	t.Run("views", func(t *testing.T) {
 		s := s.in(t)
-		if out := s.awaitPrinted("status -n listed --problems", 0, `^service/empty `, `^\d+ in all: \d+ serving, `); strings.Contains(out, "listed-site") {
+		out := s.awaitPrinted("status -n listed --problems", 0, `^service/empty `, `^\d+ in all: \d+ serving, `)
+		if strings.Contains(out, "listed-site") {
 			t.Errorf("an Ingress that serves is among the problems:\n%s", out)
 		}
 		s.awaitPrinted("status -n listed ing/listed-site", 0, `^Ingress listed/listed-site +Serving`, `^  route +/ -> http://web:`)
