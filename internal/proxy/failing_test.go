@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 )
 
@@ -118,4 +119,19 @@ func TestAProxyThatHearsFromNobodySaysSo(t *testing.T) {
 	lone.await("its uplink is lost", func(r wire.Report) bool { return r.Device.Running && r.Device.UplinkLost })
 	lone.awaitReady()
 	busy.await("it still has one", func(r wire.Report) bool { return r.Device.Running && !r.Device.UplinkLost })
+}
+
+func TestAnAccessRuleThatNoPeerPassesIsReported(t *testing.T) {
+	w := newWorld(t)
+	p, user, forward := w.newPod("db", 0, true).start(), w.newLaptop("laptop"), forwardTo(7, w.echoServer())
+	forward.Access = &towlinev1.Access{Tags: []string{"tag:misspelt"}}
+	e := w.expose("db", towlinev1.ExposureSpec{Fleet: "db", Device: &towlinev1.Device{}, Forward: forward})
+	addr := netip.MustParseAddr(p.awaitServing(e).Device.Addresses[0])
+	w.eventually("the user is refused", func() error { return user.refused(addr, 7) })
+	if entry := p.awaitProblem(e, reason.NobodyAdmitted); !entry.Serving || !entry.Problem.Blocks() {
+		t.Errorf("got %+v", entry)
+	}
+	p.awaitReady()
+	w.edit(e, func() { e.Spec.Forward.Guard = onlyUser() })
+	p.awaitServing(e)
 }

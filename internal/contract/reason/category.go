@@ -46,7 +46,7 @@ var categories = map[Category][]Reason{
 	},
 	Approval: {
 		Advertising, AdvertisingRoutes, DeviceNotApproved, DeviceNotSigned, FunnelNotAllowed, RoutesNotApproved,
-		ServiceHostNotApproved,
+		ServiceHostNotApproved, NobodyAdmitted,
 	},
 	Certificate: {
 		CertificateExpired, CertificateForOtherName, CertificateMismatch, CertificateNameNotGranted,

@@ -79,6 +79,7 @@ const (
 	DeviceNotApproved      Reason = "DeviceNotApproved"
 	DeviceNotSigned        Reason = "DeviceNotSigned"
 	FunnelNotAllowed       Reason = "FunnelNotAllowed"
+	NobodyAdmitted         Reason = "NobodyAdmitted"
 	RoutesNotApproved      Reason = "RoutesNotApproved"
 	ServiceHostNotApproved Reason = "ServiceHostNotApproved"
 )

@@ -12,10 +12,12 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 )
 
+var ofTraffic = []reason.Reason{reason.BackendFailing, reason.TargetFailing, reason.UplinkLost, reason.NobodyAdmitted}
+
 // Serves is Exposure.Ready, but for what proxies have found of the traffic. That is
 // told to users, and is no ground for taking an address or a proxy away.
 func Serves(e *towlinev1.Exposure) bool {
-	if p := e.Status.Problem; p != nil && slices.Contains([]reason.Reason{reason.BackendFailing, reason.TargetFailing, reason.UplinkLost}, p.Reason) {
+	if p := e.Status.Problem; p != nil && slices.Contains(ofTraffic, p.Reason) {
 		excused := *e
 		excused.Status.Problem = nil
 		return excused.Ready()

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"net/netip"
+
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 )
@@ -36,4 +38,20 @@ func (n *Node) Peers() (peers wire.Peers) {
 		}
 	}
 	return peers
+}
+
+// PeerAddresses gives one address of each peer.
+func (n *Node) PeerAddresses() (addrs []netip.Addr) {
+	s := n.instance.Load()
+	if s == nil {
+		return nil
+	}
+	if nm := s.server.NetMapWithPeers(); nm != nil {
+		for _, peer := range nm.Peers {
+			if peer.Addresses().Len() > 0 {
+				addrs = append(addrs, peer.Addresses().At(0).Addr())
+			}
+		}
+	}
+	return addrs
 }

@@ -77,6 +77,7 @@ type Device struct {
 	names     *nameService
 
 	reconciler *reconciler
+	refusals   refusals
 	lapses     lapses
 	// configRead is told whether each config could be read.
 	configRead func(error)
@@ -95,6 +96,7 @@ func New(host *Host, opts Options, secret *corev1.Secret) *Device {
 	d.metrics = newMetrics(d)
 	d.names = &nameService{device: d}
 	d.reconciler = newReconciler(d)
+	d.refusals.later = d.reconciler.enqueueAfter
 	d.lapses.changed = func() { d.reconciler.notify(deviceChanged) }
 	d.configRead = d.lapses.track("read its config")
 	d.state.OnRefusal(d.lapses.track("save its identity"))

@@ -130,6 +130,7 @@ func (r *reconciler) serve(e *towlinev1.Exposure) (settled bool) {
 	} else {
 		r.reach.Forget(e.Name)
 	}
+	entry.Problem = wire.Worst(entry.Problem, r.refusals.problem(e, r.peersOf))
 	entry.Failing = r.reach.Failing(e.Name)
 	r.report.Set(e.Name, entry)
 	r.metrics.exposures.SetState(e.Name, entry)
@@ -224,6 +225,7 @@ func (r *reconciler) drop(name string) {
 		s.binding.release()
 		s.handler.close()
 		r.reach.Forget(name)
+		r.refusals.forget(name)
 		delete(r.served, name)
 		r.metrics.exposures.Remove(name)
 	}

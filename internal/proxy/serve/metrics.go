@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -19,10 +20,11 @@ type metrics struct {
 	registry  *prometheus.Registry
 	exposures *meter.Set
 	log       *meter.AccessLog
+	refusals  *refusals
 }
 
 func newMetrics(d *Device) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
+	m := &metrics{registry: prometheus.NewRegistry(), refusals: &d.refusals}
 	m.exposures = meter.NewSet(func() func(netip.Addr) node.Path { return d.node.Paths() })
 	m.log = meter.NewAccessLog(slog.Default(), m.exposures, func(addr netip.AddrPort) (l7.Identity, error) { return d.whoIs(addr, "") })
 	if d.host.Wide != nil {
@@ -58,6 +60,9 @@ func (c speedupCollector) Collect(out chan<- prometheus.Metric) {
 func (m *metrics) request(record l7.Record) {
 	m.exposures.Request(record)
 	m.log.Request(record)
+	if record.Status == http.StatusForbidden && record.Service == "" {
+		m.refusals.note(record.Site)
+	}
 }
 
 func (m *metrics) flow(exposure string, flow l4.Flow) func(l4.Result) {
@@ -66,6 +71,9 @@ func (m *metrics) flow(exposure string, flow l4.Flow) func(l4.Result) {
 		if result.Err != nil {
 			slog.Debug("flow failed", "exposure", exposure, "protocol", flow.Network,
 				"from", flow.Source, "to", flow.Destination, "error", result.Err)
+		}
+		if errors.Is(result.Err, l4.ErrCallerRefused) {
+			m.refusals.note(exposure)
 		}
 		log(result)
 	}
