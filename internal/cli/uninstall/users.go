@@ -17,6 +17,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/upstream"
+	"github.com/towline-k8s/towline/internal/translate/gateway"
 )
 
 var (
@@ -90,6 +91,12 @@ func (in *inventory) clearStatus(obj object) (changed bool) {
 		all := func(entry) bool { return len(exposures) > 0 || len(ourFinalizers(obj)) > 0 || isOurClass(obj) }
 		for _, field := range []string{"addresses", "listeners", "conditions"} {
 			drop(all, field)
+		}
+	case "ListenerSet":
+		if drop(func(e entry) bool { return strings.HasPrefix(text(e, "message"), gateway.SetSignature) }, "conditions"); changed {
+			for _, field := range []string{"listeners", "conditions"} {
+				drop(func(entry) bool { return true }, field)
+			}
 		}
 	default:
 		for _, field := range []string{"parents", "ancestors"} {

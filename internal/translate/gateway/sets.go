@@ -16,8 +16,8 @@ import (
 // maxSetsSize bounds the listeners of all of a Gateway's ListenerSets, as its Exposure stores them.
 const maxSetsSize = 128 << 10
 
-// signature begins the message of a ListenerSet's condition Accepted, as its status names no controller.
-const signature = "Towline "
+// SetSignature begins the message of a ListenerSet's condition Accepted, as its status names no controller.
+const SetSignature = "Towline "
 
 // SetReport is where a ListenerSet stands with the Gateway.
 type SetReport struct {
@@ -124,9 +124,9 @@ func (t *Translation) SetAccepted(r *SetReport) metav1.Condition {
 		refused.warnf(string(gatewayv1.ListenerSetReasonParentNotAccepted), "spec.parentRef", "the Gateway is not accepted: see its status")
 	}
 	if len(refused) > 0 {
-		return fails(condition, refused[0].Reason, signature+"does not serve the ListenerSet: "+refused.summary())
+		return fails(condition, refused[0].Reason, SetSignature+"does not serve the ListenerSet: "+refused.summary())
 	}
-	return holds(condition, signature+"serves the ListenerSet")
+	return holds(condition, SetSignature+"serves the ListenerSet")
 }
 
 // SetStatus gives a ListenerSet's status. It tells nothing of the Gateway's, which may be another tenant's.
@@ -169,5 +169,5 @@ func DisownedSet(set *gatewayv1.ListenerSet) (status gatewayv1.ListenerSetStatus
 			Reason: string(gatewayv1.ListenerSetReasonPending), Message: "its Gateway is gone, or is another controller's"})
 	}
 	accepted := meta.FindStatusCondition(set.Status.Conditions, string(gatewayv1.ListenerSetConditionAccepted))
-	return status, accepted != nil && strings.HasPrefix(accepted.Message, signature)
+	return status, accepted != nil && strings.HasPrefix(accepted.Message, SetSignature)
 }

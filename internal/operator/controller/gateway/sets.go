@@ -3,9 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -32,14 +30,7 @@ func (s *session) reportSets(ctx context.Context, t *api.Translation) (failure e
 func (s *session) writeSet(ctx context.Context, set *gatewayv1.ListenerSet, want gatewayv1.ListenerSetStatus) error {
 	return kube.UpdateStatus(ctx, s.client, set, func() {
 		kube.MergeConditions(&set.Status.Conditions, set.Generation, want.Conditions)
-		for i, l := range want.Listeners {
-			var conditions []metav1.Condition
-			if at := slices.IndexFunc(set.Status.Listeners, func(old gatewayv1.ListenerEntryStatus) bool { return old.Name == l.Name }); at >= 0 {
-				conditions = set.Status.Listeners[at].Conditions
-			}
-			kube.MergeConditions(&conditions, set.Generation, l.Conditions, string(gatewayv1.ListenerConditionOverlappingTLSConfig))
-			want.Listeners[i].Conditions = conditions
-		}
+		source.MergeListeners(set.Status.Listeners, want.Listeners, set.Generation)
 		set.Status.Listeners = want.Listeners
 	})
 }

@@ -78,15 +78,22 @@ func showGateway(gw *gatewayv1.Gateway, o outcome, translation *gateway.Translat
 	}
 	want := translation.Status(*translation.Standing)
 	kube.MergeConditions(&gw.Status.Conditions, gw.Generation, want.Conditions, gateway.OptionalConditions...)
-	for i, l := range want.Listeners {
-		var conditions []metav1.Condition
-		if at := slices.IndexFunc(gw.Status.Listeners, func(old gatewayv1.ListenerStatus) bool { return old.Name == l.Name }); at >= 0 {
-			conditions = gw.Status.Listeners[at].Conditions
-		}
-		kube.MergeConditions(&conditions, gw.Generation, l.Conditions, string(gatewayv1.ListenerConditionOverlappingTLSConfig))
-		want.Listeners[i].Conditions = conditions
-	}
+	MergeListeners(gw.Status.Listeners, want.Listeners, gw.Generation)
 	gw.Status.Addresses, gw.Status.Listeners, gw.Status.AttachedListenerSets = want.Addresses, want.Listeners, want.AttachedListenerSets
+}
+
+// MergeListeners dates the conditions in want, as those of the listeners that an object had.
+func MergeListeners[T gatewayv1.ListenerStatus | gatewayv1.ListenerEntryStatus](had, want []T, generation int64) {
+	for i := range want {
+		l := gatewayv1.ListenerStatus(want[i])
+		var conditions []metav1.Condition
+		if at := slices.IndexFunc(had, func(old T) bool { return gatewayv1.ListenerStatus(old).Name == l.Name }); at >= 0 {
+			conditions = gatewayv1.ListenerStatus(had[at]).Conditions
+		}
+		kube.MergeConditions(&conditions, generation, l.Conditions, string(gatewayv1.ListenerConditionOverlappingTLSConfig))
+		l.Conditions = conditions
+		want[i] = T(l)
+	}
 }
 
 // disown takes back our status, unless another controller has written its own by now.
