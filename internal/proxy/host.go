@@ -82,10 +82,12 @@ func newHost(config *rest.Config, opts Options) (*host, error) {
 	}}, nil
 }
 
-// runDevice runs a device until the context ends, and serves its count of peers meanwhile.
+// runDevice runs a device until the context ends, and serves its count of peers and its trials meanwhile.
 func (h *host) runDevice(ctx context.Context, replica string, device *serve.Device) {
 	removePeers := h.probes.AddPeers(wire.PeersPath(h.PodUID, replica), device.Peers)
 	defer removePeers()
+	removeTrials := h.probes.AddTrials(wire.TrialsPrefix(h.PodUID, replica), device.ServeTrial)
+	defer removeTrials()
 	device.Run(ctx)
 }
 

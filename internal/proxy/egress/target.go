@@ -88,3 +88,9 @@ func (s *Server) Targets() (addrs []netip.Addr) {
 	}
 	return addrs
 }
+
+// AddressesOf gives the addresses to which the flows of an Exposure go now.
+func AddressesOf(tailnet Tailnet, spec towlinev1.Egress) []netip.Addr {
+	addrs, _ := findTarget(tailnet, spec)
+	return addrs
+}

@@ -52,6 +52,7 @@ type Server struct {
 	opts   Options
 	probes *http.Server
 	peers  sync.Map // path to func() wire.Peers
+	trials sync.Map // prefix to Trials
 
 	state   atomic.Pointer[State]
 	metrics atomic.Pointer[http.Handler]
@@ -71,6 +72,7 @@ func Listen(opts Options) (*Server, error) {
 	mux.HandleFunc("GET "+wire.PathReady, s.serveReady)
 	mux.HandleFunc("GET "+wire.PathPreStop, s.servePreStop)
 	mux.HandleFunc("GET "+wire.PathPeers, s.servePeers)
+	mux.HandleFunc(trialsPattern, s.serveTrials)
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	s.probes = limitedServer(mux)
 	for _, addr := range opts.Addrs {

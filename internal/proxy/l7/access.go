@@ -25,7 +25,11 @@ func (c compiler) compileGuard(name string, in towlinev1.Guard) access.Guard {
 
 // meets reports whether a guard admits the caller.
 func (c *Caller) meets(guard *access.Guard) bool {
-	return !guard.Restricts() || guard.Admits(access.Caller{Address: c.Source.Addr(), Outside: c.Origin != FromTailnet, Identity: c.Identity})
+	return !guard.Restricts() || guard.Admits(c.forGuards())
+}
+
+func (c *Caller) forGuards() access.Caller {
+	return access.Caller{Address: c.Source.Addr(), Outside: c.Origin != FromTailnet, Identity: c.Identity}
 }
 
 // passCapabilities states the caller's grants of the named capabilities, as a

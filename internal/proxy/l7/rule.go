@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/access"
 	"github.com/towline-k8s/towline/internal/proxy/pick"
 )
@@ -20,6 +21,8 @@ type rule struct {
 	// retry and sessions may be nil.
 	retry    *retry
 	sessions *sessions
+	// position is where the spec has it.
+	position wire.RulePosition
 }
 
 // target is one way to answer. A rule yields nil for a share that has none.

@@ -9,6 +9,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/pick"
 )
 
@@ -63,13 +64,13 @@ type compiler struct {
 func newTable(spec towlinev1.HTTP, pools *transports, last *table) (*table, error) {
 	c := compiler{table: &table{funnel: spec.Funnel, onPodIP: spec.OnPodIP}, transports: pools, reusable: last.verified}
 	c.balanced, c.clientCertificate = map[servicePort]balanced{}, last.clientCertificate
-	for _, in := range spec.Listeners() {
-		c.addListener(in)
+	for i, in := range spec.Listeners() {
+		c.addListener(i, in)
 	}
 	return c.table, c.fault
 }
 
-func (c compiler) addListener(in towlinev1.Listener) {
+func (c compiler) addListener(index int, in towlinev1.Listener) {
 	l := &listener{guard: c.compileGuard(in.Name, in.Guard), certificates: in.Certificates, singleLabel: in.SingleLabel}
 	switch in.Protocol {
 	case towlinev1.ListenHTTP, towlinev1.ListenHTTPS:
@@ -80,11 +81,12 @@ func (c compiler) addListener(in towlinev1.Listener) {
 		return
 	}
 	c.guarded = c.guarded || inUse(in.Guard)
-	for _, spec := range in.Rules {
+	for i, spec := range in.Rules {
 		r := c.compileRule(spec)
 		if r == nil {
 			continue
 		}
+		r.position = wire.RulePosition{Listener: index, Rule: i}
 		for host := range pick.Patterns(spec.Hosts) {
 			l.rules.Add(host, r)
 		}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/access"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/pick"
@@ -46,6 +47,8 @@ type rule struct {
 	addresses map[netip.AddrPort]bool
 	// balancers are those of the same backends.
 	balancers []*l4.Balancer
+	// position is where the spec has it.
+	position wire.RulePosition
 }
 
 type backend struct {
@@ -72,7 +75,7 @@ func keyOf(l towlinev1.Listener) portKey {
 // newTable always gives a table, and the first fault in it.
 func newTable(listeners []towlinev1.Listener) (t *table, fault error) {
 	t = &table{ports: map[portKey]*port{}}
-	for _, in := range listeners {
+	for index, in := range listeners {
 		if !Relays(in) {
 			continue
 		}
@@ -86,8 +89,9 @@ func newTable(listeners []towlinev1.Listener) (t *table, fault error) {
 		guard, err := access.Compile(in.Name, in.Guard)
 		fault, t.guarded = cmp.Or(fault, err), t.guarded || in.Restricts() || in.Clients != nil
 		l := &listener{protocol: in.Protocol, certificates: in.Certificates, guard: guard}
-		for _, spec := range in.Rules {
+		for i, spec := range in.Rules {
 			r, err := newRule(spec)
+			r.position = wire.RulePosition{Listener: index, Rule: i}
 			fault, t.guarded = cmp.Or(fault, err), t.guarded || spec.Restricts()
 			for host := range pick.Patterns(spec.Hosts) {
 				l.rules.Add(host, r)
