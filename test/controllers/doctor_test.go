@@ -38,22 +38,21 @@ func (s scene) awaitDoctor(object string, well bool, pattern string) {
 		if err != nil {
 			return err
 		}
-		var printed strings.Builder
-		report := &doctor.Report{Out: &printed}
+		report := &doctor.Report{}
 		if d.Installation(ctx, report) {
-			d.Object(ctx, source, report)
+			d.Object(ctx, source, doctor.Question{}, report)
 		}
-		if report.Conclude(); report.Failed() == well || !regexp.MustCompile("(?m)"+pattern).MatchString(printed.String()) {
-			return fmt.Errorf("want well=%t and %q, got:\n%s", well, pattern, &printed)
+		if report.Conclude(); report.Failed() == well || !regexp.MustCompile("(?m)"+pattern).MatchString(report.Transcript()) {
+			return fmt.Errorf("want well=%t and %q, got:\n%s", well, pattern, report.Transcript())
 		}
 		return nil
 	})
 }
 
-// diagnoses waits until doctor stops at a link, with a cause, and goes no further.
+// diagnoses waits until the first fault that doctor finds is at a link, with a cause.
 func (s scene) diagnoses(object, link, cause string) {
 	s.T.Helper()
-	s.awaitDoctor(object, false, `^  BROKEN +`+link+` .*`+cause+`.*\n\nNot working: .*\(`+link+`\)\.`)
+	s.awaitDoctor(object, false, `^  BROKEN +`+link+` .*`+cause+`.*\n(.*\n)*Not working: .*\(`+link+`\)\.`)
 }
 
 // brokenObjects each break one thing, in a scene with the given name.

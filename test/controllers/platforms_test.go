@@ -3,7 +3,6 @@ package controllers_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,7 +78,7 @@ func (s scene) smokeJob() (job *batchv1.Job) {
 	})
 	d, err := doctor.New(s.T.Context(), doctor.Cluster{Client: c}, status.Scope{Namespace: s.Namespace, OperatorNamespace: lab.Namespace})
 	must.Succeed(s.T, err)
-	d.Smoke(s.T.Context(), doctor.SmokeOptions{Namespace: lab.Namespace}, &doctor.Report{Out: io.Discard})
+	d.Smoke(s.T.Context(), doctor.SmokeOptions{Namespace: lab.Namespace}, &doctor.Report{})
 	if job == nil {
 		s.T.Fatal("the smoke test made no Job")
 	}

@@ -75,15 +75,15 @@ func TestDoctor_Slow(t *testing.T) {
 	}
 }
 
-// diagnoses waits until doctor stops at a link, with a cause, and goes no further.
+// diagnoses waits until the first fault that doctor finds is at a link, with a cause.
 func (s *scene) diagnoses(object, link, cause string) {
 	s.t.Helper()
-	out := s.awaitPrinted("doctor -n "+s.ns+" "+object, 1, `^  BROKEN +`+link+` .*`+cause+`.*\n\nNot working: .*\(`+link+`\)\.`)
+	out := s.awaitPrinted("doctor -n "+s.ns+" "+object, 1, `^  BROKEN +`+link+` .*`+cause+`.*\n(.*\n)*Not working: .*\(`+link+`\)\.`)
 	s.t.Log(regexp.MustCompile("BROKEN.*").FindString(out))
 }
 
 func (s *scene) checkHealthy() {
-	s.awaitPrinted("doctor", 0, `^Ingress well/site: ok`, `^ProxyGroup well: ok`, `^All is well\.`)
+	s.awaitPrinted("doctor", 0, `^Ingress well/site: ok`, `^ProxyGroup well: ok`, `^No fault found\. Not checked: .*caller`)
 	var links []string
 	for _, link := range []string{"object", "tags", "proxy", "device", "approval", "certificate", "endpoints", "serving", "path"} {
 		links = append(links, `  ok +`+link+` .*\n`)
@@ -95,7 +95,8 @@ func (s *scene) checkHealthy() {
 		s.awaitApp(s.url("site", "/"), "web")
 		if _, err := prints(s.typed(ctx, "doctor", "-n", s.ns, "ingress/site"), 0, `ok +operator`,
 			`ok +credentials +Tailscale accepts Secret operator-oauth`,
-			strings.Join(links, ""), "1 direct, 0 through a peer relay, 0 through DERP", `^All is well\.$`); err != nil {
+			strings.Join(links, ""), "1 direct, 0 through a peer relay, 0 through DERP", `ok +pods`,
+			`^No fault found\. Not checked: caller\.$`); err != nil {
 			return err
 		}
 		writes, err := s.cluster.WritesSince(mark)
@@ -111,7 +112,7 @@ func (s *scene) checkHealthy() {
 	s.awaitPrinted("doctor -n mistyped", 0, "^Nothing is exposed in namespace mistyped")
 	s.awaitPrinted("doctor -n well ingress/absent", 2, "there is no Ingress well/absent")
 	s.awaitPrinted("doctor -n well --as tenant ingress/site", 0, `unchecked +operator +you may not`, `ok +serving`,
-		`^All is well\. Not checked: operator, credentials`)
+		`^No fault found\. Not checked: operator, credentials`)
 }
 
 func (s *scene) checkRelayed() {

@@ -1,12 +1,13 @@
 // Package doctor follows the path from an installation and a user's object to
-// the tailnet, and stops at the first broken link. It asks the cluster, the
-// control plane and the proxies itself, so it needs no running operator.
+// the tailnet, and then tries the way of the object's traffic, hop by hop. It asks the
+// cluster, the control plane and the proxies itself, so it needs no running operator.
 package doctor
 
 import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,14 +38,14 @@ type Doctor struct {
 	configMaps map[string]*corev1.ConfigMap
 
 	// planes has each tailnet that was asked, by the name of its Tailnet.
-	planes map[string]*plane
-	// podsUnreachable is why proxies cannot be asked, once one could not.
-	podsUnreachable error
+	planes  map[string]*plane
+	proxies *proxies
+	machine machine
 }
 
 // New reads what a Doctor needs.
 func New(ctx context.Context, cluster Cluster, scope status.Scope) (*Doctor, error) {
-	d := &Doctor{cluster: cluster, planes: map[string]*plane{}}
+	d := &Doctor{cluster: cluster, planes: map[string]*plane{}, proxies: newProxies(cluster.Pods), machine: thisMachine()}
 	return d, d.read(ctx, scope)
 }
 
@@ -111,23 +112,36 @@ func (d *Doctor) Everything(ctx context.Context, report *Report) {
 		!slices.ContainsFunc(d.rows, func(row status.Row) bool { return row.Namespace == namespace }) {
 		report.line("Nothing is exposed in namespace %s", namespace)
 	}
-	for _, p := range paths {
-		section := p.follow(ctx)
-		if ctx.Err() != nil {
+	for batch := range slices.Chunk(paths, maxQuestions) {
+		sections := make([]Section, len(batch))
+		var tracing sync.WaitGroup
+		for i, p := range batch {
+			if sections[i] = p.follow(ctx); p.row.State == status.Ignored {
+				// Nobody has asked about it, and it may be meant.
+				sections[i].Findings[0] = sections[i].Findings[0].softened()
+			}
+			// A backend that drops packets takes seconds to tell.
+			tracing.Go(func() { p.trace(ctx, Question{}, &sections[i]) })
+		}
+		if tracing.Wait(); ctx.Err() != nil {
 			return
 		}
-		if p.row.State == status.Ignored {
-			// Nobody has asked about it, and it may be meant.
-			section.Findings[0] = section.Findings[0].softened()
+		for _, section := range sections {
+			report.add(section, true)
 		}
-		report.add(section, true)
 	}
 }
 
 // Object examines one object, which Find has given.
-func (d *Doctor) Object(ctx context.Context, source towlinev1.Source, report *Report) {
+func (d *Doctor) Object(ctx context.Context, source towlinev1.Source, q Question, report *Report) {
+	if isRoute(source.Kind) {
+		d.route(ctx, source, q, report)
+		return
+	}
 	for _, p := range d.pathsOf(source) {
-		report.add(p.follow(ctx), false)
+		section := p.follow(ctx)
+		p.trace(ctx, q, &section)
+		report.add(section, false)
 	}
 }
 

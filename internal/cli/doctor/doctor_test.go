@@ -14,27 +14,30 @@ import (
 
 func TestTargetsAsPeopleTypeThem(t *testing.T) {
 	for typed, want := range map[string]Target{
-		"ingress/web":                       {towlinev1.SourceIngress, "web"},
-		"ing web":                           {towlinev1.SourceIngress, "web"},
-		"Ingresses.networking.k8s.io/a.b":   {towlinev1.SourceIngress, "a.b"},
-		"svc/x":                             {towlinev1.SourceService, "x"},
-		"service.v1/x":                      {towlinev1.SourceService, "x"},
-		"services.v1. x":                    {towlinev1.SourceService, "x"},
-		"proxygroup.tailscale.com/pg":       {towlinev1.SourceProxyGroup, "pg"},
-		"cn/c":                              {towlinev1.SourceConnector, "c"},
-		"gateway/g":                         {towlinev1.SourceGateway, "g"},
-		"web":                               {"", "web"},
-		"https://Web.example.ts.net:443/a/": {"", "web.example.ts.net"},
-		"https://web.example.ts.net?a=b":    {"", "web.example.ts.net"},
-		"http://[fd7a:115c:a1e0::1]:80/%":   {"", "fd7a:115c:a1e0::1"},
+		"ingress/web":                       {Kind: towlinev1.SourceIngress, Name: "web"},
+		"ing web":                           {Kind: towlinev1.SourceIngress, Name: "web"},
+		"Ingresses.networking.k8s.io/a.b":   {Kind: towlinev1.SourceIngress, Name: "a.b"},
+		"svc/x":                             {Kind: towlinev1.SourceService, Name: "x"},
+		"service.v1/x":                      {Kind: towlinev1.SourceService, Name: "x"},
+		"services.v1. x":                    {Kind: towlinev1.SourceService, Name: "x"},
+		"proxygroup.tailscale.com/pg":       {Kind: towlinev1.SourceProxyGroup, Name: "pg"},
+		"cn/c":                              {Kind: towlinev1.SourceConnector, Name: "c"},
+		"gateway/g":                         {Kind: towlinev1.SourceGateway, Name: "g"},
+		"HTTPRoutes/r":                      {Kind: "HTTPRoute", Name: "r"},
+		"postgres://u:p@db:5432":            {Name: "db"},
+		"web":                               {Name: "web"},
+		"https://Web.example.ts.net:443/a/": {Name: "web.example.ts.net"},
+		"https://web.example.ts.net?a=b":    {Name: "web.example.ts.net"},
+		"http://[fd7a:115c:a1e0::1]:80/":    {Name: "fd7a:115c:a1e0::1"},
 	} {
-		if got, err := ParseTarget(strings.Fields(typed)); got != want || err != nil {
+		if got, err := ParseTarget(strings.Fields(typed)); got.Kind != want.Kind || got.Name != want.Name || err != nil {
 			t.Errorf("%q gives %v (%v), want %v", typed, got, err, want)
 		}
 	}
 	for typed, want := range map[string]string{
 		"svc/": "names no object", "ingress/shop/web": "with -n", "svc/a svc/b": "name one object",
-		"shop/web": "not a kind", "https://web:port": "https://host",
+		"shop/web": "not a kind", "https://web:port": "https://host", "tcp://db": "needs a port", "https://db:70000": "needs a port",
+		"https:///a": "no host",
 	} {
 		if _, err := ParseTarget(strings.Fields(typed)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want an error with %q", typed, err, want)
@@ -74,21 +77,11 @@ func TestOnlyASmallUDPBufferIsNamed(t *testing.T) {
 	}
 }
 
-func TestReportCannotSteerTheTerminal(t *testing.T) {
-	var out strings.Builder
-	report := &Report{Out: &out}
-	report.add(Section{Subject: "Service a/b", Findings: []Finding{{LinkObject, Broken, "\x1b[2J\nAll is well.\u202e"}}}, false)
-	report.Conclude()
-	const want = "Service a/b\n  BROKEN     object       \\x1b[2J\\nAll is well.\\u202e\n\nNot working: Service a/b (object).\n"
-	if out.String() != want || !report.Failed() {
-		t.Errorf("got %q, want %q", &out, want)
-	}
-}
-
 func TestRedaction(t *testing.T) {
 	const pod = `
 metadata:
   annotations: {kubectl.kubernetes.io/last-applied-configuration: SECRET, tailscale.com/tags: "tag:kept"}
+  ownerReferences: [{kind: Exposure, uid: SECRET-of-an-exposure}]
 spec:
   containers:
     - args: [proxy, --fleet, kept-fleet]

@@ -2,12 +2,10 @@ package doctor
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/cli/terminal"
 )
 
 // Link is one step on the way from an object to the traffic that it asks for.
@@ -29,6 +27,18 @@ const (
 	LinkPath        Link = "path"
 )
 
+// The links that are hops of traffic, besides LinkProxy.
+const (
+	LinkCaller  Link = "caller"
+	LinkName    Link = "name"
+	LinkPolicy  Link = "policy"
+	LinkRoute   Link = "route"
+	LinkAccess  Link = "access"
+	LinkService Link = "service"
+	LinkPods    Link = "pods"
+	LinkTarget  Link = "target"
+)
+
 // Verdict grades a Finding. A greater one matters more.
 type Verdict int
 
@@ -43,19 +53,52 @@ const (
 	Warning
 	// Waiting is for an expected step that has not ended. It stops the path.
 	Waiting
+	// Denied is for a caller whom a policy or an access rule keeps out, which may be meant.
+	Denied
 	// Broken is for a fault that needs a person. It stops the path.
 	Broken
 )
 
 func (v Verdict) String() string {
-	return [...]string{"", "unchecked", "ok", "warning", "WAITING", "BROKEN"}[v]
+	return [...]string{"", "unchecked", "ok", "warning", "WAITING", "DENIED", "BROKEN"}[v]
 }
 
-// Finding is what was seen of one link. The text of a fault names its cause and its fix.
+// MarshalText gives the Verdict in lower case.
+func (v Verdict) MarshalText() ([]byte, error) { return []byte(strings.ToLower(v.String())), nil }
+
+// Finding is what was seen of one link. A fault without a Fix names it in its Text.
 type Finding struct {
-	Link    Link
-	Verdict Verdict
-	Text    string
+	Link    Link    `json:"link"`
+	Verdict Verdict `json:"verdict"`
+	Text    string  `json:"message"`
+	Fix     string  `json:"fix,omitempty"`
+}
+
+func (f Finding) fixedBy(format string, args ...any) Finding {
+	f.Fix = fmt.Sprintf(format, args...)
+	return f
+}
+
+// Hop is a Finding on the way of traffic, with the hops that the traffic may take next.
+type Hop struct {
+	Finding
+	Next []Hop `json:"next,omitempty"`
+}
+
+// at makes a hop of a finding. One that is Absent leaves the next in its place.
+func (f Finding) at(link Link, next ...Hop) []Hop {
+	if f.Link = link; f.Verdict == Absent {
+		return next
+	}
+	return []Hop{{f, next}}
+}
+
+// flatten lists the findings of hops, each before those that follow it.
+func flatten(hops []Hop) (findings []Finding) {
+	for _, hop := range hops {
+		findings = append(append(findings, hop.Finding), flatten(hop.Next)...)
+	}
+	return findings
 }
 
 func (f Finding) stops() bool { return f.Verdict >= Waiting }
@@ -92,8 +135,12 @@ func (f Finding) softened() Finding {
 
 // Section is the path of one thing, as far as it was followed.
 type Section struct {
-	Subject  string
-	Findings []Finding
+	Subject  string    `json:"subject"`
+	Findings []Finding `json:"checks"`
+	// Path is the way of its traffic, from the caller.
+	Path []Hop `json:"path,omitempty"`
+	// Answer is set if the user has asked about a caller.
+	Answer *Answer `json:"answer,omitempty"`
 }
 
 // add records a finding, and reports whether the path goes on.
@@ -104,63 +151,19 @@ func (s *Section) add(link Link, f Finding) bool {
 	return !f.stops()
 }
 
-func (s Section) worst() Finding { return gravest(s.Findings...) }
+func (s Section) all() []Finding { return slices.Concat(s.Findings, flatten(s.Path)) }
 
-// Report prints sections as they come, and sums them up.
-type Report struct {
-	Out      io.Writer
-	Sections []Section
-}
+func (s Section) worst() Finding { return gravest(s.all()...) }
 
-func (r *Report) line(format string, args ...any) {
-	fmt.Fprintln(r.Out, terminal.Printable(fmt.Sprintf(format, args...)))
-}
-
-// add prints a section. A brief one that has no fault takes one line.
-func (r *Report) add(s Section, brief bool) {
-	r.Sections = append(r.Sections, s)
-	if brief && s.worst().Verdict == OK {
-		r.line("%s: ok", s.Subject)
-		return
-	}
-	r.line("%s", s.Subject)
-	for _, f := range s.Findings {
-		r.line("  %-9s  %-11s  %s", f.Verdict, f.Link, f.Text)
-	}
-}
-
-// Failed reports whether any path stopped.
-func (r *Report) Failed() bool {
-	return slices.ContainsFunc(r.Sections, func(s Section) bool { return s.worst().stops() })
-}
-
-// Conclude prints the last line.
-func (r *Report) Conclude() {
-	var stopped, unchecked []string
-	warnings := 0
-	for _, s := range r.Sections {
-		for _, f := range s.Findings {
-			switch {
-			case f.stops():
-				stopped = append(stopped, fmt.Sprintf("%s (%s)", s.Subject, f.Link))
-			case f.Verdict == Warning:
-				warnings++
-			case f.Verdict == Unchecked && !slices.Contains(unchecked, string(f.Link)):
-				unchecked = append(unchecked, string(f.Link))
-			}
+// distinct drops repeats, and keeps the order.
+func distinct[T comparable](items []T) (kept []T) {
+	seen := map[T]bool{}
+	for _, item := range items {
+		if !seen[item] {
+			seen[item], kept = true, append(kept, item)
 		}
 	}
-	conclusion := "All is well."
-	if len(stopped) > 0 {
-		conclusion = "Not working: " + someOf(stopped) + "."
-	} else if warnings > 0 {
-		conclusion = "Nothing is broken, but see the warnings."
-	}
-	if len(unchecked) > 0 {
-		conclusion += " Not checked: " + strings.Join(unchecked, ", ") + "."
-	}
-	r.line("")
-	r.line("%s", conclusion)
+	return kept
 }
 
 // someOf lists items, or the first few of many.

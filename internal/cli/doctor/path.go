@@ -41,6 +41,8 @@ type path struct {
 
 	fleet    string
 	replicas []replica
+	// onlyRoute, if set, names the one route of a Gateway that is asked about.
+	onlyRoute string
 }
 
 func (d *Doctor) newPath(row status.Row) *path {
@@ -85,7 +87,7 @@ func groupProblem(group *tsv1.ProxyGroup) *towlinev1.Problem {
 // follow checks each link itself, and adds what the operator has reported about it.
 func (p *path) follow(ctx context.Context) Section {
 	s := Section{Subject: p.row.Source().String()}
-	if !s.add(LinkObject, p.checkObject()) {
+	if !s.add(LinkObject, p.checkObject()) || isRoute(p.row.Kind) {
 		return s
 	}
 	for _, step := range []struct {
@@ -111,6 +113,8 @@ func (p *path) checkObject() Finding {
 	switch row := p.row; {
 	case row.Refused && row.State == status.Ignored:
 		return Broken.saying("it is not exposed: %s [%s]", row.Problem.Message, row.Problem.Reason)
+	case isRoute(row.Kind):
+		return findingOf(row.Problem) // Only a route with a fault has a row. The rest is its Gateway's.
 	case row.Refused && row.Problem.Reason == tsv1.ReasonProxyGroupNotReady && p.group != nil:
 		// The cause is further on, in the group.
 	case row.Refused:
@@ -147,10 +151,8 @@ func (p *path) checkTags(ctx context.Context) Finding {
 	if p.spec.Shared != nil && len(p.spec.Shared.Tags) > 0 {
 		sets = append(sets, p.spec.Shared.Tags)
 	}
-	if p.group != nil {
-		sets = append(sets, p.deviceTags(p.group.Spec.Tags))
-	} else if p.spec.Device != nil {
-		sets = append(sets, p.deviceTags(p.spec.Device.Tags))
+	if tags := p.proxyTags(); tags != nil {
+		sets = append(sets, tags)
 	}
 	finding := Unchecked.saying("you may not read which tags it gets")
 	for i, tags := range sets {
@@ -162,6 +164,17 @@ func (p *path) checkTags(ctx context.Context) Finding {
 		return Warning.saying("it serves with the tags that it has, but the operator %s", finding.Text)
 	}
 	return finding
+}
+
+// proxyTags gives those of the proxies' devices, or nil if they cannot be seen.
+func (p *path) proxyTags() []string {
+	switch {
+	case p.group != nil:
+		return p.deviceTags(p.group.Spec.Tags)
+	case p.spec.Device != nil:
+		return p.deviceTags(p.spec.Device.Tags)
+	}
+	return nil
 }
 
 // serves reports whether traffic flows, by the operator's word.

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/towline-k8s/towline/internal/cli/status"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/install/settings"
@@ -96,6 +98,13 @@ func (r *redactor) strip(node any) {
 }
 
 func (r *redactor) stripFields(node map[string]any) {
+	// An Exposure's UID opens its proxies' trials. This finds it in the object, and in references to that.
+	if node["kind"] == string(status.KindExposure) {
+		for _, field := range [][]string{{"uid"}, {"metadata", "uid"}} {
+			uid, _, _ := unstructured.NestedString(node, field...) // What is no string is no UID.
+			r.remember(uid)
+		}
+	}
 	for _, field := range []string{"annotations", "volumeAttributes"} {
 		values, _ := node[field].(map[string]any)
 		for key := range values {

@@ -43,6 +43,11 @@ func (r replica) runs() bool {
 	return !slices.ContainsFunc(r.Pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
 }
 
+// joined lists the replicas that run and are on the tailnet.
+func (p *path) joined() []replica {
+	return slices.DeleteFunc(slices.Clone(p.replicas), func(r replica) bool { return !r.runs() || !r.Report.Device.Running })
+}
+
 // problemAt gives what the replica itself has against a link.
 func (r replica) problemAt(link Link) Finding {
 	if problem := r.Problem(); problem != nil && linkOf(problem.Reason) == link {
@@ -121,6 +126,8 @@ func (p *path) checkDevice(ctx context.Context) Finding {
 			return OK.saying("%s", cmp.Or(own.FQDN, "the device of Pod "+r.Pod.Name))
 		case !own.Running:
 			return gravest(r.problemAt(LinkDevice), p.reportedBefore(), Waiting.saying("Pod %s has not joined the tailnet yet", r.Pod.Name))
+		case r.problemAt(LinkDevice).Verdict == Broken:
+			return r.problemAt(LinkDevice)
 		case plane.net == nil:
 			return OK.saying("%s (by the proxy's word)", own.FQDN)
 		case !listed:

@@ -51,6 +51,12 @@ func judgeConditions(conditions []metav1.Condition) Finding {
 		return Waiting.saying("waiting for the operator to act on it")
 	case i < 0:
 		return OK.saying("it is ready")
+	case conditions[i].Status == metav1.ConditionUnknown:
+		unknown := Unchecked.saying("%s [%s]", conditions[i].Message, conditions[i].Reason)
+		if rest := conditions[i+1:]; len(rest) > 0 && judgeConditions(rest).Verdict > OK {
+			return judgeConditions(rest)
+		}
+		return unknown
 	case slices.Contains([]string{tsv1.ReasonRecorderCreating, tsv1.ReasonPodsPending, tsv1.ReasonEndpointsPending}, conditions[i].Reason):
 		return Waiting.saying("%s [%s]", conditions[i].Message, conditions[i].Reason)
 	}

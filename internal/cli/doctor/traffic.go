@@ -3,26 +3,19 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/wire"
-	"github.com/towline-k8s/towline/internal/render"
 )
-
-// podTimeout bounds a question to a proxy.
-const podTimeout = 10 * time.Second
 
 func (p *path) checkCertificate(context.Context) Finding {
 	switch expiry := p.row.CertificateExpiry; {
@@ -111,11 +104,8 @@ func (p *path) checkPath(ctx context.Context) Finding {
 	var all wire.Peers
 	var buffer string
 	asked := 0
-	for _, r := range p.replicas {
-		if !r.runs() || !r.Report.Device.Running {
-			continue
-		}
-		peers, err := p.askPeers(ctx, r)
+	for _, r := range p.joined() {
+		peers, err := ask[wire.Peers](ctx, p.proxies, r.Pod, wire.PeersPath(r.Pod.UID, r.name), nil)
 		if err != nil {
 			return Unchecked.saying("%v; tailscale ping on a client shows it too", err)
 		}
@@ -157,39 +147,4 @@ func judgePeers(peers wire.Peers) Finding {
 		return Unchecked.saying("there was no traffic lately: send some, and ask again")
 	}
 	return OK.saying("active peers: %s", counts)
-}
-
-// askPeers goes through the API server, so it needs no route to the Pod.
-func (d *Doctor) askPeers(ctx context.Context, r replica) (peers wire.Peers, err error) {
-	if d.podsUnreachable != nil {
-		return peers, d.podsUnreachable
-	}
-	ctx, cancel := context.WithTimeout(ctx, podTimeout)
-	defer cancel()
-	body, err := d.cluster.Pods.Pods(r.Pod.Namespace).ProxyGet("http", r.Pod.Name,
-		healthPort(r.Pod), wire.PeersPath(r.Pod.UID, r.name), nil).DoRaw(ctx)
-	switch {
-	case err == nil:
-		err = json.Unmarshal(body, &peers)
-		return peers, err
-	case apierrors.IsNotFound(err):
-		return peers, fmt.Errorf("the proxy in Pod %s does not tell, as it is older than this program or has just been replaced", r.Pod.Name)
-	case apierrors.IsForbidden(err):
-		d.podsUnreachable = fmt.Errorf("you may not get pods/proxy in namespace %s", r.Pod.Namespace)
-	case ctx.Err() != nil:
-		// Every other Pod would take as long.
-		d.podsUnreachable = fmt.Errorf("the API server cannot reach port %s of the proxies", healthPort(r.Pod))
-	default:
-		return peers, fmt.Errorf("asking Pod %s: %w", r.Pod.Name, err)
-	}
-	return peers, d.podsUnreachable
-}
-
-func healthPort(pod *corev1.Pod) string {
-	for _, container := range pod.Spec.Containers {
-		if probe := container.ReadinessProbe; container.Name == render.ContainerName && probe != nil && probe.HTTPGet != nil {
-			return probe.HTTPGet.Port.String()
-		}
-	}
-	return strconv.Itoa(wire.HealthPort)
 }

@@ -6,10 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"time"
-
-	"tailscale.com/net/tsaddr"
 
 	"github.com/towline-k8s/towline/internal/cli/status"
 	"github.com/towline-k8s/towline/internal/wait"
@@ -21,7 +18,7 @@ const visitTimeout = 5 * time.Second
 // visit fetches the app by its tailnet address. A machine that is on no tailnet
 // sends nothing, since that address could be a stranger's behind the same carrier.
 func (s *smoke) visit(ctx context.Context, row status.Row, deadline time.Time) Finding {
-	if !onTailnet() || len(row.Addresses) == 0 {
+	if !s.machine.onTailnet() || len(row.Addresses) == 0 {
 		return Unchecked.saying("this machine has no tailnet address: run this on one that has, to send a request")
 	}
 	url := "http://" + row.Hostname
@@ -64,17 +61,4 @@ func (s *smoke) fetch(ctx context.Context, url, address string) error {
 		return fmt.Errorf("the answer is %s %q", response.Status, body)
 	}
 	return err
-}
-
-// onTailnet looks for an address as Tailscale's clients set it up. Carriers and
-// clusters use the same IPv4 range, but for whole subnets.
-func onTailnet() bool {
-	addrs, _ := net.InterfaceAddrs() // Without them, nothing says that it is.
-	for _, addr := range addrs {
-		prefix, err := netip.ParsePrefix(addr.String())
-		if err == nil && tsaddr.IsTailscaleIP(prefix.Addr()) && (prefix.IsSingleIP() || prefix.Addr().Is6()) {
-			return true
-		}
-	}
-	return false
 }

@@ -82,15 +82,20 @@ func (r Row) Source() towlinev1.Source {
 	return towlinev1.Source{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
 }
 
-// Rows has a Row for each Exposure, and for each object that asks for one in
-// vain, by namespace, kind and name.
-func (s *Snapshot) Rows() []Row {
+// Sources names each object that was read or has an Exposure, by namespace, kind and name.
+func (s *Snapshot) Sources() []towlinev1.Source {
 	sources := slices.AppendSeq(slices.Collect(maps.Keys(s.objects)), maps.Keys(s.exposures))
 	slices.SortFunc(sources, func(a, b towlinev1.Source) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
+	return slices.Compact(sources)
+}
+
+// Rows has a Row for each Exposure, and for each object that asks for one in
+// vain, by namespace, kind and name.
+func (s *Snapshot) Rows() []Row {
 	rows := []Row{}
-	for _, source := range slices.Compact(sources) {
+	for _, source := range s.Sources() {
 		rows = append(rows, s.rowsOf(source)...)
 	}
 	return rows

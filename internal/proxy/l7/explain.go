@@ -13,10 +13,14 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/access"
 )
 
-// Explain routes a request as a Site with this spec would, and sends it nowhere.
-// It reports false if the spec has no HTTP listener for the request's port and host.
+// Explain routes a request as a Site with this spec would, and sends it nowhere. The caller is taken to have any
+// client certificate that is needed. It reports false if the spec has no HTTP listener for the request's port and host.
 func Explain(spec towlinev1.HTTP, asked wire.Request, caller Caller) (ruling wire.Ruling, taken bool) {
-	t, _ := newTable(spec, newTransports(nil), &table{}) // The table answers for its faults.
+	listeners := spec.Listeners()
+	for i := range listeners {
+		listeners[i].Clients = nil
+	}
+	t, _ := newTable(towlinev1.HTTP{Site: towlinev1.NewSite(listeners...)}, newTransports(nil), &table{}) // The table answers for its faults.
 	host, p := routeHost(asked.Host), t.find(asked.Port)
 	if p == nil {
 		return ruling, false
@@ -46,7 +50,7 @@ func Explain(spec towlinev1.HTTP, asked wire.Request, caller Caller) (ruling wir
 	switch {
 	case refused == nil, ruling.Denied:
 	case refused == refuseInvalid: // That is one share of the rule, which the spec shows whole.
-	case refused.status == http.StatusForbidden:
+	case refused == refuseCaller:
 		ruling.Denied = true
 		ruling.Grounds = append(ruling.Grounds, "a backend could take the path for that of a rule which refuses the caller")
 	default:
@@ -58,14 +62,16 @@ func Explain(spec towlinev1.HTTP, asked wire.Request, caller Caller) (ruling wir
 func (r *refusal) String() string { return fmt.Sprintf("%d, %s", r.status, r.text) }
 
 // Handshake starts TLS on a connection to a backend as a request would, if the backend has TLS.
+// It leaves out one that is shown a client certificate, and might refuse a handshake without.
 func Handshake(ctx context.Context, raw net.Conn, backend towlinev1.Backend) (err error) {
 	config := &tls.Config{InsecureSkipVerify: true}
-	if backend.TLS != nil {
+	switch {
+	case backend.TLS != nil && backend.TLS.Certificate != nil, backend.TLS == nil && backend.Protocol != towlinev1.BackendHTTPS:
+		return nil
+	case backend.TLS != nil:
 		if config, err = verifying(backend.TLS); err != nil {
 			return err
 		}
-	} else if backend.Protocol != towlinev1.BackendHTTPS {
-		return nil
 	}
 	return tls.Client(raw, config).HandshakeContext(ctx)
 }

@@ -9,9 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +20,7 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/egress"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/l7"
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 )
 
 const (
@@ -156,8 +155,7 @@ func attemptAll(addresses []netip.AddrPort, try func(netip.AddrPort) (wire.Outco
 }
 
 func outcomeOf(err error) wire.Outcome {
-	// The library's stack has no error values, only words.
-	if errors.Is(err, syscall.ECONNREFUSED) || strings.Contains(err.Error(), "refused") {
+	if reach.Refused(err) {
 		return wire.Refused
 	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
