@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/crowd"
 )
 
 const notAllowed = "not allowed by ruleset"
@@ -96,6 +98,38 @@ func TestWideEgressCarriesEachCallerUnderItsOwnTags(t *testing.T) {
 	w.remove(red.exposure)
 	w.awaitReset(toOther)
 	red.await("it is gone", func(r wire.Report) bool { return len(r.Exposures) == 0 })
+}
+
+func TestWideEgressLeadsEachNameToItsOwnPeer(t *testing.T) {
+	const size = 100
+	w := newWorld(t)
+	g := w.newWide(w.startEgressPool(), "red", "127.0.4.1", towlinev1.WideEgress{Ports: portSeven, To: []towlinev1.EgressTarget{{Tag: "tag:server"}}})
+	g.awaitTrouble(reason.NoMatch, "tag:server")
+	peers := crowd.New(w.control, netip.MustParseAddr("127.0.0.1"), func(name string, conn net.Conn) { answerWith(t.Context(), conn, name) })
+	t.Cleanup(func() { w.check(peers.Close()) })
+	w.check(peers.Add(size, "tag:server"))
+	g.await("it matches them all", func(r wire.Report) bool { return len(r.Exposures["red"].Peers) == size })
+	for i := range size {
+		g.awaitThrough(crowd.Hostname(i)+":7", crowd.Hostname(i))
+	}
+}
+
+func TestWideEgressTellsOfAPortThatNoPeerAnswersOn(t *testing.T) {
+	w := newWorld(t)
+	host := w.startEgressPool()
+	w.newLaptop("closed", "tag:server")
+	g := w.newWide(host, "red", "127.0.3.1", towlinev1.WideEgress{Ports: portSeven, To: []towlinev1.EgressTarget{{Tag: "tag:server"}}})
+	g.awaitPeers("closed")
+	w.eventually("the peer refuses", func() error {
+		_, err := g.socks("closed:7")
+		return expect(err != nil && strings.Contains(err.Error(), "connection refused"), err)
+	})
+	g.await("the port fails", func(r wire.Report) bool {
+		failing := r.Exposures["red"].Failing
+		return failing != nil && failing.Backend.Port == 7 && failing.Cause == wire.CauseRefused && failing.Total
+	})
+	w.newServer("open", "tag:server")
+	g.await("one peer that answers is enough", func(r wire.Report) bool { return r.Exposures["red"].Failing == nil })
 }
 
 func TestWideEgressReachesSubnetsAndTheInternet(t *testing.T) {

@@ -60,6 +60,10 @@ func BackendPorts(spec towlinev1.ExposureSpec) iter.Seq2[BackendPort, towlinev1.
 			for _, port := range spec.Egress.Ports {
 				give(port.Protocol, towlinev1.Backend{Port: port.Port})
 			}
+		case spec.WideEgress != nil:
+			for _, port := range spec.WideEgress.Ports {
+				give(port.Protocol, towlinev1.Backend{Port: port.Port})
+			}
 		case spec.Forward != nil:
 			for _, port := range spec.Forward.Ports {
 				b := port.Backend()

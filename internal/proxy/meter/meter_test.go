@@ -136,7 +136,11 @@ func TestAccessLog(t *testing.T) {
 	late := log.Flow("in", l4.Flow{Network: l4.UDP, Source: laptop})
 	delete(devices, laptop)
 	late(l4.Result{Err: l4.ErrNoBackend})
-	log.Flow("out", l4.Flow{Network: l4.TCP, Source: pod})(l4.Result{Backend: server})
+	pods := map[netip.Addr]string{pod.Addr(): "shop/app"}
+	log.PodAt = func(addr netip.Addr) string { return pods[addr] }
+	outbound := log.Flow("out", l4.Flow{Network: l4.TCP, Source: pod, Target: "db:5432"})
+	clear(pods)
+	outbound(l4.Result{Backend: server})
 	log.Request(l7.Record{Site: "web", Path: "/a\nlevel=ERROR" + strings.Repeat("x", 5000), Err: errors.New("?token=secret")})
 
 	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
@@ -145,7 +149,7 @@ func TestAccessLog(t *testing.T) {
 	}
 	expect(t, lines[0], "protocol=tcp", "bytes_from_client=3", "source=Service/shop/in device=laptop user=ann")
 	expect(t, lines[1], "protocol=udp", "no backend", "device=laptop user=ann")
-	expect(t, lines[2], "origin=cluster", "client="+pod.String(), "device=db tags=tag:db")
+	expect(t, lines[2], "origin=cluster", "client="+pod.String(), "pod=shop/app target=db:5432", "device=db tags=tag:db")
 }
 
 func BenchmarkRequest(b *testing.B) {

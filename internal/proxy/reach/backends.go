@@ -26,7 +26,7 @@ func backendsOf(spec towlinev1.ExposureSpec) (all []backend) {
 			continue
 		}
 		seen[port] = true
-		if targets := targetsOf(port, b, spec.Egress != nil); len(targets) > 0 {
+		if targets := targetsOf(port, b, spec.Egress != nil || spec.WideEgress != nil); len(targets) > 0 {
 			all = append(all, backend{port, targets})
 		}
 	}

@@ -19,7 +19,7 @@ type wideHandler struct {
 
 func (h *wideHandler) update(e *towlinev1.Exposure, device *node.Status) handlerState {
 	if h.served == nil {
-		h.served = h.host.Wide.Add(e, h.node, h.flows, h.changed)
+		h.served = h.host.Wide.Add(e, h.node, h.flows, h.reach, h.changed)
 	}
 	state := h.served.Update(e)
 	out := handlerState{advertise: true}

@@ -90,7 +90,7 @@ func (p *passage) dial(ctx context.Context, flow l4.Flow) (net.Conn, error) {
 		if err := p.judge(hops[i]); err != nil {
 			return nil, err
 		}
-		return p.tailnet.Dial(ctx, string(flow.Network), netip.AddrPortFrom(hops[i].addr, p.target.Port))
+		return p.prober.dial(ctx, flow.Network, hops[i], p.target.Port)
 	})
 }
 

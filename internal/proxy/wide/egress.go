@@ -18,6 +18,7 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/forwardproxy"
 	"github.com/towline-k8s/towline/internal/proxy/l4"
 	"github.com/towline-k8s/towline/internal/proxy/node"
+	"github.com/towline-k8s/towline/internal/proxy/reach"
 	"github.com/towline-k8s/towline/internal/proxy/resolver"
 )
 
@@ -42,6 +43,7 @@ type Egress struct {
 	resolver *resolver.Resolver
 	relay    *l4.Relay
 	proxy    *forwardproxy.Proxy
+	prober   portProber
 	changed  func()
 	// ctx ends with Close.
 	ctx    context.Context
@@ -67,9 +69,11 @@ type State struct {
 }
 
 // Add returns an Egress that refuses every flow until its first Update. changed asks for another, and must not block.
-func (h *Hub) Add(obj *towlinev1.Exposure, tailnet Tailnet, engine *l4.Engine, changed func()) *Egress {
+func (h *Hub) Add(obj *towlinev1.Exposure, tailnet Tailnet, engine *l4.Engine, monitor *reach.Monitor, changed func()) *Egress {
 	e := &Egress{hub: h, name: obj.Name, created: obj.CreationTimestamp.Time, tailnet: tailnet, changed: changed}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e.prober.egress, e.prober.monitor = e, monitor
+	e.prober.peers.Store(new([]string))
 	e.spec.Store(&spec{})
 	e.exit.Store(&node.ExitNode{})
 	e.resolver = resolver.New(tailnet, func() []*dnstype.Resolver { return e.exit.Load().Resolvers })
@@ -97,6 +101,7 @@ func (e *Egress) Update(obj *towlinev1.Exposure) State {
 	if len(now.Ports) > 0 {
 		state.Peers = slices.Clone(e.matches.named[:min(len(e.matches.named), wire.MaxReportedPeers)])
 	}
+	e.prober.peers.Store(new(state.Peers))
 	outage := wire.Worst(e.listen(now.ProxyPort), e.hub.callersProblem())
 	state.Serving = outage == nil
 	state.Problem = wire.Worst(outage, e.hub.ports.problem(e.uses), exitProblem, e.matchProblem())

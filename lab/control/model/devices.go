@@ -66,6 +66,7 @@ type node struct {
 	capVersion tailcfg.CapabilityVersion
 
 	authorized, ephemeral, expiryDisabled bool
+	wireGuardOnly                         bool
 	created, lastSeen, expires            time.Time
 	streams                               int
 
@@ -164,6 +165,23 @@ func (t *Tailnet) AddCrowd(n int, prefix string, tags ...string) {
 	t.change(func() {
 		for i := range n {
 			t.addOffline(prefix+strconv.Itoa(i), tags)
+		}
+	})
+}
+
+// WireGuardPeer is a machine that runs WireGuard without Tailscale, and never calls the control plane.
+type WireGuardPeer struct {
+	Hostname string
+	Key      key.NodePublic
+	Endpoint netip.AddrPort
+}
+
+// AddWireGuardPeers adds such machines in one step.
+func (t *Tailnet) AddWireGuardPeers(peers []WireGuardPeer, tags ...string) {
+	t.change(func() {
+		for _, peer := range peers {
+			n := t.addOffline(peer.Hostname, tags)
+			n.nodeKey, n.endpoints, n.wireGuardOnly = peer.Key, []netip.AddrPort{peer.Endpoint}, true
 		}
 	})
 }

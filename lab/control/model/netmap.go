@@ -129,6 +129,9 @@ func (t *Tailnet) peer(n *node, served []netip.Prefix) *tailcfg.Node {
 		Endpoints:     n.endpoints, HomeDERP: DERPRegion, Hostinfo: n.publicInfo,
 		Online: new(n.connected()), MachineAuthorized: n.authorized, Expired: n.expired(time.Now()),
 	}
+	if n.wireGuardOnly {
+		peer.IsWireGuardOnly, peer.HomeDERP = true, 0
+	}
 	if !n.expiryDisabled {
 		peer.KeyExpiry = n.expires.UTC()
 	}

@@ -41,7 +41,7 @@ func trafficProblem(e *towlinev1.Exposure, replicas state.Replicas) *towlinev1.P
 		return nil
 	}
 	// Egress is spread over all replicas. A shared address's clients keep to one, and the others may see no traffic.
-	spread := e.Spec.Egress != nil && total < len(serving)
+	spread := targetOf(e.Spec) != "" && total < len(serving)
 	problem := failingProblem(e.Spec, *worst, total > 0 && !spread)
 	if problem != nil && spread && total > 0 {
 		problem.Message = fmt.Sprintf("from Pod %s, %s", witness, problem.Message)
@@ -70,9 +70,9 @@ func failingProblem(spec towlinev1.ExposureSpec, failing wire.Failing, total boo
 	}
 
 	var problem *towlinev1.Problem
-	if spec.Egress != nil {
+	if target := targetOf(spec); target != "" {
 		problem = &towlinev1.Problem{Reason: reason.TargetFailing, Message: fmt.Sprintf(
-			"port %d/%s of %s %s: %s", b.Port, b.Protocol, spec.Egress.FQDN+spec.Egress.IP, what, targetFix(failing.Cause))}
+			"port %d/%s of %s %s: %s", b.Port, b.Protocol, target, what, targetFix(failing.Cause))}
 	} else {
 		problem = &towlinev1.Problem{Reason: reason.BackendFailing, Message: fmt.Sprintf("port %d/%s of Service %s/%s %s: %s",
 			b.Port, b.Protocol, cmp.Or(b.Namespace, spec.Source.Namespace), cmp.Or(b.Service, spec.Source.Name), what, backendFixes[failing.Cause])}
@@ -82,6 +82,17 @@ func failingProblem(spec towlinev1.ExposureSpec, failing wire.Failing, total boo
 		problem.Severity = towlinev1.Notice
 	}
 	return problem
+}
+
+// targetOf names what an Exposure dials in the tailnet, and is empty unless it is egress.
+func targetOf(spec towlinev1.ExposureSpec) string {
+	switch {
+	case spec.Egress != nil:
+		return spec.Egress.FQDN + spec.Egress.IP
+	case spec.WideEgress != nil:
+		return "every peer that was tried"
+	}
+	return ""
 }
 
 var symptoms = map[wire.Cause]string{
