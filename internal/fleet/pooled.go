@@ -12,6 +12,7 @@ import (
 	"github.com/towline-k8s/towline/internal/fleet/nodeport"
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/fleet/step"
+	"github.com/towline-k8s/towline/internal/kube"
 )
 
 // Pooled is a private fleet whose device runs in a Pod of the pool, or is about
@@ -36,14 +37,18 @@ func (m *Manager) OpenPooled(ctx context.Context, spec Spec, keepClassSettings b
 	return &Pooled{manager: m, spec: spec, devices: devices, options: options}, nil
 }
 
-// Ensure keeps the device logged in, and lets the pool read its Secrets. A new
+// Ensure keeps the devices logged in, and lets the pool read their Secrets. A new
 // device waits for both, so they go side by side.
-func (p *Pooled) Ensure(ctx context.Context, observed state.Replica) (problem *towlinev1.Problem, err error) {
-	err = step.Together(func() (err error) {
-		problem, err = p.devices.EnsureReplica(ctx, observed, p.options)
-		return err
+func (p *Pooled) Ensure(ctx context.Context, observed state.Replicas) (worst *towlinev1.Problem, err error) {
+	err = step.Together(func() error {
+		var failures []error
+		for ordinal := range p.spec.Replicas {
+			problem, err := p.devices.EnsureReplica(ctx, observed.At(ordinal), p.options)
+			worst, failures = kube.Worst(worst, problem), append(failures, err)
+		}
+		return step.First(failures...)
 	}, func() error { return p.manager.Workloads.Fleet(p.spec.Fleet).BindToPool(ctx) })
-	return problem, err
+	return worst, err
 }
 
 // StopOwnPod deletes the fleet's Pod, unless the device could not run in the

@@ -47,6 +47,7 @@ import (
 	"github.com/towline-k8s/towline/internal/operator/controller/source"
 	"github.com/towline-k8s/towline/internal/operator/controller/sweep"
 	"github.com/towline-k8s/towline/internal/operator/controller/tailnets"
+	"github.com/towline-k8s/towline/internal/operator/controller/wide"
 )
 
 // Run runs the operator until ctx ends or it loses the lead.
@@ -173,6 +174,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 	sharedPods := pool.New(c, live, fleets, s.Pool)
 	keeper := ca.NewKeeper(mgr.GetClient(), live, fleets.Namespace, fleets.Devices.HostedDomains)
 	egresses, err := addEgress(ctx, mgr, fleets)
+	paths := wide.New(c, fleets, egresses)
 	gateways, sourcesErr := source.Setup(ctx, mgr, fleets, egresses, s.Defaults)
 	err = errors.Join(
 		err,
@@ -199,7 +201,8 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 		apiproxy.Setup(mgr, fleets, s.APIProxy),
 		sharedPods.Setup(ctx, mgr),
 		authority.Setup(mgr, keeper, fleets.Namespace, fleets.Poll()),
-		exposure.Setup(ctx, mgr, fleets, sharedPods, keeper, egresses, userSecrets),
+		paths.Setup(ctx, mgr),
+		exposure.Setup(ctx, mgr, fleets, sharedPods, keeper, egresses, paths, userSecrets),
 	)
 	if err != nil || !s.Fleets.GatewayAPI {
 		return err

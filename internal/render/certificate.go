@@ -33,6 +33,8 @@ var parentTypes = map[towlinev1.SourceKind]string{
 	towlinev1.SourceConnector:  names.ParentConnector,
 	towlinev1.SourceProxyGroup: names.ParentProxyGroup,
 	towlinev1.SourceOperator:   names.ParentOperator,
+
+	towlinev1.SourceTailnetEgress: names.ParentTailnetEgress,
 }
 
 // ParentOf gives the Parent that an Exposure's source is to its children.

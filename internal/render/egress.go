@@ -42,7 +42,7 @@ func (f Fleet) refuseSidecar(pod *corev1.PodTemplateSpec) {
 // addEgress adapts a Pod, with its class already laid over it, to egress.
 func (f Fleet) addEgress(pod *corev1.PodSpec) {
 	c := &pod.Containers[0]
-	if f.GroupType == tsv1.ProxyGroupTypeEgress {
+	if f.GroupType == tsv1.ProxyGroupTypeEgress || f.isEgressPool() {
 		c.Args = append(c.Args, "--egress-group")
 		c.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{
 			HTTPGet: &corev1.HTTPGetAction{Path: wire.PathPreStop, Port: intstr.FromInt32(wire.HealthPort)},

@@ -87,7 +87,7 @@ var annotations = map[string]annotation{
 		elsewhere: "set it on an Ingress, or give an HTTPRoute a URLRewrite filter",
 	},
 	names.AnnotationKeepDevice: {
-		forms: []Form{FormService, FormEgress, FormIngress, FormConnector, FormGateway}, on: "true",
+		forms: []Form{FormService, FormEgress, FormIngress, FormConnector, FormGateway, FormTailnetEgress}, on: "true",
 		elsewhere: "an object on a ProxyGroup has no device of its own, so remove it",
 	},
 	names.AnnotationRetryCertificate: {
@@ -157,6 +157,8 @@ func (r *report) checkAnnotation(key, value string, a annotation) {
 	case value == "", isSwitch && meansOff(value):
 	case r.form == FormRoute && slices.ContainsFunc(a.forms, isGatewayForm) && r.misplaced(a):
 		r.warnf(ReasonIgnoredAnnotation, annotationField(key), "annotation %s has no effect on a route: set it on the Gateway", key)
+	case r.form == FormTailnetEgress && r.misplaced(a):
+		r.warnf(ReasonIgnoredAnnotation, annotationField(key), "annotation %s has no effect on a TailnetEgress: remove it, and use the spec", key)
 	case r.misplaced(a), r.form == FormNone && !slices.ContainsFunc(a.forms, isServiceForm):
 		r.warnf(ReasonIgnoredAnnotation, annotationField(key), "annotation %s has no effect here: %s", key, a.elsewhere)
 	case isSwitch && value != a.on:

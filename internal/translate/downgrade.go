@@ -36,6 +36,9 @@ func Downgrade(spec *towlinev1.ExposureSpec) {
 
 // Downgraded reports whether a spec is already fit for proxies of version 2.
 func Downgraded(spec *towlinev1.ExposureSpec) bool {
+	if spec.WideEgress != nil {
+		return len(spec.WideEgress.Callers) == 0
+	}
 	if forward := spec.Forward; forward != nil && forward.Restricts() {
 		addressed := func(port towlinev1.ForwardPort) bool { return len(port.Addresses) > 0 }
 		return len(forward.Hosts)+len(forward.Cleared) == 0 && !slices.ContainsFunc(forward.Ports, addressed)

@@ -55,17 +55,18 @@ func (r *report) checkEntitlements(spec *towlinev1.ExposureSpec, obj metav1.Obje
 	}
 	limits := d.Tenants.of(spec.Source.Namespace)
 	own := slices.DeleteFunc(slices.Clone(tagsOf(spec)), func(tag string) bool { return slices.Contains(d.Tags, tag) })
+	field, _ := r.tagsSetting()
 	switch shared := spec.Shared; {
 	case shared == nil && !plane.ChecksTags && limits.AllowedTags == nil:
 		r.checkTagOwners(own, spec.Source.Namespace, plane, d)
 	case shared == nil || plane.Services:
 	case shared.Address != "" && limits.AllowedAddresses == nil:
-		r.refuseNew(slices.Contains(plane.InUse().Addresses, shared.Address), ReasonAddressNotAllowed, names.AnnotationAddress,
+		r.refuseNew(slices.Contains(plane.InUse().Addresses, shared.Address), ReasonAddressNotAllowed, annotationField(names.AnnotationAddress),
 			"namespace %s may not pin address %s, which could be another cluster's: remove annotation %s, "+
 				"or have the Helm value tenants.%s.allowedAddresses list it",
 			spec.Source.Namespace, shared.Address, names.AnnotationAddress, spec.Source.Namespace)
 	case shared.Address == "" && len(own) > 0 && !waives(obj, names.AnnotationTags):
-		r.refuseNew(len(common(own, plane.InUse().SharedTags)) == len(distinct(own)), ReasonTagsUnenforced, names.AnnotationTags,
+		r.refuseNew(len(common(own, plane.InUse().SharedTags)) == len(distinct(own)), ReasonTagsUnenforced, field,
 			"on %s a shared address has no tags, so the policy's rules for %s do not guard it: limit callers with annotation %s, "+
 				"and remove annotation %s or list it in %s; or pin an address with %s, and write rules for that",
 			plane.Product, clip(strings.Join(own, ", ")), names.AnnotationAllow,
@@ -77,6 +78,7 @@ func (r *report) checkTagOwners(tags []string, namespace string, plane ControlPl
 	if len(tags) == 0 {
 		return
 	}
+	field, _ := r.tagsSetting()
 	owners, err := plane.TagOwners()
 	for _, tag := range tags {
 		if len(common(owners[tag], d.OperatorTags)) > 0 {
@@ -88,7 +90,7 @@ func (r *report) checkTagOwners(tags []string, namespace string, plane ControlPl
 			cause = fmt.Sprintf("the policy cannot be read (%v)", clip(err.Error()))
 		}
 		if err == nil || !held {
-			r.refuseNew(held, ReasonTagNotOwned, names.AnnotationTags,
+			r.refuseNew(held, ReasonTagNotOwned, field,
 				`namespace %s may not use tag %q, because it is not a default tag and %s: have %q: ["%s"] added to tagOwners in %s's policy, `+
 					"or the tag to the Helm value tenants.%s.allowedTags", namespace, clip(tag), cause,
 				clip(tag), strings.Join(d.OperatorTags, `", "`), plane.Product, namespace)
@@ -97,10 +99,10 @@ func (r *report) checkTagOwners(tags []string, namespace string, plane ControlPl
 }
 
 // refuseNew refuses an object, or only warns one that already runs with what it asks for.
-func (r *report) refuseNew(held bool, reason, annotation, format string, args ...any) {
+func (r *report) refuseNew(held bool, reason, field, format string, args ...any) {
 	if held {
-		r.warnf(reason, annotationField(annotation), "this keeps running, but would be refused if it were new: "+format, args...)
+		r.warnf(reason, field, "this keeps running, but would be refused if it were new: "+format, args...)
 	} else {
-		r.addf(Error, reason, annotationField(annotation), format, args...)
+		r.addf(Error, reason, field, format, args...)
 	}
 }

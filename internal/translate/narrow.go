@@ -35,6 +35,8 @@ func Narrow(had *towlinev1.ExposureSpec, now Result) *towlinev1.ExposureSpec {
 		narrowEgress(spec.Egress, deref(asked.Egress), spec.Device != nil, asked.Device != nil)
 	case spec.Router != nil:
 		narrowRouter(spec.Router, deref(asked.Router))
+	case spec.WideEgress != nil:
+		narrowWideEgress(spec.WideEgress, deref(asked.WideEgress))
 	}
 	return spec
 }

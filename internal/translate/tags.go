@@ -59,3 +59,11 @@ func (r *report) tags(obj metav1.Object, d Defaults) []string {
 	}
 	return tags
 }
+
+// tagsSetting says where the object has its tags, as a Finding's Field and in words.
+func (r *report) tagsSetting() (field, setting string) {
+	if r.form == FormTailnetEgress {
+		return "spec.tags", "spec.tags"
+	}
+	return annotationField(names.AnnotationTags), "annotation " + names.AnnotationTags
+}

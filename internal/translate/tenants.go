@@ -13,7 +13,6 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
-	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
 // anything, as a namespace, stands for those without a list of their own, and
@@ -28,8 +27,8 @@ type Tenants map[string]Limits
 type Limits struct {
 	// AllowedTags are ACL tags, in which * stands for any text.
 	AllowedTags []string `json:"allowedTags"`
-	// AllowedEgressTargets are addresses, ranges, and MagicDNS names in which *
-	// stands for any text within one label.
+	// AllowedEgressTargets are addresses, ranges, MagicDNS names in which * stands
+	// for any text within one label, and the tags that a TailnetEgress may match.
 	AllowedEgressTargets []string `json:"allowedEgressTargets"`
 	// AllowedAddresses are the addresses and ranges in which a shared address
 	// may be pinned. Where another list applies, leaving it unset allows nothing.
@@ -53,9 +52,10 @@ func ParseTenants(text string) (Tenants, error) {
 			}
 		}
 		for _, target := range tenants[namespace].AllowedEgressTargets {
-			if _, ok := parseRange(target); !ok && target != anything && !isFullName(strings.ReplaceAll(names.CanonicalDNS(target), anything, "x")) {
+			example := strings.ReplaceAll(names.CanonicalDNS(target), anything, "x")
+			if _, ok := parseRange(target); !ok && target != anything && !isFullName(example) && !tagPattern.MatchString(example) {
 				faults = append(faults, fmt.Errorf(`%s.allowedEgressTargets has %q: write an address, a range such as "10.1.0.0/16" `+
-					`that starts at its first address, or a full name such as "db-*.example-net.ts.net"`, namespace, target))
+					`that starts at its first address, a tag, or a full name such as "db-*.example-net.ts.net"`, namespace, target))
 			}
 		}
 		for _, entry := range tenants[namespace].AllowedAddresses {
@@ -103,11 +103,17 @@ func (t Tenants) of(namespace string) Limits {
 func (r *report) checkLimits(spec *towlinev1.ExposureSpec, tenants Tenants) {
 	namespace := spec.Source.Namespace
 	limits := tenants.of(namespace)
+	field, setting := r.tagsSetting()
 	for _, tag := range tagsOf(spec) {
 		if !permits(limits.AllowedTags, tag, matchesTag) {
-			r.invalidf(annotationField(names.AnnotationTags),
-				"namespace %s may not use tag %q, and %s: set annotation %s, without which the operator's default tags apply, "+
-					"or have the tag added to the Helm value tenants", namespace, clip(tag), allowance(limits.AllowedTags), names.AnnotationTags)
+			r.invalidf(field, "namespace %s may not use tag %q, and %s: set %s, without which the operator's default tags apply, "+
+				"or have the tag added to the Helm value tenants", namespace, clip(tag), allowance(limits.AllowedTags), setting)
+		}
+	}
+	for _, target := range deref(spec.WideEgress).To {
+		if !permits(limits.AllowedEgressTargets, target.String(), coversTarget) {
+			r.invalidf("spec.to", "namespace %s may not use egress target %q, and %s: keep spec.to within that, "+
+				"or have the target added to the Helm value tenants", namespace, clip(target.String()), allowance(limits.AllowedEgressTargets))
 		}
 	}
 	if shared := spec.Shared; shared != nil && shared.Address != "" && !permits(limits.AllowedAddresses, shared.Address, matchesAddress) {
@@ -162,17 +168,19 @@ func matchesAddress(entry, address string) bool {
 	return ok && err == nil && allowed.Contains(addr.Unmap())
 }
 
-// matchesName lets no wildcard stand for "-via-": such a name spells out an
-// address behind a subnet router, whatever domain follows it.
 func matchesName(entry, name string) bool {
-	const via = "-via-"
-	entry = names.CanonicalDNS(entry)
-	if strings.Contains(tailnet.FirstLabel(name), via) && !strings.Contains(tailnet.FirstLabel(entry), via) {
-		return false
+	return towlinev1.EgressTarget{Name: names.CanonicalDNS(entry)}.MatchesName(name)
+}
+
+// coversTarget reports whether an entry allows all that a tag, range or name pattern matches. A * in the pattern needs one in the entry.
+func coversTarget(entry, target string) bool {
+	if strings.HasPrefix(target, "tag:") {
+		return strings.HasPrefix(entry, "tag:") && matchesTag(entry, target)
 	}
-	asPath := strings.NewReplacer(".", "/").Replace
-	matches, err := path.Match(asPath(entry), asPath(name))
-	return matches && err == nil
+	if _, isRange := parseRange(target); isRange {
+		return rangeWithin(target, entry)
+	}
+	return matchesName(entry, target)
 }
 
 // restrict reports whether any list forbids something.

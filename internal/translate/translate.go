@@ -180,6 +180,8 @@ func (r *report) invalidf(field, format string, args ...any) {
 		reason = ReasonInvalidGateway
 	case FormConnector:
 		reason = tsv1.ReasonConnectorInvalid
+	case FormTailnetEgress:
+		reason = ReasonInvalidTailnetEgress
 	}
 	r.addf(Error, reason, field, format, args...)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/key"
@@ -30,7 +31,7 @@ type device struct {
 }
 
 // join logs a Pod's device in, keeps it online, and gives what a proxy would report of it.
-func (p *proxies) join(ctx context.Context, pod *corev1.Pod) (none wire.Device, err error) {
+func (p *proxies) join(ctx context.Context, pod *corev1.Pod, session types.UID) (none wire.Device, err error) {
 	state := &corev1.Secret{}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(pod), state); err != nil {
 		return none, err
@@ -50,10 +51,10 @@ func (p *proxies) join(ctx context.Context, pod *corev1.Pod) (none wire.Device, 
 		return none, err
 	}
 	self, err := d.announce(tailnet, config)
-	if err == nil && p.sessions[pod.UID] == nil {
+	if err == nil && p.sessions[session] == nil {
 		var disconnect func()
 		if disconnect, err = tailnet.Connect(model.Identity{Machine: d.machine.Public(), Node: d.node}); err == nil {
-			p.sessions[pod.UID] = disconnect
+			p.sessions[session] = disconnect
 		}
 	}
 	if err != nil {

@@ -41,7 +41,8 @@ type proxies struct {
 	quirks   map[string]quirk           // by the name of a Pod
 	faults   map[string]nodeFault       // by the name of a Node
 	devices  map[types.UID]*device      // by the UID of a state Secret
-	sessions map[types.UID]func()       // the way to disconnect, by the UID of a Pod
+	sessions map[types.UID]func()       // the way to disconnect, by the UID of a Pod, and in the egress pool that of an Exposure after it
+	peers    map[string][]string        // by namespace
 }
 
 // quirk is how a replica differs from a healthy proxy of this release.
@@ -77,7 +78,7 @@ func (p *proxies) fail(node string, fault nodeFault) {
 func newProxies(api *apiserver.Server) (*proxies, error) {
 	p := &proxies{
 		tailnets: map[string]*control.Server{}, quirks: map[string]quirk{}, faults: map[string]nodeFault{},
-		devices: map[types.UID]*device{}, sessions: map[types.UID]func(){},
+		devices: map[types.UID]*device{}, sessions: map[types.UID]func(){}, peers: map[string][]string{},
 	}
 	var err error
 	scheme := api.Client.Scheme()
@@ -141,6 +142,11 @@ func (p *proxies) pass(ctx context.Context) error {
 		fault := p.faults[pod.Spec.NodeName]
 		if fault != poweredOff {
 			stopped.Delete(pod.UID)
+			for _, e := range exposures.Items {
+				if wire.AssignmentOf(&e).Release == "" {
+					stopped.Delete(pod.UID + e.UID)
+				}
+			}
 		}
 		if fault == "" {
 			err = errors.Join(err, p.runPod(ctx, &pod, exposures.Items))
@@ -166,7 +172,10 @@ func (p *proxies) runPod(ctx context.Context, pod *corev1.Pod, exposures []towli
 	if p.quirks[pod.Name].genuine {
 		return p.runGenuine(ctx, pod)
 	}
-	self, err := p.join(ctx, pod)
+	if metav1.GetControllerOf(pod).Name == names.EgressPool {
+		return p.runEgressPool(ctx, pod, exposures)
+	}
+	self, err := p.join(ctx, pod, pod.UID)
 	if err := errors.Join(err, reportRunning(ctx, p.client, pod, self.Running)); err != nil || p.quirks[pod.Name].stalled {
 		return err
 	}
@@ -182,6 +191,10 @@ func (p *proxies) runPod(ctx context.Context, pod *corev1.Pod, exposures []towli
 				CertificateExpiry: p.quirks[pod.Name].certificateExpiry}
 		}
 	}
+	return p.report(ctx, pod, report)
+}
+
+func (p *proxies) report(ctx context.Context, pod *corev1.Pod, report wire.Report) error {
 	stored := &corev1.ConfigMap{}
 	if err := p.client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: names.Report(pod.Name)}, stored); err != nil {
 		return err

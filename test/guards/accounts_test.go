@@ -59,7 +59,8 @@ var rights = map[string]map[target]string{
 	"idle": reading(map[target]string{}),
 	"peerrelay-near": {secret("peerrelay-near-0"): writes, secret("peerrelay-near-0-config"): reads,
 		configMap("peerrelay-near-0-report"): writes},
-	"tapes": {secret("tapes-0"): "get update patch", {Resource: "events"}: "get create patch"},
+	"tapes":          {secret("tapes-0"): "get update patch", {Resource: "events"}: "get create patch"},
+	names.EgressPool: reading(map[target]string{secret("towline-egress-config"): reads, {Resource: "services"}: reads}),
 	names.Pool: reading(map[target]string{
 		secret("towline-pool-config"): reads, secret("ts-seated-0"): writes, configMap("ts-seated-0-report"): writes,
 	}),
@@ -89,8 +90,8 @@ func roles() map[string][]*rbacv1.Role {
 		}
 		return f
 	}
-	pool, first := render.Pool(), []int{0}
-	pool.Install = install
+	pool, egress, first := render.Pool(), render.EgressPool(), []int{0}
+	pool.Install, egress.Install = install, install
 	return map[string][]*rbacv1.Role{
 		"ts-web": {fleet("ts-web", names.ParentIngress).Role(first),
 			render.CertificateRole(namespace, "ts-web", 0, nil, []string{"tls-web"})},
@@ -99,6 +100,7 @@ func roles() map[string][]*rbacv1.Role {
 		"idle":           {fleet("idle", names.ParentProxyGroup).Role(nil), render.CertificateRole(namespace, "idle", 0, nil, nil)},
 		"peerrelay-near": {fleet("peerrelay-near", names.ParentPeerRelay).Role(first)},
 		"tapes":          {fleet("tapes", names.ParentRecorder).Role(first)},
+		names.EgressPool: {egress.PoolRole()},
 		names.Pool:       {pool.PoolRole(), fleet("ts-seated", names.ParentService).Role(first)},
 	}
 }

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	lab.Main(m, slices.Concat(lab.RealNodePrograms(), upstream.Programs(),
-		[]programs.Program{programs.Recorder, programs.HTTPBin, programs.OldestRelease, gatewayapi.Previous})...)
+		[]programs.Program{programs.Recorder, programs.Prometheus, programs.HTTPBin, programs.OldestRelease, gatewayapi.Previous})...)
 }
 
 var check = must.Succeed

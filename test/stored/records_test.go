@@ -90,6 +90,9 @@ func TestReports(t *testing.T) {
 		"3/report": {PodUID: "uid-pod", Schema: 3, Exposures: map[string]wire.Entry{
 			"ts-db": {Revision: "0a1b2c3d", Serving: true, Resolved: []netip.Addr{netip.MustParseAddr("192.0.2.10")}},
 		}},
+		"4/report-peers": {PodUID: "uid-pod", Schema: 4, Exposures: map[string]wire.Entry{
+			"ts-hosts": {Revision: "0a1b2c3d", Peers: []string{"db-1.example.ts.net"}},
+		}},
 		"2/report": {PodUID: "uid-pod", Released: "r1", Exposures: map[string]wire.Entry{"ts-front": {Revision: "0a1b2c3d"}}},
 
 		"3/report-relay":      {PodUID: "uid-pod", Device: wire.Device{ID: "n1", HomeRelay: 999}},
@@ -120,6 +123,13 @@ func TestAddresses(t *testing.T) {
 	if stored := Read[corev1.ConfigMap](t, "3/address"); !render.IsAddress(stored) || stored.Name != render.AddressRecord(want.Exposure) {
 		t.Errorf("ConfigMap %s is not found again", stored.Name)
 	}
+}
+
+func TestPeerServices(t *testing.T) {
+	read := func(svc *corev1.Service) ([]wire.PeerPort, error) { return wire.PeerPortsOf(svc), nil }
+	checkOpens(t, read, map[string][]wire.PeerPort{
+		"4/peer-service": {{Peer: "db-1.example.ts.net", Protocol: corev1.ProtocolTCP, Port: 9100, PodPort: 11001}},
+	})
 }
 
 func TestDNSRecords(t *testing.T) {

@@ -72,6 +72,7 @@ var composed = map[string]string{
 	"InvalidIngressClass":         "The IngressClass does not exist, has another controller, or is marked as the default class",
 	"InvalidIngressConfiguration": "An Ingress has a mistake, or its name is taken on a ProxyGroup",
 	"INVALIDSERVICE":              "A Service that asks for a proxy of its own has a mistake, which the message names",
+	"InvalidTailnetEgress":        "A TailnetEgress has a mistake, which the message names",
 	"InvalidTailscaleService":     "A Tailscale Service of this name exists, and is not one that the operator may share",
 	"InvalidTLSSecret":            "A TLS Secret is missing or unusable",
 	"NameUnverified":              "A proxy's name is not confirmed, so it gets no certificate",

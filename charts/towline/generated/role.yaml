@@ -16,6 +16,7 @@ rules:
   - ""
   resources:
   - nodes
+  - pods
   verbs:
   - list
   - watch
@@ -82,9 +83,18 @@ rules:
   resources:
   - endpointslices
   verbs:
+  - create
+  - delete
   - get
   - list
+  - patch
   - watch
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices/restricted
+  verbs:
+  - create
 - apiGroups:
   - gateway.networking.k8s.io
   resources:
@@ -169,6 +179,21 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - towline.dev
+  resources:
+  - tailnetegresses
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - towline.dev
+  resources:
+  - tailnetegresses/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

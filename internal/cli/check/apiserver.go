@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/translate"
 )
@@ -73,6 +74,8 @@ func (c *Checker) validate(o *object, form translate.Form) {
 			oneOf(c, o, field+".pathType", deref(path.PathType),
 				networkingv1.PathTypePrefix, networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific)
 		}
+	case *towlinev1.TailnetEgress:
+		c.checkServiceNames(o)
 	case *tsv1.ProxyGroup:
 		oneOf(c, o, "spec.type", v.Spec.Type, tsv1.ProxyGroupTypeIngress, tsv1.ProxyGroupTypeEgress, tsv1.ProxyGroupTypeKubeAPIServer)
 		if err := translate.CheckTags(v.Spec.Tags); err != nil {
@@ -124,4 +127,17 @@ func deref[T any](p *T) (value T) {
 		value = *p
 	}
 	return value
+}
+
+// checkServiceNames reports what else in the files needs a name that a TailnetEgress gives its Services.
+func (c *Checker) checkServiceNames(o *object) {
+	proxy := names.ProxyService(o.id.Name)
+	for _, id := range []towlinev1.Source{
+		{Kind: towlinev1.SourceService, Name: o.id.Name}, {Kind: towlinev1.SourceService, Name: proxy}, {Kind: o.id.Kind, Name: proxy},
+	} {
+		if id.Namespace = o.id.Namespace; c.byID[id] != nil {
+			c.addf(o, translate.Error, reasonNameTaken, "metadata.name",
+				"it needs a Service named %q, and so does %s (%s): choose another name", id.Name, id, c.byID[id].at(""))
+		}
+	}
 }

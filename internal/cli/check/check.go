@@ -194,6 +194,8 @@ func nameField(o *object) string {
 		return "spec.tls[0].hosts[0]"
 	case *tsv1.ProxyGroup:
 		return "spec.kubeAPIServer.hostname"
+	case *towlinev1.TailnetEgress:
+		return "metadata.name"
 	default:
 		return "spec.hostname"
 	}

@@ -49,6 +49,8 @@ func (v *cluster) translate() translate.Result {
 		return v.translateGateway(value)
 	case *tsv1.Connector:
 		return translate.Connector(value, defaults)
+	case *towlinev1.TailnetEgress:
+		return translate.TailnetEgress(value, nil, defaults)
 	case *tsv1.ProxyGroup:
 		return translate.APIServer(value, defaults)
 	}

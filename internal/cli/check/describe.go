@@ -3,12 +3,14 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 )
 
 // Detail is one fact about how an object is served.
@@ -81,6 +83,8 @@ func (v *cluster) describeTraffic(spec *towlinev1.ExposureSpec) (d details) {
 			d.addIf(port.PodPort == 0, "port", "%d/%s", port.Port, port.Protocol)
 			d.addIf(port.PodPort != 0, "port", "%d/%s, on Pod port %d", port.Port, port.Protocol, port.PodPort)
 		}
+	case spec.WideEgress != nil:
+		describeWideEgress(&d, spec.Source, spec.WideEgress)
 	case spec.Router != nil:
 		d.addIf(spec.Router.ExitNode, "role", "exit node")
 		d.addIf(spec.Router.AppConnector, "role", "app connector")
@@ -122,4 +126,18 @@ func describeForward(d *details, spec *towlinev1.ExposureSpec) {
 	d.addIf(len(spec.Forward.Ports) == 0, "port", "every TCP and UDP port")
 	d.addGuard(spec.Forward.Guard)
 	d.addIf(spec.Forward.ProxyProtocol, "header", "PROXY protocol v2")
+}
+
+func describeWideEgress(d *details, source towlinev1.Source, wide *towlinev1.WideEgress) {
+	for _, target := range wide.To {
+		d.add("target", target.String())
+	}
+	d.add("exit node", wide.ExitNode)
+	for _, port := range wide.Ports {
+		d.add("port", fmt.Sprintf("%d/%s", port.Port, port.Protocol))
+	}
+	d.addIf(len(wide.Ports) == 0, "port", "every TCP and UDP port")
+	byName := func(target towlinev1.EgressTarget) bool { return target.CIDR == "" }
+	d.addIf(len(wide.Ports) > 0 && slices.ContainsFunc(wide.To, byName), "reach at", "<peer>.%s.%s.svc", source.Name, source.Namespace)
+	d.addIf(true, "reach at", "%s.%s.svc:%d (SOCKS5 or HTTP proxy)", names.ProxyService(source.Name), source.Namespace, names.ProxyServicePort)
 }

@@ -48,6 +48,7 @@ const (
 	coreV1       = "v1"
 	networkingV1 = "networking.k8s.io/v1"
 	tailscaleV1  = "tailscale.com/v1alpha1"
+	towlineV1    = "towline.dev/v1alpha1"
 )
 
 var kinds = map[string]kind{
@@ -63,6 +64,7 @@ var kinds = map[string]kind{
 	"ProxyGroup":       {tailscaleV1, false, &tsv1.ProxyGroup{}},
 	"ProxyGroupPolicy": {tailscaleV1, true, &tsv1.ProxyGroupPolicy{}},
 	"Recorder":         {tailscaleV1, false, &tsv1.Recorder{}},
+	"TailnetEgress":    {towlineV1, true, &towlinev1.TailnetEgress{}},
 	"Tailnet":          {tailscaleV1, false, &tsv1.Tailnet{}},
 }
 
@@ -144,7 +146,7 @@ func (c *Checker) kindOf(file string, doc manifest.Document) (kind, bool) {
 	switch ours := group == tsv1.GroupVersion.Group; {
 	case known && doc.APIVersion == k.apiVersion:
 		return k, true
-	case known && (ours || slices.Contains([]string{coreV1, "extensions", networkingv1.GroupName}, group)):
+	case known && (ours || slices.Contains([]string{towlinev1.GroupVersion.Group, coreV1, "extensions", networkingv1.GroupName}, group)):
 		refuse("apiVersion", fmt.Sprintf("clusters have no %s in %q: write it for %s", doc.Kind, doc.APIVersion, k.apiVersion))
 	case ours, misspelt(doc):
 		refuse("kind", fmt.Sprintf("%.300s has no kind %.300q: check its spelling and capitals", doc.APIVersion, doc.Kind))

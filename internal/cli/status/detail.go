@@ -13,6 +13,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/cli/check"
 	"github.com/towline-k8s/towline/internal/cli/terminal"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/tailnet"
 )
 
@@ -75,6 +76,10 @@ func (s *Snapshot) details(r Row, now time.Time) (details []check.Detail) {
 	switch {
 	case r.ProxyGroup != "":
 		add("proxy", "ProxyGroup "+r.ProxyGroup)
+	case e.Spec.WideEgress != nil:
+		add("proxy", fmt.Sprintf("a device in each Pod of StatefulSet %s/%s", s.OperatorNamespace, names.EgressPool))
+		add("callers", terminal.Count(len(e.Spec.WideEgress.Callers), "Pod"))
+		add("peers", fmt.Sprintf("%d with a name in the cluster", e.Status.Peers))
 	case r.PoolPod != "":
 		add("proxy", fmt.Sprintf("a device of its own, in Pod %s/%s of the pool", s.OperatorNamespace, r.PoolPod))
 	default:

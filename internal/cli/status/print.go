@@ -46,7 +46,7 @@ func (s *Snapshot) Notes() []string {
 	}
 	var hidden []string
 	for _, kind := range []Kind{towlinev1.SourceService, towlinev1.SourceIngress, towlinev1.SourceGateway,
-		towlinev1.SourceConnector, towlinev1.SourceProxyGroup, kindEvent} {
+		towlinev1.SourceTailnetEgress, towlinev1.SourceConnector, towlinev1.SourceProxyGroup, kindEvent} {
 		if s.Hidden[kind] {
 			hidden = append(hidden, string(kind))
 		}

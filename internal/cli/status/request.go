@@ -38,6 +38,8 @@ func (s *Snapshot) request(obj client.Object, defaults translate.Defaults) reque
 		result = translate.Ingress(obj, lookups{Snapshot: s}, defaults)
 	case *tsv1.Connector:
 		result = translate.Connector(obj, defaults)
+	case *towlinev1.TailnetEgress:
+		result = translate.TailnetEgress(obj, nil, defaults)
 	case *tsv1.ProxyGroup:
 		result = translate.APIServer(obj, defaults)
 	case *gatewayv1.Gateway:

@@ -140,7 +140,7 @@ var notActed = &towlinev1.Problem{Reason: reason.Pending, Severity: towlinev1.Wa
 
 func roleOf(kind Kind, egress bool) Role {
 	switch {
-	case egress:
+	case egress, kind == towlinev1.SourceTailnetEgress:
 		return RoleEgress
 	case kind == towlinev1.SourceConnector:
 		return RoleRouter
@@ -160,6 +160,9 @@ func (r Row) servedBy(e *towlinev1.Exposure, asked request) Row {
 	r.Public = e.Spec.HTTP != nil && e.Spec.HTTP.Funnel
 	if egress := e.Spec.Egress; egress != nil {
 		r.Target = cmp.Or(egress.FQDN, egress.IP)
+	}
+	if wide := e.Spec.WideEgress; wide != nil {
+		r.Target = summary(wide.To)
 	}
 	if status.CertificateExpiry != nil {
 		r.CertificateExpiry = status.CertificateExpiry.UTC()
@@ -182,6 +185,9 @@ func (r Row) asTold(said told, asked request) Row {
 	if r.Role == RoleEgress {
 		r.Target = cmp.Or(annotations[names.AnnotationTailnetFQDN],
 			annotations[names.AnnotationTailnetIP], annotations[names.AnnotationTailnetIPOld])
+	}
+	if te, ok := r.Object.(*towlinev1.TailnetEgress); ok {
+		r.Target = summary(te.Spec.To)
 	}
 	r.Refused = asked.refusal != nil
 	r.Problem = cmp.Or(asked.refusal, said.problem, asked.warning)
@@ -212,4 +218,15 @@ func (r *Row) settle(serves bool) {
 	default:
 		r.State = Failing
 	}
+}
+
+// summary names the first target, and counts the rest.
+func summary(targets []towlinev1.EgressTarget) string {
+	switch len(targets) {
+	case 0:
+		return ""
+	case 1:
+		return targets[0].String()
+	}
+	return fmt.Sprintf("%s,+%d", targets[0], len(targets)-1)
 }

@@ -67,6 +67,7 @@ func (s Scope) feeds() []feed {
 		{towlinev1.SourceService, &corev1.ServiceList{}, s.Namespace, ""},
 		{towlinev1.SourceIngress, &networkingv1.IngressList{}, s.Namespace, ""},
 		{towlinev1.SourceGateway, &gatewayv1.GatewayList{}, s.Namespace, ""},
+		{towlinev1.SourceTailnetEgress, &towlinev1.TailnetEgressList{}, s.Namespace, ""},
 		{towlinev1.SourceConnector, &tsv1.ConnectorList{}, "", ""},
 		{towlinev1.SourceProxyGroup, &tsv1.ProxyGroupList{}, "", ""},
 		{kindIngressClass, &networkingv1.IngressClassList{}, "", ""},

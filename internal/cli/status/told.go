@@ -47,6 +47,8 @@ func (s *Snapshot) told(obj client.Object) (t told) {
 		}
 	case *tsv1.Connector:
 		conditions, t.hostname, t.addresses = obj.Status.Conditions, obj.Status.Hostname, obj.Status.TailnetIPs
+	case *towlinev1.TailnetEgress:
+		conditions = obj.Status.Conditions
 	case *tsv1.ProxyGroup:
 		conditions, t.hostname = obj.Status.Conditions, strings.TrimPrefix(obj.Status.URL, "https://")
 	case *gatewayv1.Gateway:

@@ -92,7 +92,7 @@ func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 		switch spec := e.Spec; {
 		case e.DeletionTimestamp != nil:
 			addf(&notes, "what was made for %s is still being removed, and may stay in the tailnet", spec.Source)
-		case spec.Source.Kind == towlinev1.SourceGateway:
+		case spec.Source.Kind == towlinev1.SourceGateway, spec.WideEgress != nil:
 			addf(&plan.Obstacles, "Tailscale's operator cannot serve %s: delete it first, so that Towline cleans up after it", spec.Source)
 		case spec.Device != nil && spec.Device.Pool, wire.AssignmentOf(e).Pod != "":
 			pooled = true
@@ -107,7 +107,10 @@ func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 		}
 	}
 	isPool := func(set *appsv1.StatefulSet) bool { return upstream.ParentOf(set).Type == names.ParentPool }
-	if !pooled && slices.ContainsFunc(state.sets, isPool) {
+	isEgressPool := func(set *appsv1.StatefulSet) bool { return isPool(set) && set.Name == names.EgressPool }
+	if slices.ContainsFunc(state.sets, isEgressPool) {
+		addf(&plan.Obstacles, "StatefulSet %s still runs: delete every TailnetEgress, and wait for it to go", names.EgressPool)
+	} else if !pooled && slices.ContainsFunc(state.sets, isPool) {
 		addf(&plan.Obstacles,
 			"the pool still runs, and Tailscale's operator would never replace its Pods: set proxyConfig.pool.replicas to 0 first")
 	}
@@ -258,10 +261,13 @@ func (b *backward) finish(ctx context.Context) error {
 	if err := b.removeRemains(ctx); err != nil {
 		return err
 	}
-	crd := b.named("apiextensions.k8s.io/v1", kindCRD, "exposures."+towlinev1.GroupVersion.Group)
-	crd.SetNamespace("")
+	crd := func(plural string) *unstructured.Unstructured {
+		named := b.named("apiextensions.k8s.io/v1", kindCRD, plural+"."+towlinev1.GroupVersion.Group)
+		named.SetNamespace("")
+		return named
+	}
 	// The last two are how a further run knows that there is something to do.
-	err := b.removeAll(ctx, crd, b.named("coordination.k8s.io/v1", "Lease", names.Lease),
+	err := b.removeAll(ctx, crd("tailnetegresses"), crd("exposures"), b.named("coordination.k8s.io/v1", "Lease", names.Lease),
 		b.named("v1", "Secret", names.IDSecret), b.named("v1", "Secret", RecordSecret))
 	if err != nil {
 		return err

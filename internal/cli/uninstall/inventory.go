@@ -217,10 +217,16 @@ func (in *inventory) made(obj client.Object) bool {
 
 func (in *inventory) readMade(ctx context.Context) error {
 	made := func(obj object) bool { return in.made(obj) }
-	var errs [3]error
+	var errs [4]error
 	in.workloads, errs[0] = in.list(ctx, workloadKinds, made, client.InNamespace(in.namespace))
 	in.parts, errs[1] = in.list(ctx, partKinds, made, client.InNamespace(in.namespace))
 	in.policies, errs[2] = in.list(ctx, policyKinds, nil, client.MatchingLabels{names.LabelParentType: names.ParentGroupPolicy})
+	// The garbage collector cannot confirm that their owners are gone once the CRD is.
+	var beside []object
+	beside, errs[3] = in.list(ctx, []string{"Service", "EndpointSlice.discovery.k8s.io"}, func(obj object) bool {
+		return obj.GetNamespace() != in.namespace
+	}, client.MatchingLabels{names.LabelParentType: names.ParentTailnetEgress})
+	in.parts = append(beside, in.parts...)
 	return errors.Join(errs[:]...)
 }
 

@@ -24,6 +24,8 @@ func (f *Fleet) config(ordinal int, s stored, opts Options) wire.Config {
 			Hostname:  f.spec.Hostnames[ordinal],
 			ServerURL: cmp.Or(f.net.LoginServer, wire.TailscaleServerURL),
 			AuthKey:   s.config.Node.AuthKey,
+			// Its spec.to says which routes it may use.
+			AcceptRoutes: f.spec.Parent.Type == names.ParentTailnetEgress,
 
 			StaticEndpoints: opts.Static.Choose(ordinal, s.config.Node.StaticEndpoints),
 		},
@@ -54,7 +56,7 @@ func (f *Fleet) config(ordinal int, s stored, opts Options) wire.Config {
 		return config
 	}
 	class := f.spec.Class.Spec
-	config.Node.AcceptRoutes = class.Tailscale != nil && class.Tailscale.AcceptRoutes
+	config.Node.AcceptRoutes = config.Node.AcceptRoutes || class.Tailscale != nil && class.Tailscale.AcceptRoutes
 	config.Settings.Metrics, config.Settings.Debug = f.spec.Probes()
 	if class.UseLetsEncryptStagingEnvironment {
 		config.Settings.ACMEDirectory, config.Settings.ACMEStaging = f.ACMEStagingDirectory, true

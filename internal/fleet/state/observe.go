@@ -40,17 +40,22 @@ func (r *Reader) Observe(ctx context.Context, fleet string) (Replicas, error) {
 	return r.withReports(ctx, fleet, replicas)
 }
 
-// ObserveExposure is Observe for an Exposure's fleet. For a device in the pool, replica 0 is its Pod there.
+// ObserveExposure is Observe for an Exposure's fleet. For devices in a pool, the replicas are their Pods there.
 func (r *Reader) ObserveExposure(ctx context.Context, e *towlinev1.Exposure) (Replicas, error) {
-	assigned := wire.AssignmentOf(e).Pod
-	if assigned == "" {
+	assigned := wire.AssignmentOf(e).Pods()
+	if len(assigned) == 0 {
 		return r.Observe(ctx, e.Spec.Fleet)
 	}
-	pod := &corev1.Pod{}
-	if err := r.client.Get(ctx, r.key(assigned), pod); err != nil {
-		return nil, client.IgnoreNotFound(err)
+	var replicas Replicas
+	for ordinal, name := range assigned {
+		pod := &corev1.Pod{}
+		if err := r.client.Get(ctx, r.key(name), pod, client.UnsafeDisableDeepCopy); err == nil {
+			replicas = append(replicas, Replica{Ordinal: ordinal, Pod: pod})
+		} else if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
 	}
-	return r.withReports(ctx, e.Spec.Fleet, Replicas{{Pod: pod}})
+	return r.withReports(ctx, e.Spec.Fleet, replicas)
 }
 
 // withReports fills in what the replicas' Pods report. It takes an unreadable

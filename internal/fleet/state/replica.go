@@ -63,6 +63,11 @@ func (r Replica) Running() bool {
 	return Responsive(r.Pod)
 }
 
+// Alive is Running for a Pod of a pool, which has no device of its own.
+func (r Replica) Alive() bool {
+	return r.Pod != nil && r.Pod.DeletionTimestamp == nil && !r.NodeLost && Responsive(r.Pod)
+}
+
 // Stopped reports whether the replica has no Pod, or its kubelet says that the proxy's container does not run.
 func (r Replica) Stopped() bool { return r.Pod == nil || containerStopped(r.Pod) }
 

@@ -158,7 +158,11 @@ func (w Fleet) withOwnNames(ctx context.Context, ordinals []int) (own []int, err
 
 // BindToPool gives the Role of a device in the pool to the pool's account alone. Its certificate Roles follow.
 func (w Fleet) BindToPool(ctx context.Context) error {
-	role := w.spec.Role([]int{0})
+	ordinals := []int{0}
+	for ordinal := 1; ordinal < w.spec.Replicas; ordinal++ {
+		ordinals = append(ordinals, ordinal)
+	}
+	role := w.spec.Role(ordinals)
 	markNarrow(role, nil) // The pool reads Exposures through its own Role.
-	return kube.Apply(ctx, w.client, role, render.Binding(role, names.Pool))
+	return kube.Apply(ctx, w.client, role, render.Binding(role, w.spec.PoolName()))
 }

@@ -82,3 +82,8 @@ func Secret(namespace, name, fields string) string {
 func OAuthFields(c control.Credential) string {
 	return fmt.Sprintf(`client_id: "%s\n", client_secret: "%s\n"`, c.ClientID, c.Secret)
 }
+
+// TailnetEgress has the fields of its spec in flow style.
+func TailnetEgress(name, spec string) string {
+	return fmt.Sprintf("{apiVersion: towline.dev/v1alpha1, kind: TailnetEgress, metadata: {name: %s}, spec: {%s}}", name, spec)
+}

@@ -40,22 +40,30 @@ func buildRecords(exposures []towlinev1.Exposure, addresses func(*towlinev1.Expo
 	})
 	records := wire.Records{Version: wire.RecordsVersion, IP4: map[string][]string{}, IP6: map[string][]string{}}
 	for _, c := range all {
-		if c.name == "" || records.IP4[c.name] != nil || records.IP6[c.name] != nil {
+		if c.name == "" || hasRecord(records, c.name) {
 			continue
 		}
 		found, err := addresses(c.exposure)
 		if err != nil {
 			return records, fmt.Errorf("finding the addresses of %s: %w", c.exposure.Spec.Source, err)
 		}
-		for _, text := range found {
-			if addr, err := netip.ParseAddr(text); addr.Is4() {
-				records.IP4[c.name] = append(records.IP4[c.name], text)
-			} else if err == nil {
-				records.IP6[c.name] = append(records.IP6[c.name], text)
-			}
-		}
+		addRecord(records, c.name, found)
 	}
 	return records, nil
+}
+
+func hasRecord(records wire.Records, name string) bool {
+	return records.IP4[name] != nil || records.IP6[name] != nil
+}
+
+func addRecord(records wire.Records, name string, addresses []string) {
+	for _, text := range addresses {
+		if addr, err := netip.ParseAddr(text); addr.Is4() {
+			records.IP4[name] = append(records.IP4[name], text)
+		} else if err == nil {
+			records.IP6[name] = append(records.IP6[name], text)
+		}
+	}
 }
 
 func trueFirst(a, b bool) int {

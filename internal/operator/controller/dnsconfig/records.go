@@ -1,6 +1,7 @@
 package dnsconfig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -61,7 +63,7 @@ func (k *recordKeeper) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Resu
 	}
 	records, err := buildRecords(exposures.Items, func(e *towlinev1.Exposure) ([]string, error) { return k.addresses(ctx, e) })
 	if err == nil {
-		err = k.keepAdopted(ctx, records)
+		err = cmp.Or(k.keepAdopted(ctx, records), k.addPeers(ctx, records))
 	}
 	if err != nil {
 		return ctrl.Result{}, err
@@ -91,4 +93,18 @@ func (k *recordKeeper) addresses(ctx context.Context, e *towlinev1.Exposure) ([]
 		}
 	}
 	return addresses, err
+}
+
+// addPeers gives the peers of wide egress the names that nothing else has. The cluster's resolver hides
+// who asks, so every Pod gets the same address, and the proxies tell the callers apart.
+func (k *recordKeeper) addPeers(ctx context.Context, records wire.Records) error {
+	var peers corev1.ServiceList
+	err := k.client.List(ctx, &peers, client.InNamespace(k.fleets.Namespace),
+		client.MatchingLabels{names.LabelParentType: names.ParentPeer}, client.UnsafeDisableDeepCopy)
+	for i := range peers.Items {
+		if name := peers.Items[i].Annotations[wire.AnnotationPeer]; name != "" && !hasRecord(records, name) {
+			addRecord(records, name, peers.Items[i].Spec.ClusterIPs)
+		}
+	}
+	return err
 }

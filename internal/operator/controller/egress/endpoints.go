@@ -93,13 +93,13 @@ func (m *Manager) ensureSlice(ctx context.Context, e *towlinev1.Exposure, svc *c
 	}
 	labels := objectLabels(e)
 	labels[discoveryv1.LabelServiceName], labels[discoveryv1.LabelManagedBy] = svc.Name, "tailscale.com"
-	return m.write(ctx, slice, labels, func() {
+	return m.Write(ctx, slice, labels, func() {
 		if keep && len(slice.Endpoints) > 0 {
 			slice.Endpoints = slices.DeleteFunc(slice.Endpoints, func(ep discoveryv1.Endpoint) bool { return m.leaving(ctx, ep) })
 			return
 		}
 		slice.Namespace, slice.Name, slice.AddressType = key.Namespace, key.Name, discoveryv1.AddressType(family)
-		slice.Ports, slice.Endpoints = endpointPorts(svc), endpoints(replicas, family)
+		slice.Ports, slice.Endpoints = EndpointPorts(svc), Endpoints(replicas, family)
 	})
 }
 
@@ -113,7 +113,8 @@ func (m *Manager) leaving(ctx context.Context, ep discoveryv1.Endpoint) bool {
 	return err != nil || pod.UID != ep.TargetRef.UID || pod.DeletionTimestamp != nil
 }
 
-func endpointPorts(svc *corev1.Service) []discoveryv1.EndpointPort {
+// EndpointPorts are the ports of a Service's slices.
+func EndpointPorts(svc *corev1.Service) []discoveryv1.EndpointPort {
 	var ports []discoveryv1.EndpointPort
 	for _, p := range svc.Spec.Ports {
 		ports = append(ports, discoveryv1.EndpointPort{Name: &p.Name, Protocol: &p.Protocol, Port: &p.TargetPort.IntVal})
@@ -121,8 +122,8 @@ func endpointPorts(svc *corev1.Service) []discoveryv1.EndpointPort {
 	return ports
 }
 
-// endpoints are ready whatever their Pods are: a Pod's gate waits for this traffic.
-func endpoints(replicas state.Replicas, family corev1.IPFamily) []discoveryv1.Endpoint {
+// Endpoints are ready whatever their Pods are: a Pod's gate waits for this traffic.
+func Endpoints(replicas state.Replicas, family corev1.IPFamily) []discoveryv1.Endpoint {
 	var all []discoveryv1.Endpoint
 	for _, r := range replicas {
 		if address := podAddress(r.Pod, family); address != "" {

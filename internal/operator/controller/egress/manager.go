@@ -52,16 +52,28 @@ func (m *Manager) Register(ctx context.Context, informers cache.Informers) error
 	if err != nil {
 		return fmt.Errorf("watching Exposures: %w", err)
 	}
+	services, err := informers.GetInformer(ctx, &corev1.Service{})
+	if err != nil {
+		return fmt.Errorf("watching Services: %w", err)
+	}
 	rest := func(obj any) {
 		if gone, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
 			obj = gone.Obj
 		}
-		if e, ok := obj.(*towlinev1.Exposure); ok {
-			m.ports.rest(e)
+		if old, ok := obj.(client.Object); ok && old.GetNamespace() == m.Namespace {
+			m.ports.rest(old)
 		}
 	}
-	_, err = exposures.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, _ any) { rest(old) }, DeleteFunc: rest})
-	return errors.Join(err,
+	resting := toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, _ any) { rest(old) }, DeleteFunc: rest}
+	_, err = exposures.AddEventHandler(resting)
+	_, servicesErr := services.AddEventHandler(resting)
+	return errors.Join(err, servicesErr,
+		kube.Index(ctx, informers, &corev1.Service{}, indexPodPort, func(svc *corev1.Service) []string {
+			if svc.Namespace != m.Namespace {
+				return nil
+			}
+			return podPortKeys(svc)
+		}),
 		informers.IndexField(ctx, &towlinev1.Exposure{}, indexPodPort, podPortKeys),
 		kube.Index(ctx, informers, &corev1.Service{}, indexSource, m.sourceKeys))
 }
@@ -81,9 +93,17 @@ func (m *Manager) SourceOf(obj client.Object) (client.ObjectKey, bool) {
 		ours && obj.GetNamespace() == m.Namespace && labels[names.LabelManaged] == "true"
 }
 
-// AssignPorts fills in the Pod ports of a spec for egress through a group, and
+// AssignPorts fills in the Pod ports of a spec for egress through a group or the egress pool, and
 // ignores any other. current is the Exposure that spec will replace, or nil.
-func (m *Manager) AssignPorts(ctx context.Context, spec *towlinev1.ExposureSpec, current *towlinev1.Exposure) error {
+func (m *Manager) AssignPorts(ctx context.Context, spec *towlinev1.ExposureSpec, current *towlinev1.Exposure) (err error) {
+	if wide := spec.WideEgress; wide != nil {
+		if current != nil && current.Spec.WideEgress != nil {
+			wide.ProxyPort = current.Spec.WideEgress.ProxyPort
+		} else {
+			wide.ProxyPort, err = m.ports.inEgressPool(ctx, sourceKey(spec))
+		}
+		return err
+	}
 	if !onGroup(spec) {
 		return nil
 	}
@@ -104,6 +124,11 @@ func (m *Manager) AssignPorts(ctx context.Context, spec *towlinev1.ExposureSpec,
 		}
 	}
 	return m.ports.assign(ctx, spec, inherited)
+}
+
+// PeerPort gives out a Pod port of the egress pool, for a peer's Service.
+func (m *Manager) PeerPort(ctx context.Context, service client.ObjectKey) (int32, error) {
+	return m.ports.inEgressPool(ctx, service)
 }
 
 // ClusterName is the DNS name of a Service in the operator's namespace.

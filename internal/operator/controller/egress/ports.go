@@ -8,12 +8,15 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
+	"github.com/towline-k8s/towline/internal/contract/wire"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/translate"
 	"github.com/towline-k8s/towline/internal/wait"
 )
@@ -30,7 +33,7 @@ const (
 	// portHold keeps a port from other Services until every proxy and
 	// kube-proxy has forgotten its last use.
 	portHold = 2 * time.Minute
-	// indexPodPort finds the Exposure that has a slot.
+	// indexPodPort finds the Exposure, or the peer's Service, that has a slot.
 	indexPodPort = "egress.podPort"
 )
 
@@ -42,7 +45,7 @@ type slot struct {
 
 func (s slot) String() string { return s.fleet + "/" + strconv.Itoa(int(s.port)) }
 
-// Ports hands out Pod ports. The Exposures are the record of which are in
+// Ports hands out Pod ports. The Exposures and the peers' Services are the record of which are in
 // use; holds cover the time before a new use shows in the cache, and the time
 // after a use has ended.
 type Ports struct {
@@ -75,7 +78,7 @@ func (p *Ports) assign(ctx context.Context, spec *towlinev1.ExposureSpec, earlie
 	for i := range spec.Egress.Ports {
 		if port := &spec.Egress.Ports[i]; port.PodPort == 0 {
 			var err error
-			if port.PodPort, err = p.choose(ctx, spec); err != nil {
+			if port.PodPort, err = p.choose(ctx, spec.Fleet, sourceKey(spec)); err != nil {
 				return err
 			}
 		}
@@ -117,6 +120,11 @@ func (p *Ports) claim(ctx context.Context, s slot, source client.ObjectKey) (*cl
 	if len(users.Items) > 0 {
 		return new(sourceKey(&users.Items[0].Spec)), nil
 	}
+	if s.fleet == names.EgressPool {
+		if peers := kube.Requests(ctx, p.reader, &corev1.ServiceList{}, client.MatchingFields{indexPodPort: s.String()}); len(peers) > 0 {
+			return &peers[0].NamespacedName, nil
+		}
+	}
 	if holder, held := p.holds.Get(s); held {
 		return new(holder.(client.ObjectKey)), nil
 	}
@@ -124,43 +132,66 @@ func (p *Ports) claim(ctx context.Context, s slot, source client.ObjectKey) (*cl
 	return nil, nil
 }
 
-func (p *Ports) choose(ctx context.Context, spec *towlinev1.ExposureSpec) (int32, error) {
+func (p *Ports) choose(ctx context.Context, fleet string, source client.ObjectKey) (int32, error) {
 	for range podPortCount {
 		p.next = (p.next + 1) % podPortCount
-		s := slot{spec.Fleet, firstPodPort + p.next}
-		if holder, err := p.claim(ctx, s, sourceKey(spec)); err != nil {
+		s := slot{fleet, firstPodPort + p.next}
+		if holder, err := p.claim(ctx, s, source); err != nil {
 			return 0, err
 		} else if holder == nil {
 			return s.port, nil
 		}
 	}
+	if fleet == names.EgressPool {
+		return 0, &towlinev1.Problem{Reason: reason.TooManyPeers,
+			Message: "every Pod port of the egress pool is in use, or was until a moment ago: if this lasts, match fewer peers or ports"}
+	}
 	return 0, &towlinev1.Problem{Reason: reason.ProxyGroupFull, Message: fmt.Sprintf(
-		"all %d Pod ports of ProxyGroup %s are in use: move this Service to another group", podPortCount, spec.Fleet)}
+		"all %d Pod ports of ProxyGroup %s are in use: move this Service to another group", podPortCount, fleet)}
 }
 
-// rest holds the ports of an Exposure that has just changed or gone.
-func (p *Ports) rest(old *towlinev1.Exposure) {
+// inEgressPool gives out one Pod port of the egress pool.
+func (p *Ports) inEgressPool(ctx context.Context, source client.ObjectKey) (int32, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.choose(ctx, names.EgressPool, source)
+}
+
+// rest holds the ports of an Exposure or a peer's Service that has just changed or gone.
+func (p *Ports) rest(old client.Object) {
+	holder := client.ObjectKeyFromObject(old)
+	if e, ok := old.(*towlinev1.Exposure); ok {
+		holder = sourceKey(&e.Spec)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range slots(old) {
-		p.holds.Set(s, sourceKey(&old.Spec), p.scale.Of(portHold))
+		p.holds.Set(s, holder, p.scale.Of(portHold))
 	}
 }
 
-func slots(e *towlinev1.Exposure) []slot {
-	if !onGroup(&e.Spec) {
-		return nil
-	}
-	var all []slot
-	for _, port := range e.Spec.Egress.Ports {
-		all = append(all, slot{e.Spec.Fleet, port.PodPort})
+func slots(obj client.Object) (all []slot) {
+	switch obj := obj.(type) {
+	case *corev1.Service:
+		for _, port := range wire.PeerPortsOf(obj) {
+			all = append(all, slot{names.EgressPool, port.PodPort})
+		}
+	case *towlinev1.Exposure:
+		if wide := obj.Spec.WideEgress; wide != nil {
+			all = append(all, slot{names.EgressPool, wide.ProxyPort})
+		}
+		if onGroup(&obj.Spec) {
+			for _, port := range obj.Spec.Egress.Ports {
+				all = append(all, slot{obj.Spec.Fleet, port.PodPort})
+			}
+		}
 	}
 	return all
 }
 
 func podPortKeys(obj client.Object) []string {
 	var keys []string
-	for _, s := range slots(obj.(*towlinev1.Exposure)) {
+	for _, s := range slots(obj) {
 		keys = append(keys, s.String())
 	}
 	return keys

@@ -81,7 +81,7 @@ func (m *Manager) ensureService(ctx context.Context, e *towlinev1.Exposure) (*co
 			}
 		}
 	}
-	return svc, m.write(ctx, svc, objectLabels(e), func() {
+	return svc, m.Write(ctx, svc, objectLabels(e), func() {
 		svc.Spec.Ports = servicePorts(e.Spec.Egress)
 		svc.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack)
 	})
@@ -172,8 +172,8 @@ func (m *Manager) removeService(ctx context.Context, name string) error {
 	return nil
 }
 
-// write edits obj and adds labels, and then creates it or stores any change.
-func (m *Manager) write(ctx context.Context, obj client.Object, added labels.Set, edit func()) error {
+// Write edits obj and adds labels, and then creates it or stores any change.
+func (m *Manager) Write(ctx context.Context, obj client.Object, added labels.Set, edit func()) error {
 	change := func() {
 		obj.SetLabels(labels.Merge(obj.GetLabels(), added))
 		edit()

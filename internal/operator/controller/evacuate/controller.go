@@ -145,17 +145,21 @@ type replica struct {
 
 // replicasIn lists what a Pod runs: its own replica or, in the pool, those that are assigned to it.
 func (r *reconciler) replicasIn(ctx context.Context, pod *corev1.Pod) (replicas []replica, _ error) {
+	ordinal, ok := names.Ordinal(r.fleets.Of(pod), pod.Name)
 	if pod.Labels[names.LabelParentType] != names.ParentPool {
-		ordinal, ok := names.Ordinal(r.fleets.Of(pod), pod.Name)
 		if !ok {
 			return nil, errors.New("it has a fleet's label, but is none of its replicas")
 		}
 		return []replica{{r.fleets.Of(pod), ordinal}}, nil
 	}
+	assignment := names.EgressPool
+	if r.fleets.Of(pod) != names.EgressPool {
+		assignment, ordinal = pod.Name, 0
+	}
 	var assigned towlinev1.ExposureList
-	err := r.client.List(ctx, &assigned, client.MatchingLabels{names.LabelPoolPod: pod.Name}, client.UnsafeDisableDeepCopy)
+	err := r.client.List(ctx, &assigned, client.MatchingLabels{names.LabelPoolPod: assignment}, client.UnsafeDisableDeepCopy)
 	for i := range assigned.Items {
-		replicas = append(replicas, replica{fleet: assigned.Items[i].Spec.Fleet})
+		replicas = append(replicas, replica{assigned.Items[i].Spec.Fleet, ordinal})
 	}
 	return replicas, err
 }

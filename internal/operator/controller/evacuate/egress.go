@@ -70,8 +70,9 @@ func (w egressWatch) silent(ctx context.Context, pod *corev1.Pod) (bool, error) 
 		return false, err
 	}
 	replicas, err := w.fleets.Observe(ctx, w.fleets.Of(pod))
-	return slices.ContainsFunc(replicas.Running(), func(other state.Replica) bool {
-		return other.Pod.Spec.NodeName != pod.Spec.NodeName && takesEgress(other.Pod) && w.answers(ctx, other.Pod)
+	return slices.ContainsFunc(replicas, func(other state.Replica) bool {
+		serves := other.Running() || w.fleets.Of(pod) == names.EgressPool && other.Alive()
+		return serves && other.Pod.Spec.NodeName != pod.Spec.NodeName && takesEgress(other.Pod) && w.answers(ctx, other.Pod)
 	}), err
 }
 

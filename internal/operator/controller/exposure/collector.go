@@ -19,6 +19,7 @@ var (
 	problemDesc  = describe("problem", "1 for the problem that the user's object shows.", "reason", "severity")
 	replicasDesc = describe("replicas", "Replicas that should serve the Exposure.")
 	servingDesc  = describe("serving_replicas", "Replicas that confirm that they serve the Exposure.")
+	peersDesc    = describe("peers", "Peers of a TailnetEgress that have a name in the cluster.")
 	expiryDesc   = describe("certificate_expiry_timestamp_seconds", "When the certificate being served expires.")
 )
 
@@ -34,7 +35,7 @@ func NewCollector(cache client.Reader) Collector { return Collector{cache} }
 
 // Describe implements prometheus.Collector.
 func (Collector) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{readyDesc, problemDesc, replicasDesc, servingDesc, expiryDesc} {
+	for _, desc := range []*prometheus.Desc{readyDesc, problemDesc, replicasDesc, servingDesc, peersDesc, expiryDesc} {
 		ch <- desc
 	}
 }
@@ -70,6 +71,9 @@ func collect(ch chan<- prometheus.Metric, e *towlinev1.Exposure) {
 	gauge(readyDesc, ready)
 	gauge(replicasDesc, float64(e.Status.Replicas))
 	gauge(servingDesc, float64(e.Status.Serving))
+	if e.Spec.WideEgress != nil {
+		gauge(peersDesc, float64(e.Status.Peers))
+	}
 	if expiry := e.Status.CertificateExpiry; expiry != nil {
 		gauge(expiryDesc, float64(expiry.Unix()))
 	}

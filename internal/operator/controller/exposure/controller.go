@@ -25,6 +25,7 @@ import (
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/operator/controller/egress"
+	"github.com/towline-k8s/towline/internal/operator/controller/wide"
 )
 
 // +kubebuilder:rbac:namespace=tailscale,groups=towline.dev,resources=exposures,verbs=get;list;watch;create;update;patch;delete
@@ -50,6 +51,7 @@ type reconciler struct {
 	fleets      *fleet.Manager
 	pool        Pool
 	egress      *egress.Manager
+	wide        *wide.Controller
 	authority   *ca.Keeper
 	statuses    *statusWriter
 	claims      sync.Map // Exposure name to lastClaim
@@ -119,6 +121,8 @@ func (r *reconciler) provide(ctx context.Context, in input) (facts, error) {
 		return factsOf(in.previous), err
 	}
 	switch spec := in.exposure.Spec; {
+	case spec.WideEgress != nil && spec.Device != nil:
+		return r.provideWideEgress(ctx, in)
 	case spec.Egress != nil && spec.Device != nil:
 		return r.provideDeviceEgress(ctx, in)
 	case spec.Egress != nil:

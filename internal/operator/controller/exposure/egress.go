@@ -9,6 +9,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/render"
 )
 
@@ -25,6 +26,25 @@ func (r *reconciler) provideDeviceEgress(ctx context.Context, in input) (facts, 
 	found, err := r.provideDevices(ctx, in)
 	if err == nil {
 		found.clusterName = r.egress.ClusterName(in.exposure.Spec.Fleet)
+	}
+	return found, err
+}
+
+// provideWideEgress counts a replica only once the Exposure's Services lead to it.
+func (r *reconciler) provideWideEgress(ctx context.Context, in input) (facts, error) {
+	found, err := r.provideDevices(ctx, in)
+	path, known := r.wide.Path(in.exposure)
+	if !known && in.previous.Serving > 0 {
+		// This operator has only just started.
+		found.problem = kube.Worst(found.problem, in.previous.Problem)
+		return found, err
+	}
+	found.clusterName, found.peers = cmp.Or(path.ClusterName, found.clusterName), path.Peers
+	found.problem = kube.Worst(found.problem, path.Problem)
+	for _, replica := range in.replicas.Running() {
+		if entry, _ := replica.Entry(in.exposure); entry.Serving && !path.Pods.Has(replica.Pod.UID) {
+			found.unreachable++
+		}
 	}
 	return found, err
 }

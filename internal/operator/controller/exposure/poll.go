@@ -37,7 +37,7 @@ func (r *reconciler) workloadSettled(ctx context.Context, e *towlinev1.Exposure)
 	if impersonates(e) {
 		return false
 	}
-	if e.Spec.Device.Pool || wire.AssignmentOf(e).Pod != "" {
+	if e.Spec.Device.Pool || e.Spec.WideEgress != nil || wire.AssignmentOf(e).Pod != "" {
 		return r.pool.Settled(e)
 	}
 	if name := e.Spec.Device.ProxyClass; name != "" {

@@ -24,6 +24,7 @@ import (
 	"github.com/towline-k8s/towline/internal/fleet/workload"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/operator/controller/egress"
+	"github.com/towline-k8s/towline/internal/operator/controller/wide"
 	"github.com/towline-k8s/towline/internal/render"
 )
 
@@ -38,8 +39,9 @@ const (
 // Setup adds the Exposure controller to mgr. userSecrets caches the metadata
 // of Secrets in all namespaces; it is nil if the install may not read them.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool Pool, authority *ca.Keeper,
-	egresses *egress.Manager, userSecrets cache.Cache) error {
+	egresses *egress.Manager, paths *wide.Controller, userSecrets cache.Cache) error {
 	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, pool: pool, egress: egresses, authority: authority}
+	r.wide = paths
 	r.statuses = newStatusWriter(r.client, fleets.Scale, fleets.MayReadCertificate)
 	r.podDefaults = workload.DefaultsHash(fleets.Install)
 	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), setupExpiry(mgr, fleets.Namespace)); err != nil {
@@ -73,7 +75,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool Po
 		b = b.WatchesRawSource(source.Kind[client.Object](userSecrets, secretMetadata(),
 			kube.EnqueueIndexed(r.client, exposures, indexTLSSecret, kube.Key)))
 	}
-	return pool.WatchDevices(fleets.WatchUsersBudgets(b, names.ParentConnector)).Complete(r)
+	return pool.WatchDevices(fleets.WatchUsersBudgets(paths.WatchPaths(b), names.ParentConnector)).Complete(r)
 }
 
 // isBulk picks the requests that make or remove an Exposure's parts. They come

@@ -31,6 +31,7 @@ type facts struct {
 	identity
 	certificates []towlinev1.Certificate
 	clusterName  string
+	peers        int32
 	// size is how many replicas the fleet should have.
 	size int32
 	// unreachable counts replicas that serve, but that not all clients can reach.
@@ -43,7 +44,7 @@ type facts struct {
 
 // factsOf gives what a status recorded, which holds until a step finds otherwise.
 func factsOf(s towlinev1.ExposureStatus) facts {
-	return facts{identity: identityOf(s), certificates: s.Certificates, clusterName: s.ClusterName, size: s.Replicas}
+	return facts{identity: identityOf(s), certificates: s.Certificates, clusterName: s.ClusterName, peers: s.Peers, size: s.Replicas}
 }
 
 // statusOf is an Exposure's status. It counts the replicas that serve this generation,
@@ -58,6 +59,7 @@ func statusOf(e *towlinev1.Exposure, replicas state.Replicas, found facts) towli
 		Devices:            found.devices,
 		Certificates:       found.certificates,
 		ClusterName:        found.clusterName,
+		Peers:              found.peers,
 		Resolved:           reported.resolved,
 		Replicas:           found.size,
 		Serving:            reported.serving - found.unreachable,

@@ -92,7 +92,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, kube.SetPodCondition(ctx, r.Client, pod, names.EgressGate, true, "")
 	}
 	// Until its device runs, the Pod's own report says what it waits for.
-	if report.Device.Running {
+	if report.Device.Running || inEgressPool(pod) && state.Responsive(pod) {
 		if err := r.explain(ctx, pod, missed); err != nil {
 			return ctrl.Result{}, err
 		}
@@ -114,10 +114,22 @@ func (r *Reconciler) explain(ctx context.Context, pod *corev1.Pod, missed map[st
 	return kube.SetPodCondition(ctx, r.Client, pod, names.EgressGate, false, message)
 }
 
-// gatingGroup gives the egress group of a Pod whose gate is closed, or else nil.
-func (r *Reconciler) gatingGroup(ctx context.Context, pod *corev1.Pod) (*tsv1.ProxyGroup, error) {
-	if !state.HasEgressGate(pod) || isOpen(pod) || pod.DeletionTimestamp != nil ||
-		pod.Labels[names.LabelParentType] != names.ParentProxyGroup {
+// egressFleet is an egress group, or the egress pool.
+type egressFleet struct {
+	size int
+	// exposures selects those that it serves.
+	exposures client.MatchingLabels
+}
+
+// gatingGroup gives the fleet of a Pod whose gate is closed, or else nil.
+func (r *Reconciler) gatingGroup(ctx context.Context, pod *corev1.Pod) (*egressFleet, error) {
+	if !state.HasEgressGate(pod) || isOpen(pod) || pod.DeletionTimestamp != nil {
+		return nil, nil
+	}
+	if inEgressPool(pod) {
+		return &egressFleet{wire.EgressPoolSize, client.MatchingLabels{names.LabelPoolPod: names.EgressPool}}, nil
+	}
+	if pod.Labels[names.LabelParentType] != names.ParentProxyGroup {
 		return nil, nil
 	}
 	group := &tsv1.ProxyGroup{}
@@ -127,14 +139,14 @@ func (r *Reconciler) gatingGroup(ctx context.Context, pod *corev1.Pod) (*tsv1.Pr
 	if group.Spec.Type != tsv1.ProxyGroupTypeEgress {
 		return nil, nil
 	}
-	return group, nil
+	return &egressFleet{state.GroupSize(group), client.MatchingLabels{names.LabelFleet: group.Name}}, nil
 }
 
 // missed gives, by health address, the Services that should reach the Pod and have not done so.
 func (r *Reconciler) missed(
-	ctx context.Context, pod *corev1.Pod, group *tsv1.ProxyGroup, entries map[string]wire.Entry,
+	ctx context.Context, pod *corev1.Pod, group *egressFleet, entries map[string]wire.Entry,
 ) (map[string]outcome, error) {
-	addresses, err := r.healthAddresses(ctx, pod, group.Name, entries)
+	addresses, err := r.healthAddresses(ctx, pod, group, entries)
 	if err != nil || len(addresses) == 0 || healthChecksOff(pod) {
 		return nil, err
 	}
@@ -147,7 +159,7 @@ func (r *Reconciler) missed(
 	}
 	passed, missed := r.progressOf(pod).passed, map[string]outcome{}
 	pending := slices.DeleteFunc(addresses, func(address string) bool { return passed[address] })
-	check := checker{transport: r.Transport, pod: ip, tries: 3 * max(1, state.GroupSize(group))}
+	check := checker{transport: r.Transport, pod: ip, tries: 3 * max(1, group.size)}
 	for i, found := range check.all(ctx, pending) {
 		if passed[pending[i]] = found == arrived; found != arrived {
 			missed[pending[i]] = found
@@ -159,10 +171,11 @@ func (r *Reconciler) missed(
 // healthAddresses lists the group's Services, less those that the Pod reports
 // as failed and no replica serves: one bad Service must not stop a rollout,
 // but a Pod that fails where others work must.
-func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet string, entries map[string]wire.Entry) ([]string, error) {
+func (r *Reconciler) healthAddresses(
+	ctx context.Context, pod *corev1.Pod, group *egressFleet, entries map[string]wire.Entry,
+) ([]string, error) {
 	var exposures towlinev1.ExposureList
-	if err := r.Client.List(ctx, &exposures, client.InNamespace(pod.Namespace),
-		client.MatchingLabels{names.LabelFleet: fleet}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &exposures, client.InNamespace(pod.Namespace), group.exposures, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing the group's Exposures: %w", err)
 	}
 	var addresses []string
@@ -174,7 +187,7 @@ func (r *Reconciler) healthAddresses(ctx context.Context, pod *corev1.Pod, fleet
 			addresses = append(addresses, address)
 		}
 	}
-	return addresses, nil
+	return slices.Compact(addresses), nil // Those of the egress pool are all the same.
 }
 
 // reported gives the Pod's own report. That is empty before its device runs: it can then reach
@@ -201,6 +214,8 @@ func (r *Reconciler) progressOf(pod *corev1.Pod) *progress {
 	r.progress.Store(key, fresh)
 	return fresh
 }
+
+func inEgressPool(pod *corev1.Pod) bool { return pod.Labels[names.LabelParentType] == names.ParentPool }
 
 func isOpen(pod *corev1.Pod) bool {
 	return kube.PodCondition(pod, names.EgressGate).Status == corev1.ConditionTrue

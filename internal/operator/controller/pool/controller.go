@@ -18,7 +18,9 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -40,6 +42,7 @@ const (
 	indexAssigned = "poolPod"
 	unassigned    = "(wanted)"
 	anyPod        = "(any)"
+	// Those of wide egress are under names.EgressPool alone.
 	// indexHeld is the same for assignments that have not been released.
 	indexHeld = "heldPoolPod"
 )
@@ -52,10 +55,10 @@ type Controller struct {
 	fleets   *fleet.Manager
 	settings install.Pool
 	// problem is what is wrong with the pool. It has no object of its own, so its devices' objects show it.
-	problem atomic.Pointer[towlinev1.Problem]
+	problem, egressProblem atomic.Pointer[towlinev1.Problem]
 	// exposures is the queue of the Exposure controller, once that has started.
 	exposures atomic.Pointer[kube.Queue]
-	// holders has, for each release under way, the UID of the first Pod seen after it.
+	// holders has, for each release under way and each Pod that it asks, the UID of the first one seen after it.
 	holders sync.Map
 }
 
@@ -69,8 +72,13 @@ func (p *Controller) Setup(ctx context.Context, mgr ctrl.Manager) error {
 	key := client.ObjectKey{Name: names.Pool}
 	b := ctrl.NewControllerManagedBy(mgr).Named(names.Pool).
 		Watches(&towlinev1.Exposure{}, kube.EnqueueIf(key, func(e client.Object) bool { return wire.AssignmentOf(e).Release != "" }))
+	isDefault := func(class client.Object) bool { return class.GetName() == p.settings.ProxyClass }
+	ofEgress := client.ObjectKey{Name: names.EgressPool}
+	b = b.Watches(&tsv1.ProxyClass{}, kube.EnqueueIf(ofEgress, isDefault)).
+		Watches(&towlinev1.Exposure{}, kube.EnqueueIf(ofEgress, isWide), builder.WithPredicates(predicate.Funcs{
+			UpdateFunc: func(event.UpdateEvent) bool { return false },
+		}))
 	if p.settings.Replicas > 0 {
-		isDefault := func(class client.Object) bool { return class.GetName() == p.settings.ProxyClass }
 		b = b.Watches(&tsv1.ProxyClass{}, kube.EnqueueIf(key, isDefault)).WatchesRawSource(kube.AtStart(key))
 	}
 	return errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), p.fleets.WatchParts(b, names.ParentPool).Complete(reconcile.Func(p.reconcile)))
@@ -78,6 +86,9 @@ func (p *Controller) Setup(ctx context.Context, mgr ctrl.Manager) error {
 
 func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	err := kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexAssigned, func(e *towlinev1.Exposure) []string {
+		if isWide(e) {
+			return []string{names.EgressPool}
+		}
 		pod := wire.AssignmentOf(e).Pod
 		if pod == "" && (e.Spec.Device == nil || !e.Spec.Device.Pool) {
 			return nil
@@ -109,6 +120,9 @@ func (p *Controller) assignedTo(ctx context.Context, pod client.Object) []reconc
 	if pod.GetLabels()[names.LabelParentType] != names.ParentPool {
 		return nil
 	}
+	if pod.GetLabels()[names.LabelParent] == names.EgressPool {
+		return p.indexed(ctx, names.EgressPool)
+	}
 	return append(p.indexed(ctx, pod.GetName()), p.indexed(ctx, unassigned)...)
 }
 
@@ -116,11 +130,15 @@ func (p *Controller) indexed(ctx context.Context, value string) []reconcile.Requ
 	return kube.Requests(ctx, p.client, &towlinev1.ExposureList{}, client.MatchingFields{indexAssigned: value})
 }
 
-// setProblem reconciles the Exposures that show the pool's problem, if that has changed.
 func (p *Controller) setProblem(ctx context.Context, problem *towlinev1.Problem) {
-	changed := !ptr.Equal(p.problem.Swap(problem), problem)
+	p.show(ctx, &p.problem, anyPod, problem)
+}
+
+// show stores a pool's problem and, if that has changed, reconciles the Exposures under a value of indexAssigned.
+func (p *Controller) show(ctx context.Context, stored *atomic.Pointer[towlinev1.Problem], users string, problem *towlinev1.Problem) {
+	changed := !ptr.Equal(stored.Swap(problem), problem)
 	if queue := p.exposures.Load(); changed && queue != nil {
-		for _, request := range p.indexed(ctx, anyPod) {
+		for _, request := range p.indexed(ctx, users) {
 			(*queue).Add(request)
 		}
 	}
@@ -130,11 +148,17 @@ func (p *Controller) setProblem(ctx context.Context, problem *towlinev1.Problem)
 // then tells of all that bears on it, while a move may wait for any other Pod.
 func (p *Controller) Settled(e *towlinev1.Exposure) bool {
 	assignment := wire.AssignmentOf(e)
+	if assignment.Pod == names.EgressPool {
+		return true
+	}
 	ordinal, assigned := names.Ordinal(names.Pool, assignment.Pod)
 	return assigned && assignment.Release == "" && ordinal < p.settings.Replicas && e.Spec.Device.Pool
 }
 
-func (p *Controller) reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+func (p *Controller) reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if req.Name == names.EgressPool {
+		return p.reconcileEgress(ctx)
+	}
 	size, unfit, err := p.size(ctx)
 	if err == nil {
 		size, err = p.inUse(ctx, size)
@@ -144,21 +168,25 @@ func (p *Controller) reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	if size == 0 {
 		p.setProblem(ctx, unfit)
-		return kube.Result(ctx, 0, p.remove(ctx))
+		return kube.Result(ctx, 0, p.remove(ctx, render.Pool()))
 	}
 	if unfit != nil {
 		p.setProblem(ctx, unfit)
 		return reconcile.Result{}, nil // The Pods stay as they are until their devices have left.
 	}
-	problem, err := p.provide(ctx, size)
+	problem, err := p.provide(ctx, render.Pool(), size)
 	if !kube.Outdated(err) {
-		problem = kube.Worst(kube.Explain(err), problem)
-		if problem != nil && problem.Severity == towlinev1.Waiting {
-			problem = nil // Its devices wait for the same.
-		}
-		p.setProblem(ctx, problem)
+		p.setProblem(ctx, beyondWaiting(problem, err))
 	}
 	return kube.Result(ctx, p.fleets.Poll(), err)
+}
+
+// beyondWaiting is what a pool's devices show of its trouble. It leaves out a wait, as they wait for the same.
+func beyondWaiting(problem *towlinev1.Problem, err error) *towlinev1.Problem {
+	if problem = kube.Worst(kube.Explain(err), problem); problem != nil && problem.Severity == towlinev1.Waiting {
+		return nil
+	}
+	return problem
 }
 
 // size is the number of Pods that take devices. It is 0, with a notice, if the
@@ -202,8 +230,7 @@ func (p *Controller) inUse(ctx context.Context, size int) (int, error) {
 }
 
 // provide applies the pool's objects. While its ProxyClass is unusable, they stay as they are.
-func (p *Controller) provide(ctx context.Context, size int) (problem *towlinev1.Problem, err error) {
-	spec := render.Pool()
+func (p *Controller) provide(ctx context.Context, spec render.Fleet, size int) (problem *towlinev1.Problem, err error) {
 	spec.Install, spec.Replicas = p.fleets.Install, size
 	if spec.Class, err = p.fleets.ReadyClass(ctx, p.settings.ProxyClass); err != nil {
 		return nil, err
@@ -225,11 +252,11 @@ func (p *Controller) provide(ctx context.Context, size int) (problem *towlinev1.
 	if err := config.WriteTo(secret, wire.GroupConfigKeys); err != nil {
 		return nil, err
 	}
-	err = kube.Apply(ctx, p.client, secret, spec.ServiceAccount(), role, render.Binding(role, names.Pool))
+	err = kube.Apply(ctx, p.client, secret, spec.ServiceAccount(), role, render.Binding(role, spec.Name))
 	if err != nil {
 		return nil, err
 	}
-	observed, err := p.fleets.Observe(ctx, names.Pool)
+	observed, err := p.fleets.Observe(ctx, spec.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -237,11 +264,10 @@ func (p *Controller) provide(ctx context.Context, size int) (problem *towlinev1.
 	return kube.Worst(problem, pods.EnsureMetrics(ctx)), cmp.Or(err, pods.EnsureBudget(ctx, observed))
 }
 
-func (p *Controller) remove(ctx context.Context) error {
-	spec := render.Pool()
+func (p *Controller) remove(ctx context.Context, spec render.Fleet) error {
 	spec.Install = p.fleets.Install
 	// The ledger is made first and goes last.
-	if err := p.client.Get(ctx, p.fleets.Key(names.Ledger(names.Pool)), &corev1.ConfigMap{}); err != nil {
+	if err := p.client.Get(ctx, p.fleets.Key(names.Ledger(spec.Name)), &corev1.ConfigMap{}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	if err := p.fleets.Workloads.Fleet(spec).DeleteNamed(ctx, spec.PoolConfig()); err != nil {

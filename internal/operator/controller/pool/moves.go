@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -27,6 +28,9 @@ var errMoving = &towlinev1.Problem{Reason: reason.Moving, Severity: towlinev1.Wa
 
 // Ensure is fleet.Manager.Ensure for an Exposure's private fleet, wherever that is to run.
 func (p *Controller) Ensure(ctx context.Context, e *towlinev1.Exposure, spec fleet.Spec) (*towlinev1.Problem, error) {
+	if isWide(e) {
+		return p.ensureWide(ctx, e, spec)
+	}
 	asks := e.Spec.Device.Pool && p.settings.Replicas > 0
 	if !asks && wire.AssignmentOf(e).Pod == "" {
 		return p.fleets.Ensure(ctx, spec)
@@ -76,10 +80,13 @@ func (p *Controller) Vacate(ctx context.Context, e *towlinev1.Exposure, spec fle
 	case vacated:
 		return p.leave(ctx, e)
 	}
-	// The Pod needs these to answer.
-	spec.Install = p.fleets.Install
-	return step.First(p.fleets.Devices.EnsureReport(ctx, spec.Fleet, 0),
-		p.fleets.Workloads.Fleet(spec.Fleet).BindToPool(ctx), p.stopping(wire.AssignmentOf(e)))
+	// The Pods need these to answer.
+	spec.Install, spec.Replicas = p.fleets.Install, len(wire.AssignmentOf(e).Pods())
+	var errs []error
+	for ordinal := range spec.Replicas {
+		errs = append(errs, p.fleets.Devices.EnsureReport(ctx, spec.Fleet, ordinal))
+	}
+	return step.First(append(errs, p.fleets.Workloads.Fleet(spec.Fleet).BindToPool(ctx), p.stopping(wire.AssignmentOf(e)))...)
 }
 
 func (p *Controller) gather(ctx context.Context, e *towlinev1.Exposure) (s situation, err error) {
@@ -112,19 +119,28 @@ func (p *Controller) hasWorkload(ctx context.Context, name string) (bool, error)
 	return err == nil, client.IgnoreNotFound(err)
 }
 
-// vacated reports whether the Pod has confirmed the release, or is gone.
+// vacated reports whether each Pod has confirmed the release, or is gone.
 func (p *Controller) vacated(ctx context.Context, e *towlinev1.Exposure) (bool, error) {
+	for ordinal, pod := range wire.AssignmentOf(e).Pods() {
+		if vacated, err := p.vacatedPod(ctx, e, ordinal, pod); !vacated {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (p *Controller) vacatedPod(ctx context.Context, e *towlinev1.Exposure, ordinal int, name string) (bool, error) {
 	assignment, cm, pod := wire.AssignmentOf(e), &corev1.ConfigMap{}, &corev1.Pod{}
-	if err := p.client.Get(ctx, p.fleets.Key(names.Report(names.Replica(e.Spec.Fleet, 0))), cm); client.IgnoreNotFound(err) != nil {
+	if err := p.client.Get(ctx, p.fleets.Key(names.Report(names.Replica(e.Spec.Fleet, ordinal))), cm); client.IgnoreNotFound(err) != nil {
 		return false, err
 	}
 	if p.fleets.Report(ctx, cm).Released == assignment.Release {
 		return true, nil
 	}
-	if err := p.live.Get(ctx, p.fleets.Key(assignment.Pod), pod); err != nil {
+	if err := p.live.Get(ctx, p.fleets.Key(name), pod); err != nil {
 		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 	}
-	firstSeen, _ := p.holders.LoadOrStore(assignment.Release, pod.UID)
+	firstSeen, _ := p.holders.LoadOrStore(assignment.Release+name, pod.UID)
 	return podGone(pod, firstSeen.(types.UID)), nil
 }
 
@@ -163,7 +179,7 @@ func (p *Controller) enter(
 	if pod == "" {
 		return nil, cmp.Or[error](pooled.StopOwnPod(ctx), errMoving)
 	}
-	problem, err = pooled.Ensure(ctx, state.Replica{})
+	problem, err = pooled.Ensure(ctx, nil)
 	if err != nil {
 		return problem, err
 	}
@@ -194,7 +210,7 @@ func (p *Controller) ensureAssigned(
 	if err != nil {
 		return nil, err
 	}
-	problem, err := pooled.Ensure(ctx, observed.At(0))
+	problem, err := pooled.Ensure(ctx, observed)
 	if keepClassSettings {
 		return problem, err
 	}
@@ -218,7 +234,9 @@ func (p *Controller) release(ctx context.Context, e *towlinev1.Exposure) error {
 }
 
 func (p *Controller) leave(ctx context.Context, e *towlinev1.Exposure) error {
-	defer p.holders.Delete(wire.AssignmentOf(e).Release)
+	for _, pod := range wire.AssignmentOf(e).Pods() {
+		defer p.holders.Delete(wire.AssignmentOf(e).Release + pod)
+	}
 	return p.store(ctx, e, wire.Assignment{})
 }
 
@@ -235,7 +253,7 @@ func (p *Controller) store(ctx context.Context, e *towlinev1.Exposure, assignmen
 func (p *Controller) stopping(assignment wire.Assignment) error {
 	return &towlinev1.Problem{Reason: reason.Stopping, Severity: towlinev1.Waiting, Message: fmt.Sprintf(
 		"waiting for Pod %s/%s to stop the device; if that Pod cannot run, delete it, and if its node is down and this lasts, with --force",
-		p.fleets.Namespace, assignment.Pod)}
+		p.fleets.Namespace, strings.Join(assignment.Pods(), " or "))}
 }
 
 // unavailable explains why no Pod of the pool takes a device.

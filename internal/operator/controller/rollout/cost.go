@@ -34,7 +34,9 @@ func (a cost) compare(b cost) int {
 func (c *Controller) costOf(ctx context.Context, set *appsv1.StatefulSet) (cost, error) {
 	size, pooled := int(*set.Spec.Replicas), set.Labels[names.LabelParentType] == names.ParentPool
 	var served client.ListOption = client.MatchingFields{state.IndexFleet: set.Name}
-	if pooled {
+	if set.Name == names.EgressPool && pooled {
+		served, pooled = client.MatchingLabels{names.LabelPoolPod: set.Name}, false // The other Pod serves them too.
+	} else if pooled {
 		served = client.MatchingLabels{names.LabelPoolPod: names.Replica(set.Name, size-1)}
 	}
 	objects, err := kube.Count(c.client, &towlinev1.ExposureList{}, served)(ctx)

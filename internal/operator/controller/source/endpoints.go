@@ -35,6 +35,9 @@ func onlyEndpointsDiffer(a, b *towlinev1.ExposureSpec) bool {
 
 func withoutEndpoints(spec *towlinev1.ExposureSpec) *towlinev1.ExposureSpec {
 	spec = spec.DeepCopy()
+	if spec.WideEgress != nil {
+		spec.WideEgress.Callers = nil
+	}
 	if spec.Forward != nil {
 		for i := range spec.Forward.Ports {
 			port := &spec.Forward.Ports[i]

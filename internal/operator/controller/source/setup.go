@@ -10,6 +10,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -39,8 +40,8 @@ const (
 	indexClass = "ingressClass"
 )
 
-// Setup adds the controllers for Ingresses, Services, Connectors and kube-apiserver
-// groups, and their gauges, to mgr. It returns what does the same for Gateways.
+// Setup adds the controllers for Ingresses, Services, Connectors, TailnetEgress objects and
+// kube-apiserver groups, and their gauges, to mgr. It returns what does the same for Gateways.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager,
 	egresses *egress.Manager, defaults translate.Defaults) (Gateways, error) {
 	live, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
@@ -60,6 +61,11 @@ func (s *shared) startAll(ctx context.Context, mgr ctrl.Manager) error {
 		s.addGauges(ctx, mgr)); err != nil {
 		return err
 	}
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	callers := &podWatch{client: s.client, core: core.RESTClient()}
 	ingresses, services := &networkingv1.IngressList{}, &corev1.ServiceList{}
 	return errors.Join(
 		start(mgr, s, ingressKind, func(b *builder.Builder) {
@@ -81,6 +87,7 @@ func (s *shared) startAll(ctx context.Context, mgr ctrl.Manager) error {
 			b.Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(s.client, services, indexGroup, client.Object.GetName))
 		}),
 		start(mgr, s, connectorKind, func(*builder.Builder) {}),
+		start(mgr, s, tailnetEgressKind(callers), callers.watch),
 		start(mgr, s, apiServerKind, func(b *builder.Builder) { b.Named("kube-apiserver") }),
 	)
 }

@@ -61,7 +61,7 @@ type storedFleet struct {
 }
 
 var knownParents = sets.New(names.ParentService, names.ParentIngress, names.ParentGateway,
-	names.ParentConnector, names.ParentProxyGroup, names.ParentPeerRelay)
+	names.ParentConnector, names.ParentProxyGroup, names.ParentPeerRelay, names.ParentTailnetEgress)
 
 // newCluster sorts objects.
 func newCluster(namespace string, objects []client.Object) *cluster {
@@ -88,6 +88,8 @@ func newCluster(namespace string, objects []client.Object) *cluster {
 			c.addSource(names.ParentGateway, obj, true)
 		case *tsv1.Connector:
 			c.addSource(names.ParentConnector, obj, false)
+		case *towlinev1.TailnetEgress:
+			c.addSource(names.ParentTailnetEgress, obj, false)
 		case *corev1.Secret:
 			c.addSecret(obj)
 		case *corev1.ConfigMap:

@@ -54,7 +54,7 @@ func readCluster(ctx context.Context, from client.Reader, install *install.Confi
 	}
 	for _, namespace := range watched {
 		errs = append(errs, read(&corev1.ServiceList{}, client.InNamespace(namespace)),
-			read(&networkingv1.IngressList{}, client.InNamespace(namespace)))
+			read(&networkingv1.IngressList{}, client.InNamespace(namespace)), read(&towlinev1.TailnetEgressList{}, client.InNamespace(namespace)))
 		if install.GatewayAPI {
 			errs = append(errs, readGateways(read, namespace))
 		}
