@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -217,7 +218,7 @@ func (in *inventory) made(obj client.Object) bool {
 
 func (in *inventory) readMade(ctx context.Context) error {
 	made := func(obj object) bool { return in.made(obj) }
-	var errs [4]error
+	var errs [5]error
 	in.workloads, errs[0] = in.list(ctx, workloadKinds, made, client.InNamespace(in.namespace))
 	in.parts, errs[1] = in.list(ctx, partKinds, made, client.InNamespace(in.namespace))
 	in.policies, errs[2] = in.list(ctx, policyKinds, nil, client.MatchingLabels{names.LabelParentType: names.ParentGroupPolicy})
@@ -227,6 +228,10 @@ func (in *inventory) readMade(ctx context.Context) error {
 		return obj.GetNamespace() != in.namespace
 	}, client.MatchingLabels{names.LabelParentType: names.ParentTailnetEgress})
 	in.parts = append(beside, in.parts...)
+	var ofPods []object
+	owned := func(svc object) bool { return metav1.GetControllerOf(svc) != nil }
+	ofPods, errs[4] = in.list(ctx, []string{"Service"}, owned, client.HasLabels{names.LabelPodsOf})
+	in.parts = append(in.parts, ofPods...)
 	return errors.Join(errs[:]...)
 }
 
