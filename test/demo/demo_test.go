@@ -31,7 +31,9 @@ func TestWithNoTerminalItEndsAfterTheFetch(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, out)
 	}
-	for _, want := range []string{"several minutes", "Login: alice@example.com", "Bob gets 403", "For: 198.51.100.7", "Hello from laptop"} {
+	for _, want := range []string{
+		"several minutes", "Login: alice@example.com", "Bob gets 403", "For: 198.51.100.7", "Hello from laptop", "Hello from server",
+	} {
 		if !strings.Contains(string(out), want) {
 			t.Errorf("the demo did not print %q:\n%s", want, out)
 		}

@@ -25,6 +25,7 @@ const (
 	adminURL  = "https://admin." + lab.Domain
 	publicURL = "https://hello-public." + lab.Domain
 	laptopURL = "http://laptop:8080"
+	serverURL = "http://server.hosts.monitoring.svc:9100"
 )
 
 var (
@@ -58,6 +59,7 @@ func (d *demo) steps() []step {
 		{"Alice and Bob open " + adminURL, d.showAccessRule},
 		{"The internet opens " + publicURL, d.showFunnel},
 		{"A Pod opens " + laptopURL + ", on Alice's machine", d.showEgress},
+		{"Pods of two namespaces open " + serverURL, d.showTailnetEgress},
 	}
 }
 
@@ -79,7 +81,17 @@ func (d *demo) startCallers(ctx context.Context) (string, error) {
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		d.alice, err = d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "laptop", User: "alice@example.com", AcceptRoutes: true})
-		return err
+		if err != nil {
+			return err
+		}
+		return greet(d.alice, ":8080")
+	})
+	group.Go(func() error {
+		server, err := d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "server", Tags: []string{"tag:server"}})
+		if err != nil {
+			return err
+		}
+		return greet(server, ":9100")
 	})
 	group.Go(func() (err error) {
 		d.bob, err = d.lab.NewClient(ctx, lab.ClientOptions{Hostname: "desktop", User: "bob@example.com", AcceptRoutes: true})
@@ -95,18 +107,18 @@ func (d *demo) startCallers(ctx context.Context) (string, error) {
 	if err := group.Wait(); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("Alice is on %s, and Bob on %s", d.alice.FQDN, d.bob.FQDN), d.serveOnLaptop()
+	return fmt.Sprintf("Alice is on %s, and Bob on %s", d.alice.FQDN, d.bob.FQDN), nil
 }
 
-// serveOnLaptop gives egress something to fetch, for as long as the lab is up.
-func (d *demo) serveOnLaptop() error {
-	listener, err := d.alice.Listen("tcp", ":8080")
+// greet gives egress something to fetch from a machine, for as long as the lab is up.
+func greet(machine *lab.Client, address string) error {
+	listener, err := machine.Listen("tcp", address)
 	if err != nil {
 		return err
 	}
 	go func() {
 		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, _ = fmt.Fprintf(w, "Hello from %s. You came from %s.\n", d.alice.FQDN, r.RemoteAddr)
+			_, _ = fmt.Fprintf(w, "Hello from %s. You came from %s.\n", machine.FQDN, r.RemoteAddr)
 		}))
 	}()
 	return nil
@@ -119,17 +131,24 @@ func (d *demo) applyExamples(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	examples := []string{"quickstart", "access", "standalone-ingress/funnel.yaml", "egress"}
-	args := []string{"apply"}
+	examples := []string{"quickstart", "access", "standalone-ingress/funnel.yaml", "egress", "tailnet-egress"}
+	apply := []string{"apply"}
 	for _, example := range examples {
-		args = append(args, "--filename="+filepath.Join(root, "examples", example))
+		apply = append(apply, "--filename="+filepath.Join(root, "examples", example))
 	}
-	if _, err := d.cluster.Kubectl(ctx, args...); err != nil {
-		return "", err
+	for _, args := range [][]string{
+		{"create", "namespace", "monitoring"},
+		apply,
+		{"wait", "--for=create", "--namespace=monitoring", "serviceaccount/default", "--timeout=" + lab.Patience.String()},
+		// These Pods have curl, which the example's image lacks.
+		{"run", "client", "--image=lab-app"},
+		{"run", "client", "--image=lab-app", "--namespace=monitoring", "--labels=app.kubernetes.io/name=prometheus"},
+	} {
+		if _, err := d.cluster.Kubectl(ctx, args...); err != nil {
+			return "", err
+		}
 	}
-	// The Pod "client" has curl, which the example's image lacks.
-	_, err = d.cluster.Kubectl(ctx, "run", "client", "--image=lab-app")
-	return "examples/{" + strings.Join(examples, ",") + "}", err
+	return strings.Join(examples, ", "), nil
 }
 
 func (d *demo) showIdentity(ctx context.Context) (string, error) {
@@ -168,12 +187,25 @@ func (d *demo) showFunnel(ctx context.Context) (string, error) {
 	})
 }
 
-func (d *demo) showEgress(ctx context.Context) (string, error) { return d.fetchFromPod(ctx, laptopURL) }
+func (d *demo) showEgress(ctx context.Context) (string, error) {
+	return await(ctx, d.fetchFromPod("default", laptopURL))
+}
 
-func (d *demo) fetchFromPod(ctx context.Context, url string) (string, error) {
-	return await(ctx, func(ctx context.Context) (string, error) {
-		return d.cluster.Kubectl(ctx, append([]string{"exec", "client", "--", "curl"}, curl(url)...)...)
-	})
+func (d *demo) showTailnetEgress(ctx context.Context) (string, error) {
+	greeting, err := await(ctx, d.fetchFromPod("monitoring", serverURL))
+	if err != nil {
+		return "", err
+	}
+	if _, err := d.fetchFromPod("default", serverURL)(ctx); err == nil {
+		return "", errors.New("a Pod of another namespace got through")
+	}
+	return "In monitoring: " + greeting + "In default: no answer", nil
+}
+
+func (d *demo) fetchFromPod(namespace, url string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		return d.cluster.Kubectl(ctx, append([]string{"exec", "--namespace=" + namespace, "client", "--", "curl"}, curl(url)...)...)
+	}
 }
 
 func (d *demo) awaitIngress(ctx context.Context, name string) error {
