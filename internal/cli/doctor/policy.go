@@ -177,7 +177,9 @@ func (w policyWriter) own(tags []string) {
 
 func (w policyWriter) inbound(tags []string) {
 	dst := tags
-	if shared := w.spec.Shared; shared != nil && w.headscale {
+	if shared := w.spec.Shared; shared == nil {
+		w.note("a grant to a tag reaches every device with that tag")
+	} else if w.headscale {
 		dst = []string{"ADDRESS"}
 		if len(w.row.Addresses) > 0 && w.row.Exposure.Status.Routed {
 			dst = []string{w.row.Addresses[0] + "/32"}
@@ -186,14 +188,15 @@ func (w policyWriter) inbound(tags []string) {
 		}
 		approve(&w.AutoApprovers.Routes, dst[0], tags)
 		w.nameserver(tags)
-	} else if shared != nil {
+	} else {
 		dst = []string{"svc:" + shared.Hostname}
 		w.own(shared.Tags)
 		approve(&w.AutoApprovers.Services, dst[0], tags)
 	}
 	var ports []port
 	var src, capabilities []string
-	for _, b := range w.branches() {
+	branches := w.branches()
+	for _, b := range branches {
 		ports = append(ports, port{b.listener.Protocol.Transport(), b.listener.Port})
 		src = append(src, callersOf(cmp.Or(b.rule.Access, b.listener.Access))...)
 		for _, access := range []*towlinev1.Access{b.listener.Access, b.rule.Access} {
@@ -205,10 +208,14 @@ func (w policyWriter) inbound(tags []string) {
 			ports = append(ports, port{l.Protocol.Transport(), l.Port})
 		}
 	}
-	if len(src) == 0 {
+	if len(branches) == 0 {
 		src = []string{members}
 	}
-	w.allow(distinct(src), dst, distinct(ports))
+	if len(src) > 0 {
+		w.allow(distinct(src), dst, distinct(ports))
+	} else {
+		w.note("%s admits nobody, so it gets no grant", w.row.Source())
+	}
 	for _, capability := range distinct(capabilities) {
 		w.Grants = appendNew(w.Grants, grant{Src: []string{toChoose}, Dst: dst, App: map[string][]struct{}{capability: {{}}}})
 		w.note("in place of %s, name who is to have %s", toChoose, capability)
@@ -296,7 +303,7 @@ func approve(approved *map[string][]string, what string, tags []string) {
 // allow grants ports, or all if there are none. Every Headscale reads acls, and only later ones grants.
 func (w policyWriter) allow(src, dst []string, ports []port) {
 	if slices.Contains(src, members) {
-		w.note("%s is every user of the tailnet: narrow it to those who need access", members)
+		w.note("%s is every user: narrow it to those who need access", members)
 	}
 	var ip []string
 	numbers := map[string][]string{}

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -32,7 +31,8 @@ func TestPolicyHasWhatEachObjectNeeds(t *testing.T) {
 		"Funnel and a capability": {[]string{funnel}, Tailscale, owners +
 			`"grants":[{"src":["group:CHOOSE"],"dst":["tag:k8s"],"ip":["tcp:443"]},` +
 			`{"src":["group:CHOOSE"],"dst":["tag:k8s"],"app":{"example.com/cap/a":[{}]}}],"nodeAttrs":[{"target":["tag:k8s"],"attr":["funnel"]}]}`},
-		"egress": {[]string{egress}, Tailscale, owners + `"grants":[{"src":["tag:k8s"],"dst":["100.64.0.8"],"ip":["tcp:5432","udp:53"]}]}`},
+		"a rule that admits nobody": {[]string{site(`{access: {}}`)}, Tailscale, strings.TrimSuffix(owners, ",") + "}"},
+		"egress":                    {[]string{egress}, Tailscale, owners + `"grants":[{"src":["tag:k8s"],"dst":["100.64.0.8"],"ip":["tcp:5432","udp:53"]}]}`},
 		"a router": {[]string{exposure("Connector", "router: {routes: [10.0.0.0/8], exitNode: true}")}, Tailscale, owners +
 			`"autoApprovers":{"routes":{"10.0.0.0/8":["tag:k8s"]},"exitNode":["tag:k8s"]},"grants":[` +
 			`{"src":["autogroup:member"],"dst":["10.0.0.0/8"],"ip":["*"]},{"src":["autogroup:member"],"dst":["autogroup:internet"],"ip":["*"]}]}`},
@@ -40,9 +40,8 @@ func TestPolicyHasWhatEachObjectNeeds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			policy, err := stage{objects: c.objects}.open(t, "").Policy(t.Context(), nil, c.dialect)
 			must.Succeed(t, err)
-			t.Log("\n" + policy.String())
 			got, err := hujson.Minimize([]byte(policy.String()))
-			if string(got) != c.want || !json.Valid(got) {
+			if string(got) != c.want {
 				t.Errorf("got (%v)\n%s\nwant\n%s", err, got, c.want)
 			}
 		})

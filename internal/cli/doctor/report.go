@@ -59,10 +59,14 @@ func (s Section) unchecked() (links []Link) {
 	return distinct(links)
 }
 
-// verdict overlooks the two links that tell of this machine and of recent traffic, and not of the object.
+// hidesTheObject is true of an unchecked link, but for the two that depend on this machine and on recent traffic.
+func (f Finding) hidesTheObject() bool {
+	return f.Verdict == Unchecked && f.Link != LinkCaller && f.Link != LinkPath
+}
+
 func (s Section) verdict() Verdict {
 	worst := s.worst().Verdict
-	if worst == OK && slices.ContainsFunc(s.unchecked(), func(link Link) bool { return link != LinkCaller && link != LinkPath }) {
+	if worst == OK && slices.ContainsFunc(s.all(), Finding.hidesTheObject) {
 		return Unchecked
 	}
 	return worst
@@ -129,7 +133,8 @@ func (r *Report) Conclude() {
 		conclusion, verdict = "No fault found, but the caller is refused.", Denied
 	case summary.Warning > 0:
 		conclusion, verdict = "Nothing is broken, but see the warnings.", Warning
-	case len(summary.NotChecked) > 0:
+	case len(summary.NotChecked) > 0,
+		slices.ContainsFunc(r.sections, func(s Section) bool { return s.Answer != nil }): // Its caller has sent nothing.
 		conclusion, verdict = "No fault found.", Unchecked
 	}
 	text := terminal.Bold.Text(conclusion)
@@ -189,9 +194,14 @@ func (p page) section(s Section, brief bool) {
 		p.Paragraph(p.mark(OK), terminal.Plain.Textf("%s: ok", s.Subject))
 		return
 	case brief:
-		i := slices.IndexFunc(s.all(), func(f Finding) bool { return f.Verdict == Unchecked && f.Link != LinkCaller && f.Link != LinkPath })
-		first := s.all()[max(i, 0)]
-		p.Paragraph(p.mark(verdict), terminal.Plain.Textf("%s: ", s.Subject)+terminal.Faint.Textf("%s: %s", first.Link, first.Text))
+		// The furthest link that was not seen says most about the traffic.
+		var last Finding
+		for _, f := range s.all() {
+			if f.hidesTheObject() {
+				last = f
+			}
+		}
+		p.Paragraph(p.mark(verdict), terminal.Plain.Textf("%s: ", s.Subject)+terminal.Faint.Textf("%s: %s", last.Link, last.Text))
 		return
 	}
 	faultsOnly := brief || p.problemsOnly

@@ -195,6 +195,7 @@ func TestTheFailingHopIsMarked(t *testing.T) {
 		"a lost uplink": {stage{objects: open, uplinkLost: true}, "gateway/web", true, `BROKEN +device .*UplinkLost`},
 		"no right to ask proxies": {stage{objects: open, outcomes: both(wire.Refused), forbidden: "pods/proxy"}, "gateway/web", false,
 			`unchecked +pods +not tried: it needs the right to get pods/proxy in namespace tailscale\n\nNo fault found\. Not checked: .*pods`},
+		"the same in one line": {stage{objects: open, forbidden: "pods/proxy"}, "", false, `^Gateway shop/web: pods: not tried: it needs`},
 		"no right to see Pods": {stage{objects: open, forbidden: "Pod"}, "gateway/web", false,
 			`unchecked +pods +not tried: it needs the right to list exposures, pods`},
 
