@@ -66,14 +66,16 @@ func TestASitesBackendThatHangsUpIsReportedBesideOneThatWorks(t *testing.T) {
 	defer func() { w.check(server.Close()) }()
 	bad := leadTo("/api", towlinev1.Backend{Service: "api", Port: 80, Addresses: []string{listener.Addr().String()}})
 	plain := towlinev1.Listener{Protocol: towlinev1.ListenHTTP, Port: 80, Rules: []towlinev1.Rule{bad, rulesOf(w.site("good"))[0]}}
-	e := w.expose("web", towlinev1.ExposureSpec{Fleet: "web", Device: &towlinev1.Device{}, HTTP: &towlinev1.HTTP{Site: towlinev1.NewSite(plain)}})
+	e := w.expose("web", towlinev1.ExposureSpec{Fleet: "web", Device: &towlinev1.Device{},
+		HTTP: &towlinev1.HTTP{Site: towlinev1.NewSite(plain)}})
 	browser := user.browser(netip.MustParseAddr(p.awaitServing(e).Device.Addresses[0]))
 
 	w.eventually("the answer has the cause", func() error {
 		got, err := fetch(browser, "http://web/api")
 		return errors.Join(err, expect(got == answer{http.StatusBadGateway, "Service api closed the connection or gave no valid answer\n"}, got))
 	})
-	want := wire.Failing{Backend: wire.BackendPort{Service: "api", Protocol: corev1.ProtocolTCP, Port: 80}, Cause: wire.CauseNoAnswer, Total: true}
+	want := wire.Failing{Backend: wire.BackendPort{Service: "api", Protocol: corev1.ProtocolTCP, Port: 80},
+		Cause: wire.CauseNoAnswer, Total: true}
 	p.awaitFailing(e, want, func() {})
 	want.Total = false
 	p.awaitFailing(e, want, func() { _, _ = fetch(browser, "http://web/") })
@@ -94,7 +96,8 @@ func TestAnEgressTargetsClosedPortIsReportedUntilItOpens(t *testing.T) {
 	if err == nil {
 		defer func() { _ = conn.Close() }()
 	}
-	p.awaitFailing(e, wire.Failing{Backend: wire.BackendPort{Protocol: corev1.ProtocolTCP, Port: 7}, Cause: wire.CauseRefused, Total: true}, func() {})
+	want := wire.Failing{Backend: wire.BackendPort{Protocol: corev1.ProtocolTCP, Port: 7}, Cause: wire.CauseRefused, Total: true}
+	p.awaitFailing(e, want, func() {})
 	listener, err := target.server.Listen("tcp", ":7")
 	w.check(err)
 	go echoStreams(listener)

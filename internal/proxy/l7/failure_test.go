@@ -20,14 +20,16 @@ func TestA502IsLoggedWithItsCauseButNotEachTime(t *testing.T) {
 	p := startProxy(t, Options{Log: funcr.New(func(_, line string) { lines <- line }, funcr.Options{})})
 	c := https2.connect(t, startSite(t, p, everything(at(address))), Arrival{Origin: FromFunnel})
 	for range requests {
-		if got := c.send(t, http.MethodGet, "/?token=secret", nil); got.status != http.StatusBadGateway || strings.Contains(got.body, "127.0.0.1") {
+		got := c.send(t, http.MethodGet, "/?token=secret", nil)
+		if got.status != http.StatusBadGateway || strings.Contains(got.body, "127.0.0.1") {
 			t.Fatalf("got %d %q", got.status, got.body)
 		}
 	}
 	if n := len(lines); n == 0 || n == requests {
 		t.Fatalf("%d lines", n)
 	}
-	if line := <-lines; !strings.Contains(line, "refused the connection") || !strings.Contains(line, address) || strings.Contains(line, "secret") {
+	line := <-lines
+	if !strings.Contains(line, "refused the connection") || !strings.Contains(line, address) || strings.Contains(line, "secret") {
 		t.Errorf("logged %s", line)
 	}
 }

@@ -27,7 +27,8 @@ func TestNobodyIsAdmittedOnlyIfNoPeerWouldBe(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, tags := &refusals{later: func(string, time.Duration) {}}, []string{"tag:ci"}
-			e := &towlinev1.Exposure{Spec: towlinev1.ExposureSpec{HTTP: &towlinev1.HTTP{Site: towlinev1.NewSite(towlinev1.Listener{Rules: c.rules})}}}
+			site := towlinev1.NewSite(towlinev1.Listener{Rules: c.rules})
+			e := &towlinev1.Exposure{Spec: towlinev1.ExposureSpec{HTTP: &towlinev1.HTTP{Site: site}}}
 			after := func(pause time.Duration, want bool, when string) {
 				time.Sleep(pause)
 				peers := func(*towlinev1.Exposure) []access.Caller {

@@ -65,7 +65,8 @@ func TestAnExposureIsNotReadyWhenEveryReplicaHasLostItsUplink(t *testing.T) {
 	e := sharedExposure()
 	replicas := reporting(e, serving, serving)
 	replicas[0].Report.Device.UplinkLost, replicas[1].Report.Device.UplinkLost = true, true
-	if e.Status = statusOf(e, replicas, factsOf(e.Status)); e.Ready() || e.Status.Problem.Reason != reason.UplinkLost || e.Status.Serving != 2 {
+	e.Status = statusOf(e, replicas, factsOf(e.Status))
+	if e.Ready() || e.Status.Problem.Reason != reason.UplinkLost || e.Status.Serving != 2 {
 		t.Errorf("got %+v", e.Status)
 	}
 }

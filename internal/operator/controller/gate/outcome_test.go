@@ -47,7 +47,7 @@ func TestAGateThatStaysClosedSaysWhy(t *testing.T) {
 				t.Errorf("got %+v, want %q", problem, want)
 			}
 			before := f.pod().ResourceVersion
-			if check(letter); f.pod().ResourceVersion != before {
+			if _ = check(letter); f.pod().ResourceVersion != before {
 				t.Errorf("%q was written again", want)
 			}
 		}
