@@ -68,7 +68,8 @@ func (s *shared) steer(ctx context.Context, obj client.Object, o outcome) (place
 // have clients, or nil.
 func (o outcome) outgoingEgress() *towlinev1.Exposure {
 	for _, e := range o.existing {
-		if e.Name != o.current.Name && e.Spec.Egress != nil && e.DeletionTimestamp == nil && (state.Serves(e) || o.ready() && e.Status.Published) {
+		if e.Name != o.current.Name && e.Spec.Egress != nil && e.DeletionTimestamp == nil &&
+			(state.Serves(e) || o.ready() && e.Status.Published) {
 			return e
 		}
 	}
