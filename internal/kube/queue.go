@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"time"
+
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -11,6 +13,14 @@ type Queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // maxAheadOfBulk is how many other requests may go ahead of the next bulk one.
 const maxAheadOfBulk = 64
+
+// longestBackOff is how soon a failure clears once its cause has gone, of which no event may tell.
+const longestBackOff = 30 * time.Second
+
+// BackOff paces a controller's retries: for each request, and overall.
+func BackOff() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedWithMaxWaitRateLimiter(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request](), longestBackOff)
+}
 
 // Workers gives a controller n workers, and a queue in which bulk work, such
 // as making a new object's parts, lets other requests go first. A burst of
@@ -29,8 +39,7 @@ func Workers(n int, bulk func(reconcile.Request) bool) controller.Options {
 		return workqueue.NewTypedRateLimitingQueueWithConfig(limiter,
 			workqueue.TypedRateLimitingQueueConfig[request]{Name: name, DelayingQueue: delaying})
 	}
-	// Without UsePriorityQueue, retries have an overall limit besides their back-off.
-	return controller.Options{MaxConcurrentReconciles: n, NewQueue: newQueue, UsePriorityQueue: new(false)}
+	return controller.Options{MaxConcurrentReconciles: n, NewQueue: newQueue, RateLimiter: BackOff(), UsePriorityQueue: new(false)}
 }
 
 // weightedQueue is the order within a work queue, whose lock guards it.

@@ -34,11 +34,16 @@ func Explain(err error) *towlinev1.Problem {
 	if problem, ok := errors.AsType[*towlinev1.Problem](err); ok {
 		return problem
 	}
-	problem := &towlinev1.Problem{Reason: reason.ProvisioningFailed, Message: err.Error()}
+	problem := &towlinev1.Problem{Reason: reason.ProvisioningFailed, Message: describe(err)}
 	if failure, ok := errors.AsType[*tailnet.Error](err); ok {
 		problem.Reason = failure.Kind.Reason()
 	}
 	return problem
+}
+
+// StepFailed reports whether a problem, which may be nil, explains an error such as a refused write.
+func StepFailed(problem *towlinev1.Problem) bool {
+	return problem.Blocks() && problem.Reason == reason.ProvisioningFailed
 }
 
 // Result ends a reconcile. Problems and control-plane failures are on the

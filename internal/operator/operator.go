@@ -139,7 +139,7 @@ func newManager(ctx context.Context, config *rest.Config, s settings.Settings) (
 	if err := errors.Join(mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("cache", synced)); err != nil {
 		return nil, err
 	}
-	return withRecall(mgr)
+	return withRecall(ctx, mgr)
 }
 
 func newClient(config *rest.Config, options client.Options) (client.Client, error) {
@@ -175,7 +175,8 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 	keeper := ca.NewKeeper(mgr.GetClient(), live, fleets.Namespace, fleets.Devices.HostedDomains)
 	egresses, err := addEgress(ctx, mgr, fleets)
 	paths := wide.New(c, fleets, egresses)
-	gateways, sourcesErr := source.Setup(ctx, mgr, fleets, egresses, s.Defaults)
+	verdicts, unwritten := &source.Verdicts{}, kube.NewUnwritten()
+	gateways, sourcesErr := source.Setup(ctx, mgr, fleets, egresses, s.Defaults, verdicts, unwritten)
 	err = errors.Join(
 		err,
 		sourcesErr,
@@ -191,7 +192,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 		records.Setup(ctx, mgr, fleets),
 		podservices.Setup(ctx, mgr, userSets, fleets.Poll()),
 		peerrelay.Setup(ctx, mgr, fleets, s.Defaults.Tags),
-		metrics.Registry.Register(exposure.NewCollector(mgr.GetClient())),
+		metrics.Registry.Register(exposure.NewCollector(mgr.GetClient(), mgr.Elected(), verdicts.All)),
 		grouppolicy.Setup(mgr, grouppolicy.Config{
 			Operator:            "system:serviceaccount:" + s.Fleets.Namespace + ":" + s.ServiceAccount,
 			DefaultLoadBalancer: s.Defaults.DefaultLoadBalancer,
@@ -202,7 +203,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 		sharedPods.Setup(ctx, mgr),
 		authority.Setup(mgr, keeper, fleets.Namespace, fleets.Poll()),
 		paths.Setup(ctx, mgr),
-		exposure.Setup(ctx, mgr, fleets, sharedPods, keeper, egresses, paths, userSecrets),
+		exposure.Setup(ctx, mgr, fleets, sharedPods, keeper, egresses, paths, userSecrets, unwritten),
 	)
 	if err != nil || !s.Fleets.GatewayAPI {
 		return err

@@ -127,6 +127,7 @@ func (r *report) checkMetadata(obj metav1.Object) {
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		switch known, ok := annotations[key]; {
 		case r.form != FormNone && meansAccess(key): // That has an effect, and its own finding.
+		case key == names.AnnotationProblem:
 		case ok:
 			r.checkAnnotation(key, set[key], known)
 		default:

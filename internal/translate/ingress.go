@@ -27,6 +27,10 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 			r.warnf(ReasonIgnoredAnnotation, annotationField(legacyClassAnnotation),
 				"annotation %s is not read: set spec.ingressClassName to %q", legacyClassAnnotation, class)
 		}
+		given := deref(ing.Spec.IngressClassName)
+		if Misspells(given, class) && len(ing.Status.LoadBalancer.Ingress) == 0 && c.IngressClass(given) == nil {
+			r.findings = MisspeltClass("spec.ingressClassName", given, class)
+		}
 		return r.result(nil)
 	}
 

@@ -51,7 +51,8 @@ func (r *report) enforce(guard *towlinev1.Guard, list rangeList, obj metav1.Obje
 
 	level, reason := Info, ReasonRangesEnforced
 	effect = fmt.Sprintf(effect, clip(strings.Join(ranges, ", ")))
-	if !list.deny && !slices.ContainsFunc(ranges, overlapsTailnet) && !isOn(obj, names.AnnotationFunnel) {
+	if !list.deny && !slices.ContainsFunc(ranges, overlapsTailnet) && !isOn(obj, names.AnnotationFunnel) &&
+		!isOn(obj, names.AnnotationClusterTraffic) {
 		level, reason, effect = Warning, ReasonRangesExclude, effect+", and no tailnet device has such an address"
 	}
 	r.addf(level, reason, list.field, "%s is enforced, so %s: if it is not meant for the tailnet, remove it, or list it in annotation %s",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -167,6 +168,10 @@ func (r *report) rulePaths(rule networkingv1.IngressRule, field string, hasDefau
 
 const defaultBackendField = "spec.defaultBackend"
 
+// patternSyntax finds the marks of a glob or a regular expression. Parentheses, plus and
+// dollar signs also occur in real paths, such as /c++ and OData's /Items(1)/$count.
+var patternSyntax = regexp.MustCompile(`[*|^?\\\[{]|[.)]\+|\(\.|\$$|\$\)`)
+
 func (r *report) matchOf(path networkingv1.HTTPIngressPath, field string) (match, bool) {
 	m := match{path: path.Path, exact: deref(path.PathType) == networkingv1.PathTypeExact}
 	switch {
@@ -175,7 +180,7 @@ func (r *report) matchOf(path networkingv1.HTTPIngressPath, field string) (match
 	case !strings.HasPrefix(m.path, "/"):
 		r.warnf(ReasonInvalidBackend, field, "path %q is skipped: begin it with a slash", clip(m.path))
 		return m, false
-	case strings.ContainsAny(m.path, "*|^?"):
+	case patternSyntax.MatchString(m.path):
 		r.warnf(ReasonPathLiteral, field,
 			"path %q is matched literally, not as a pattern: write a plain prefix, which also matches everything below it", clip(m.path))
 	}

@@ -28,9 +28,11 @@ func Service(svc *corev1.Service, c Cluster, d Defaults) Result {
 			names.AnnotationExposePods)
 	}
 	if r.form == FormNone {
-		if svc.Spec.LoadBalancerClass == nil {
+		if class := svc.Spec.LoadBalancerClass; class == nil {
 			r.checkMetadata(svc)
 			r.explainUnexposed(svc)
+		} else if Misspells(*class, names.LoadBalancerClass) && len(svc.Status.LoadBalancer.Ingress) == 0 {
+			r.findings = MisspeltClass("spec.loadBalancerClass", *class, names.LoadBalancerClass)
 		}
 		return r.result(nil)
 	}

@@ -48,3 +48,18 @@ func likelyAnnotation(name string) string {
 	}
 	return likely
 }
+
+// ReasonOtherClass is the reason of a finding about an object that seems meant for the tailnet, and names another class.
+const ReasonOtherClass = "OtherClass"
+
+// Misspells reports whether given is not the name meant, but a slip or two away from it.
+func Misspells(given, meant string) bool {
+	return given != meant && levenshtein.ComputeDistance(strings.ToLower(given), strings.ToLower(meant)) <= min(max(len(meant)/3, 1), 2)
+}
+
+// MisspeltClass is the finding for an object that nobody serves, and whose class Misspells ours.
+func MisspeltClass(field, given, ours string) []Finding {
+	r := &report{}
+	r.warnf(ReasonOtherClass, field, "%s is %q, which is another class, so it is not served: write exactly %q", field, clip(given), ours)
+	return r.findings
+}

@@ -35,25 +35,13 @@ func Install(ctx context.Context, cluster *lab.Cluster, channel Channel, resourc
 
 // InstallFrom is Install for Source or Previous.
 func InstallFrom(ctx context.Context, cluster *lab.Cluster, release programs.Program, channel Channel, resources ...string) error {
-	root, err := release.Path(ctx)
+	paths, err := Files(ctx, release, channel, resources...)
 	if err != nil {
 		return err
 	}
-	if len(resources) == 0 {
-		resources = []string{"*"}
-	}
 	var files []string
-	for _, resource := range resources {
-		paths, err := filepath.Glob(filepath.Join(root, "config", "crd", string(channel), "gateway.networking.k8s.io_"+resource+".yaml"))
-		if err != nil || len(paths) == 0 {
-			return fmt.Errorf("the %s channel has no CRD for %q", channel, resource)
-		}
-		for _, path := range paths {
-			// The admission policy beside the CRDs is no CRD, and would never be established.
-			if !strings.Contains(filepath.Base(path), "_vap_") {
-				files = append(files, "--filename="+path)
-			}
-		}
+	for _, path := range paths {
+		files = append(files, "--filename="+path)
 	}
 	if _, err := cluster.Kubectl(ctx, append([]string{"create", "--validate=false"}, files...)...); err != nil {
 		return err
@@ -63,4 +51,29 @@ func InstallFrom(ctx context.Context, cluster *lab.Cluster, release programs.Pro
 		_, err := cluster.Kubectl(ctx, append([]string{"wait", "--for=condition=Established"}, files...)...)
 		return err
 	})
+}
+
+// Files gives the files of the CRDs that InstallFrom would apply.
+func Files(ctx context.Context, release programs.Program, channel Channel, resources ...string) ([]string, error) {
+	root, err := release.Path(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(resources) == 0 {
+		resources = []string{"*"}
+	}
+	var files []string
+	for _, resource := range resources {
+		paths, err := filepath.Glob(filepath.Join(root, "config", "crd", string(channel), "gateway.networking.k8s.io_"+resource+".yaml"))
+		if err != nil || len(paths) == 0 {
+			return nil, fmt.Errorf("the %s channel has no CRD for %q", channel, resource)
+		}
+		for _, path := range paths {
+			// The admission policy beside the CRDs is no CRD, and would never be established.
+			if !strings.Contains(filepath.Base(path), "_vap_") {
+				files = append(files, path)
+			}
+		}
+	}
+	return files, nil
 }

@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/netip"
@@ -40,7 +41,7 @@ func (p *proxies) runGenuine(ctx context.Context, pod *corev1.Pod) error {
 		opts := proxy.Options{
 			Fleet: metav1.GetControllerOf(pod).Name, Private: pod.Labels[names.LabelParentType] != names.ParentProxyGroup,
 			Pod: pod.Name, Namespace: pod.Namespace, PodUID: pod.UID, PodIPs: []netip.Addr{loopback},
-			Dir: dir, HealthAddrs: []string{"127.0.0.1:0"}, NeverUploadLogs: true, Scale: 0.1,
+			Dir: dir, HealthAddrs: []string{cmp.Or(p.quirks[pod.Name].metricsAt, "127.0.0.1:0")}, NeverUploadLogs: true, Scale: 0.1,
 		}
 		p.sessions[pod.UID] = background.Start(func(ctx context.Context) {
 			log.Log.WithName("stand-ins").Info("a proxy has ended", "pod", opts.Pod, "cause", proxy.Run(ctx, theWorld.api.Config, opts))

@@ -37,6 +37,7 @@ func run(m *testing.M) (err error) {
 	}
 	flag.Parse()
 	confineProxies()
+	resolveInProcess()
 	theWorld = &world{}
 	defer func() { err = errors.Join(err, theWorld.close()) }()
 	if err := theWorld.start(context.Background()); err != nil {

@@ -85,13 +85,11 @@ func (s scene) smokeJob() (job *batchv1.Job) {
 	return job
 }
 
-// A cluster has one nameserver, so no other test may make a DNSConfig.
+// A cluster has one nameserver, so no other parallel test may make a DNSConfig.
 func TestNameserverIsReadyOnlyWithAPod(t *testing.T) {
 	s, _ := newScene(t, "nameserver")
 	config, deployment, manifest := &tsv1.DNSConfig{}, &appsv1.Deployment{}, custom("DNSConfig", "dns", "{nameserver: {}}")
-	report := func(status string) {
-		must.Succeed(t, s.Client.Status().Patch(t.Context(), deployment, client.RawPatch(client.Merge.Type(), []byte(`{"status":`+status+`}`))))
-	}
+	report := func(status string) { s.reportStatus(deployment, status) }
 	s.Apply(manifest)
 	s.Get(deployment, ours("nameserver"))
 	s.checkAdmitted(deployment, &deployment.Spec.Template)

@@ -57,6 +57,8 @@ type quirk struct {
 	node string
 	// genuine runs the proxy itself, in this process.
 	genuine bool
+	// metricsAt is where a genuine proxy serves its probes and metrics, if that matters.
+	metricsAt string
 	// stopped has the kubelet say that the container has ended. A genuine proxy runs on.
 	stopped bool
 }
@@ -176,7 +178,8 @@ func (p *proxies) runPod(ctx context.Context, pod *corev1.Pod, exposures []towli
 		return p.runEgressPool(ctx, pod, exposures)
 	}
 	self, err := p.join(ctx, pod, pod.UID)
-	if err := errors.Join(err, reportRunning(ctx, p.client, pod, self.Running)); err != nil || p.quirks[pod.Name].stalled {
+	ready := self.Running && !p.quirks[pod.Name].stopped
+	if err := errors.Join(err, reportRunning(ctx, p.client, pod, ready)); err != nil || p.quirks[pod.Name].stalled {
 		return err
 	}
 	report := wire.Report{PodUID: pod.UID, Schema: towlinev1.Schema, Device: self, Exposures: map[string]wire.Entry{}}

@@ -31,6 +31,12 @@ var scenes atomic.Int32
 func newScene(t *testing.T, name string) (s scene, namespace string) {
 	t.Helper()
 	t.Parallel()
+	return newLoneScene(t, name)
+}
+
+// newLoneScene is newScene for a test that must have the operator to itself.
+func newLoneScene(t *testing.T, name string) (s scene, namespace string) {
+	t.Helper()
 	s = scene{stage.Scene{T: t, Client: theWorld.api.Client, Patience: *patience}, theWorld.tailnet}
 	s = s.inNamespace(fmt.Sprintf("%s%03d", name, scenes.Add(1)))
 	t.Cleanup(func() {
@@ -57,6 +63,12 @@ func (s scene) beginRemoval(obj client.Object, name string) {
 	s.T.Helper()
 	s.Get(obj, name)
 	must.Succeed(s.T, s.Client.Delete(s.T.Context(), obj))
+}
+
+// reportStatus patches the status of an object that has been read, as its controller would.
+func (s scene) reportStatus(obj client.Object, status string) {
+	s.T.Helper()
+	must.Succeed(s.T, s.Client.Status().Patch(s.T.Context(), obj, client.RawPatch(client.Merge.Type(), []byte(`{"status":`+status+`}`))))
 }
 
 // replaceProxy has a new Pod, with a quirk, take the place of one.

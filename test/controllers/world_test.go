@@ -29,6 +29,7 @@ import (
 	"github.com/towline-k8s/towline/internal/operator"
 	"github.com/towline-k8s/towline/lab/apiserver"
 	"github.com/towline-k8s/towline/lab/control"
+	"github.com/towline-k8s/towline/lab/gatewayapi"
 	"github.com/towline-k8s/towline/test/internal/secrecy"
 )
 
@@ -65,8 +66,12 @@ func (w *world) start(ctx context.Context) (err error) {
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
-	crds := filepath.Join(w.dir, charts.Dir, "generated", "crds")
-	if w.api, err = apiserver.Start(ctx, apiserver.Options{Scheme: scheme, CRDs: []string{crds}}); err != nil {
+	crds, err := gatewayapi.Files(ctx, gatewayapi.Source, gatewayapi.Standard, "gatewayclasses", "gateways", "httproutes", "tcproutes")
+	if err != nil {
+		return err
+	}
+	crds = append(crds, filepath.Join(w.dir, charts.Dir, "generated", "crds"))
+	if w.api, err = apiserver.Start(ctx, apiserver.Options{Scheme: scheme, CRDs: crds}); err != nil {
 		return err
 	}
 	w.closers = append(w.closers, w.api.Close)

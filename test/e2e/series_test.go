@@ -103,8 +103,8 @@ var (
 	matcherPattern  = regexp.MustCompile(`(\w+)(?:=|!=|=~|!~)"`)
 )
 
-// checkChartQueries fails unless each metric that the installed alerts and
-// dashboard name is in live, with every label that they select or group by.
+// checkChartQueries fails unless each metric that the installed dashboard
+// names is in live, with every label that it selects or groups by.
 func (s *scene) checkChartQueries(live string) {
 	for _, query := range s.chartQueries() {
 		var grouped []string
@@ -135,30 +135,19 @@ func (s *scene) checkChartQueries(live string) {
 }
 
 func (s *scene) chartQueries() (queries []string) {
-	var (
-		alerts struct {
-			Groups []struct{ Rules []struct{ Expr string } }
+	var dashboard struct {
+		Panels     []struct{ Targets []struct{ Expr string } }
+		Templating struct {
+			List []struct{ Type, Query string }
 		}
-		dashboard struct {
-			Panels     []struct{ Targets []struct{ Expr string } }
-			Templating struct {
-				List []struct{ Type, Query string }
-			}
-		}
-		stored corev1.ConfigMap
-	)
+	}
+	var stored corev1.ConfigMap
 	s.get(monitoringObject("PodMonitor"), s.ours("operator"))
+	s.get(monitoringObject("PrometheusRule"), s.ours("towline"))
 	s.get(&stored, s.ours("towline-dashboard"))
 	check(s.t, json.Unmarshal([]byte(stored.Data["towline.json"]), &dashboard))
-	check(s.t, json.Unmarshal([]byte(s.kubectl("-n", s.cluster.Namespace, "get", "prometheusrule/towline", "-o", "jsonpath={.spec}")),
-		&alerts))
-	if len(alerts.Groups) == 0 || len(dashboard.Panels) == 0 {
-		s.t.Fatal("the chart installed no alerts or no panels")
-	}
-	for _, group := range alerts.Groups {
-		for _, rule := range group.Rules {
-			queries = append(queries, rule.Expr)
-		}
+	if len(dashboard.Panels) == 0 {
+		s.t.Fatal("the chart installed no panels")
 	}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {

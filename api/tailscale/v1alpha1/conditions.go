@@ -100,6 +100,15 @@ const (
 	ReasonMultipleDNSConfigsPresent = "MultipleDNSConfigsPresent"
 )
 
+// The condition of a DNSConfig's use by the cluster, and its reasons.
+const (
+	ConditionClusterDNSReady = "ClusterDNSReady"
+
+	ReasonStubServerFound   = "StubServerFound"
+	ReasonStubServerMissing = "StubServerMissing"
+	ReasonNoRecords         = "NoRecords"
+)
+
 // The condition of a Recorder, and its reasons.
 const (
 	ConditionRecorderReady = "RecorderReady"

@@ -94,7 +94,7 @@ type NameserverPod struct {
 
 // DNSConfigStatus is the observed state of a DNSConfig.
 type DNSConfigStatus struct {
-	// conditions holds NameserverReady.
+	// conditions holds NameserverReady and ClusterDNSReady.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -1,4 +1,4 @@
-# A Prometheus rule file. Every operator replica reports the same Exposures,
+# A Prometheus rule file. Operator replicas report the same Exposures,
 # so the rules take the maximum over them.
 groups:
   - name: towline-operator
@@ -10,13 +10,45 @@ groups:
         annotations:
           summary: No Towline operator leads.
           description: Proxies keep serving, but changes are not applied and the other alerts are blind. Look at the operator's Deployment.
+      # A new object that only waits, as for its certificate, gets five minutes more.
       - alert: TowlineExposureNotReady
-        expr: max by (source_kind, source_namespace, source_name) (towline_operator_exposure_ready) == 0
-        for: 5m
+        expr: >-
+          max by (source_kind, source_namespace, source_name) (towline_operator_exposure_ready) == 0
+          and on (source_kind, source_namespace, source_name) (
+            towline_operator_exposure_problem{severity="Failure"}
+            or max_over_time(towline_operator_exposure_ready[10m]) == 1
+            or towline_operator_exposure_ready offset 5m
+          )
+        for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.source_kind }} {{ $labels.source_namespace }}/{{ $labels.source_name }} is not served."
-          description: kubectl describe on that object gives the cause and the fix.
+          description: >-
+            {{ range printf "group by (reason) (towline_operator_exposure_problem{source_kind=%q, source_namespace=%q, source_name=%q})"
+            $labels.source_kind $labels.source_namespace $labels.source_name | query }}{{ .Labels.reason }}. {{ end -}}
+            kubectl describe on that object gives the cause and the fix.
+      - alert: TowlineObjectRefused
+        expr: >-
+          max by (source_kind, source_namespace, source_name, reason) (
+            towline_operator_exposure_problem{severity="Failure"} or towline_operator_exposure_problem{exposure=""}
+          )
+          unless on (source_kind, source_namespace, source_name)
+          max by (source_kind, source_namespace, source_name) (towline_operator_exposure_ready) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source_kind }} {{ $labels.source_namespace }}/{{ $labels.source_name }} does not get what it asks for: {{ $labels.reason }}."
+          description: It is ignored, or an earlier form of it is served. kubectl describe on that object gives the cause and the fix.
+      - alert: TowlineExposurePartlyFailing
+        expr: >-
+          max by (source_kind, source_namespace, source_name, reason) (towline_operator_exposure_problem{
+            severity="Notice", exposure!="", reason=~"RoutesRefused|InvalidIngressBackend|NoReadyBackend|BackendFailing|TargetFailing|NotApplied"
+          })
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some routes, backends or ports of {{ $labels.source_kind }} {{ $labels.source_namespace }}/{{ $labels.source_name }} fail: {{ $labels.reason }}."
+          description: The rest is served. kubectl describe on that object gives the cause and the fix.
       - alert: TowlineExposureDegraded
         expr: >-
           0 < max by (source_kind, source_namespace, source_name) (towline_operator_exposure_serving_replicas)
@@ -33,6 +65,13 @@ groups:
         annotations:
           summary: "The certificate of {{ $labels.source_kind }} {{ $labels.source_namespace }}/{{ $labels.source_name }} expires within a week."
           description: It should have been renewed by now. The object's events say why it was not.
+      - alert: TowlineClusterDNSFailing
+        expr: max(towline_cluster_dns_ready) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods cannot resolve tailnet names.
+          description: The condition ClusterDNSReady of the DNSConfig gives the cause and the fix.
       - alert: TowlineControlPlaneFailing
         expr: >-
           sum(rate(towline_control_plane_requests_total{result!~"ok|not_found"}[10m]))

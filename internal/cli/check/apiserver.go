@@ -61,10 +61,6 @@ func (c *Checker) validate(o *object, form translate.Form) {
 		if v.Spec.LoadBalancerClass != nil && v.Spec.Type != corev1.ServiceTypeLoadBalancer {
 			c.refusef(o, "spec.loadBalancerClass", "spec.loadBalancerClass needs a load balancer: set spec.type to LoadBalancer")
 		}
-		if class := deref(v.Spec.LoadBalancerClass); class != names.LoadBalancerClass && strings.EqualFold(class, names.LoadBalancerClass) {
-			c.addf(o, translate.Warning, reasonOtherClass, "spec.loadBalancerClass",
-				"spec.loadBalancerClass is %q, which is another class: write exactly %q", class, names.LoadBalancerClass)
-		}
 	case *networkingv1.Ingress:
 		if form == translate.FormNone {
 			c.explainOtherClass(o, deref(v.Spec.IngressClassName))
@@ -96,8 +92,8 @@ func (c *Checker) explainOtherClass(o *object, class string) {
 		c.refusef(o, field, "%s is %.300q, which no IngressClass can be named: write %q to serve it on the tailnet", field, class, ours)
 		return
 	}
-	if hasOurAnnotations(o.value) {
-		c.addf(o, translate.Warning, reasonOtherClass, field,
+	if hasOurAnnotations(o.value) && !translate.Misspells(class, ours) {
+		c.addf(o, translate.Warning, translate.ReasonOtherClass, field,
 			"it has annotations for the tailnet, but its class is %q, so it is not served: set %s to %q, or pass --ingress-class",
 			class, field, ours)
 	}

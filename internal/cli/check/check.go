@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -42,7 +41,6 @@ const (
 	reasonRefused    = "RefusedByCluster"
 	reasonRepeated   = "ObjectRepeated"
 	reasonAssumed    = "NotInFiles"
-	reasonOtherClass = "OtherClass"
 	reasonNameTaken  = "HostnameTaken"
 	reasonDiffers    = "DiffersFromTailscale"
 )
@@ -72,7 +70,7 @@ func (f Finding) Differs() bool {
 
 // Closes reports whether the finding is about a guard for which an object admits no tailnet device.
 func (f Finding) Closes() bool {
-	return f.Reason == translate.ReasonRangesExclude || strings.HasPrefix(f.Message, translate.RefusesAll)
+	return translate.Finding{Reason: f.Reason, Message: f.Message}.Closes()
 }
 
 // Checker gathers inputs and then reports on them as a whole.
@@ -136,6 +134,7 @@ func (c *Checker) check(o *object) {
 	}
 	view.noteAssumptions(result.Form)
 	c.validate(o, result.Form)
+	c.checkParents(o)
 	c.checkLoneRoute(o)
 	c.compare(o, result)
 	if result.Spec != nil && !o.failed {
@@ -151,7 +150,11 @@ func (c *Checker) add(f Finding) { c.report.Findings = append(c.report.Findings,
 
 func (c *Checker) addf(o *object, level translate.Level, reason, field, format string, args ...any) {
 	o.failed = o.failed || level == translate.Error
-	c.add(Finding{Position: o.at(field), Level: level, Reason: reason, Object: o.id.String(), Message: fmt.Sprintf(format, args...)})
+	f := Finding{Position: o.at(field), Level: level, Reason: reason, Object: o.id.String(), Message: fmt.Sprintf(format, args...)}
+	if f.Closes() {
+		f.Level = translate.Error // It is served all the same, so that it keeps its address.
+	}
+	c.add(f)
 }
 
 // claim is a hostname in a tailnet.

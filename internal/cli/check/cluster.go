@@ -117,7 +117,8 @@ func (v *cluster) ProxyGroup(name string) *tsv1.ProxyGroup {
 }
 
 func (v *cluster) IngressClass(name string) *networkingv1.IngressClass {
-	if class := find[networkingv1.IngressClass](v.checker, "IngressClass", "", name); class != nil {
+	class := find[networkingv1.IngressClass](v.checker, "IngressClass", "", name)
+	if class != nil || name != v.checker.options.Defaults.IngressClass {
 		return class
 	}
 	v.assumedClass = name

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ import (
 )
 
 // DefaultGatewayClass is the class that the operator provides unless told otherwise.
-const DefaultGatewayClass = "tailscale"
+const DefaultGatewayClass = gateway.DefaultClass
 
 // gatewayKind recognizes the Gateway API's kinds, in each version that the operator reads.
 func gatewayKind(apiVersion, name string) (kind, bool) {
@@ -35,8 +36,8 @@ func idOf(ref gateway.Ref) towlinev1.Source {
 func (v *cluster) translateGateway(gw *gatewayv1.Gateway) translate.Result {
 	c := v.checker
 	translation := gateway.Translate(gw, &gatewayView{cluster: v, gateway: gw}, c.options.Defaults)
-	if translation.Form == translate.FormNone && hasOurAnnotations(gw) {
-		c.addf(v.subject, translate.Warning, reasonOtherClass, "spec.gatewayClassName",
+	if translation.Form == translate.FormNone && len(translation.Findings) == 0 && hasOurAnnotations(gw) {
+		c.addf(v.subject, translate.Warning, translate.ReasonOtherClass, "spec.gatewayClassName",
 			"it has annotations for the tailnet, but its class is %.300q, so it is not served: set spec.gatewayClassName to %q, "+
 				"or pass --gateway-class",
 			gw.Spec.GatewayClassName, c.options.GatewayClass)
@@ -70,6 +71,29 @@ func (c *Checker) addOnce(o *object, served bool, findings []translate.Finding) 
 		if !o.told[f] {
 			o.told[f] = true
 			c.addf(o, f.Level, f.Reason, f.Field, "%s", f.Message)
+		}
+	}
+}
+
+// checkParents warns of a route whose Gateway is not among the files, while one of ours with almost that name is.
+func (c *Checker) checkParents(o *object) {
+	route, _ := gateway.AsRoute(o.value)
+	for i, ref := range route.Parents {
+		named, _ := gateway.Parent(ref, route.GetNamespace())
+		if named.Kind != gateway.KindGateway || c.byID[idOf(named)] != nil {
+			continue
+		}
+		for _, other := range c.objects {
+			gw, ok := other.value.(*gatewayv1.Gateway)
+			if !ok || string(gw.Spec.GatewayClassName) != c.options.GatewayClass {
+				continue
+			}
+			if gw.Name == named.Name || gw.Namespace == named.Namespace && translate.Misspells(named.Name, gw.Name) {
+				c.addf(o, translate.Warning, string(gatewayv1.RouteReasonNoMatchingParent), fmt.Sprintf("spec.parentRefs[%d]", i),
+					"%.300s is not among the files, and without it nothing serves the route: you may mean %s",
+					named, gateway.RefTo(gateway.KindGateway, gw))
+				break
+			}
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/translate"
+	gatewayapi "github.com/towline-k8s/towline/internal/translate/gateway"
 )
 
 // request is what an object asks of the operator. It comes from the operator's
@@ -43,7 +44,10 @@ func (s *Snapshot) request(obj client.Object, defaults translate.Defaults) reque
 	case *tsv1.ProxyGroup:
 		result = translate.APIServer(obj, defaults)
 	case *gatewayv1.Gateway:
-		return request{exposed: s.servesGateway(obj)}
+		if s.servesGateway(obj) {
+			return request{exposed: true}
+		}
+		return request{warning: gatewayapi.Unserved(obj, s.gatewayClass(obj)).Problem()}
 	}
 	r := request{exposed: result.Form != translate.FormNone, egress: result.Form == translate.FormEgress ||
 		result.Form == translate.FormGroupEgress}
@@ -55,12 +59,10 @@ func (s *Snapshot) request(obj client.Object, defaults translate.Defaults) reque
 		}
 	}
 	r.spec = result.Spec
-	if finding := result.Err(); finding != nil {
-		r.refusal = &towlinev1.Problem{Reason: towlinev1.Reason(finding.Reason), Message: finding.Message}
-	}
-	if i := slices.IndexFunc(result.Findings, func(f translate.Finding) bool { return f.Level == translate.Warning }); i >= 0 {
-		r.warning = &towlinev1.Problem{Reason: towlinev1.Reason(result.Findings[i].Reason),
-			Message: result.Findings[i].Message, Severity: towlinev1.Notice}
+	if problem := result.Problem(); problem.Blocks() {
+		r.refusal = problem
+	} else {
+		r.warning = problem
 	}
 	return r
 }
@@ -69,8 +71,12 @@ func (s *Snapshot) servesGateway(gateway *gatewayv1.Gateway) bool {
 	if s.Hidden[kindGatewayClass] {
 		return heldByOperator(gateway)
 	}
+	return gatewayapi.Ours(s.gatewayClass(gateway))
+}
+
+func (s *Snapshot) gatewayClass(gateway *gatewayv1.Gateway) *gatewayv1.GatewayClass {
 	class, _ := s.objects[towlinev1.Source{Kind: kindGatewayClass, Name: string(gateway.Spec.GatewayClassName)}].(*gatewayv1.GatewayClass)
-	return class != nil && class.Spec.ControllerName == names.GatewayController
+	return class
 }
 
 // heldByOperator reports whether an object has a finalizer that stands for an Exposure.

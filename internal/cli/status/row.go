@@ -15,6 +15,8 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/translate"
+	gatewayapi "github.com/towline-k8s/towline/internal/translate/gateway"
 )
 
 // State sums up a Row.
@@ -103,6 +105,9 @@ func (s *Snapshot) Rows() []Row {
 
 func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 	base := Row{Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, Object: s.objects[source]}
+	if route, ok := gatewayapi.AsRoute(base.Object); ok {
+		return s.routeRows(base, route)
+	}
 	asked := s.request(base.Object, s.Settings.Defaults)
 	base.Role = roleOf(source.Kind, asked.egress)
 	exposures := slices.SortedFunc(slices.Values(s.exposures[source]), func(a, b *towlinev1.Exposure) int {
@@ -123,6 +128,13 @@ func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 			"the operator does not watch namespace %s: add it to the Helm value watchNamespaces", source.Namespace)}
 	case asked.exposed && asked.refusal == nil && !s.Hidden[KindExposure] && !slices.ContainsFunc(exposures, asked.metBy):
 		asked.refusal = cmp.Or(said.problem, notActed)
+		if !asked.refusal.Blocks() {
+			asked.refusal = notActed
+		}
+	case translate.FailsAll(said.problem), kube.StepFailed(said.problem) && !slices.ContainsFunc(exposures, showsFailure):
+		asked.refusal = cmp.Or(asked.refusal, said.problem)
+	case said.problem != nil && said.problem.Severity == towlinev1.Notice:
+		asked.warning = cmp.Or(asked.warning, said.problem)
 	}
 	if gateway, ok := base.Object.(*gatewayv1.Gateway); ok {
 		asked.warning = kube.Worst(kube.Soften(said.problem), listenerProblem(gateway))
@@ -135,6 +147,8 @@ func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 	}
 	return rows
 }
+
+func showsFailure(e *towlinev1.Exposure) bool { return kube.StepFailed(e.Status.Problem) }
 
 var notActed = &towlinev1.Problem{Reason: reason.Pending, Severity: towlinev1.Waiting, Message: "waiting for the operator to act on it"}
 
@@ -173,7 +187,7 @@ func (r Row) servedBy(e *towlinev1.Exposure, asked request) Row {
 	}
 	r.Refused = asked.refusal != nil
 	r.Problem = cmp.Or(asked.refusal, kube.Worst(status.Problem, asked.warning))
-	r.settle(e.Ready())
+	r.settle(e.Ready() && !translate.FailsAll(r.Problem))
 	return r
 }
 

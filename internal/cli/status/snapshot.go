@@ -25,6 +25,7 @@ import (
 	"github.com/towline-k8s/towline/internal/cli/installed"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/fleet/workload"
+	gatewayapi "github.com/towline-k8s/towline/internal/translate/gateway"
 	"github.com/towline-k8s/towline/internal/upstream"
 )
 
@@ -59,7 +60,7 @@ type feed struct {
 }
 
 func (s Scope) feeds() []feed {
-	return []feed{
+	feeds := []feed{
 		{KindDeployment, &appsv1.DeploymentList{}, s.OperatorNamespace, ""},
 		{kindStatefulSet, &appsv1.StatefulSetList{}, s.OperatorNamespace, ""},
 		{kindPod, &corev1.PodList{}, s.OperatorNamespace, ""},
@@ -74,6 +75,10 @@ func (s Scope) feeds() []feed {
 		{kindGatewayClass, &gatewayv1.GatewayClassList{}, "", ""},
 		{kindEvent, &corev1.EventList{}, s.Namespace, "source=" + names.EventSource},
 	}
+	for _, kind := range gatewayapi.RouteKinds {
+		feeds = append(feeds, feed{Kind(kind), gatewayapi.Definitions[kind].List.DeepCopyObject().(client.ObjectList), s.Namespace, ""})
+	}
+	return feeds
 }
 
 func (f feed) options(raw metav1.ListOptions) *client.ListOptions {

@@ -66,6 +66,9 @@ func snapshotOf(t *testing.T, objects ...string) *Snapshot {
 
 func TestStates(t *testing.T) {
 	const serving = exposure + "status: {serving: 1, replicas: 1}"
+	troubled := func(problem string) string {
+		return strings.Replace(site, "uid: u", "uid: u, annotations: {towline.dev/problem: '"+problem+"'}", 1)
+	}
 	for name, c := range map[string]struct {
 		objects []string
 		hidden  Kind
@@ -82,10 +85,10 @@ func TestStates(t *testing.T) {
 		"a stuck deletion": {[]string{deployed, exposure +
 			`metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, status: {problem: {reason: Denied}}`}, "", "Deleting Denied"},
 		"an unwatched place": {[]string{deployed, strings.Replace(service, "shop", "far", 1)}, "", "Failing NamespaceNotWatched"},
-		"a standing warning": {[]string{site, warning}, KindExposure, "Degraded NoReadyBackend"},
-		"a withdrawn warning": {[]string{site, warning,
-			`apiVersion: v1, kind: Event, involvedObject: {uid: u}, reason: Serving, lastTimestamp: "2026-01-01T00:00:02Z"`},
-			KindExposure, "Serving"},
+		"a standing problem": {[]string{troubled(`{"reason":"NoReadyBackend"}`)}, KindExposure, "Failing NoReadyBackend"},
+		"an ended problem beside a standing warning": {[]string{troubled(`{"reason":"HostIgnored","severity":"Notice"}`), warning},
+			KindExposure, "Degraded HostIgnored"},
+		"an ended problem":      {[]string{site, warning}, KindExposure, "Serving"},
 		"a refused Gateway":     {[]string{deployed, class, gateway}, "", "Failing ListenersNotValid"},
 		"another's Gateway":     {[]string{deployed, gateway}, "", ""},
 		"nothing asks anything": {[]string{deployed, strings.Replace(service, `tailscale.com/expose: "true"`, "", 1)}, "", ""},

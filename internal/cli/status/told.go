@@ -13,7 +13,8 @@ import (
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
-	"github.com/towline-k8s/towline/internal/kube"
+	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/translate"
 )
 
@@ -35,7 +36,7 @@ func (s *Snapshot) told(obj client.Object) (t told) {
 	var conditions []metav1.Condition
 	switch obj := obj.(type) {
 	case *networkingv1.Ingress:
-		return s.toldByEvents(obj)
+		return toldOfIngress(obj)
 	case *corev1.Service:
 		conditions = slices.DeleteFunc(slices.Clone(obj.Status.Conditions), func(c metav1.Condition) bool {
 			return !strings.HasPrefix(c.Type, "Tailscale")
@@ -62,7 +63,7 @@ func (s *Snapshot) told(obj client.Object) (t told) {
 		}
 	}
 	t.problem = s.unmet(obj, conditions)
-	t.confirmed = len(conditions) > 0 && t.problem == nil
+	t.confirmed = len(conditions) > 0 && !t.problem.Blocks()
 	return t
 }
 
@@ -81,6 +82,9 @@ func (s *Snapshot) unmet(obj client.Object, conditions []metav1.Condition) *towl
 		return nil
 	}
 	condition := conditions[i]
+	if condition.Reason == translate.ReasonRoutesRefused {
+		return &towlinev1.Problem{Reason: towlinev1.Reason(condition.Reason), Message: condition.Message, Severity: towlinev1.Notice}
+	}
 	for _, event := range s.Events(obj) {
 		if event.Message != "" && strings.Contains(condition.Message, event.Message) {
 			return problemOf(event)
@@ -93,21 +97,13 @@ func (s *Snapshot) unmet(obj client.Object, conditions []metav1.Condition) *towl
 	return problem
 }
 
-// toldByEvents takes the latest warning that no later event has withdrawn, since an Ingress has no conditions.
-func (s *Snapshot) toldByEvents(ingress *networkingv1.Ingress) (t told) {
+// toldOfIngress reads the annotation that stands in for conditions. Events would not do, as they outlast their cause.
+func toldOfIngress(ingress *networkingv1.Ingress) (t told) {
 	for _, entry := range ingress.Status.LoadBalancer.Ingress {
 		t.addAddress(entry.Hostname, entry.IP)
 	}
-	t.confirmed = t.hostname != ""
-	for _, event := range s.Events(ingress) {
-		if event.Reason == kube.ReasonServing {
-			break
-		}
-		if event.Type == corev1.EventTypeWarning {
-			t.problem = problemOf(event)
-			break
-		}
-	}
+	t.problem = wire.DecodeProblem(ingress.Annotations[names.AnnotationProblem])
+	t.confirmed = t.hostname != "" && !t.problem.Blocks()
 	return t
 }
 

@@ -211,9 +211,9 @@ func (p *planner) describeFleets() {
 	}
 	for _, f := range p.report.Findings {
 		switch {
-		case f.Level == translate.Error && served.Has(f.Object):
 		case f.Closes() && served.Has(f.Object):
 			addf(&p.obstacles, "%s would close: %s", f.Object, f.Message)
+		case f.Level == translate.Error && served.Has(f.Object):
 		default:
 			addf(&p.differences, "%s: %s", f.Object, f.Message)
 		}
@@ -230,7 +230,7 @@ func (p *planner) checkServed(f *upstream.Fleet, source towlinev1.Source) {
 		addf(&p.obstacles, "%s is in a namespace that Towline would not watch: add it to watchNamespaces", source)
 	}
 	for _, finding := range p.report.Findings {
-		if finding.Level == translate.Error && finding.Object == source.String() {
+		if finding.Level == translate.Error && !finding.Closes() && finding.Object == source.String() {
 			addf(&p.obstacles, "Towline would refuse %s, and so leave StatefulSet %s as it is: %s", source, f.Name, finding.Message)
 		}
 	}

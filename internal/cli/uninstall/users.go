@@ -16,8 +16,8 @@ import (
 	"github.com/towline-k8s/towline/internal/cli/terminal"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/kube"
-	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/translate/gateway"
+	"github.com/towline-k8s/towline/internal/upstream"
 )
 
 var (
@@ -45,7 +45,7 @@ func isOurClass(obj object) bool {
 
 // marks reports whether the install has left anything on a user's object.
 func (in *inventory) marks(obj object) bool {
-	return len(ourFinalizers(obj)) > 0 || in.clearStatus(obj.DeepCopy())
+	return len(ourFinalizers(obj)) > 0 || obj.GetAnnotations()[names.AnnotationProblem] != "" || in.clearStatus(obj.DeepCopy())
 }
 
 func (in *inventory) exposuresOf(obj object) (found []towlinev1.Exposure) {
@@ -149,6 +149,10 @@ func (p *Plan) release(ctx context.Context, obj object, withStatus bool) error {
 			if err := kube.UpdateStatus(ctx, p.client, obj, func() { p.found.clearStatus(obj) }); err != nil {
 				return err
 			}
+		}
+		forgetProblem := func() { unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", names.AnnotationProblem) }
+		if err := kube.Update(ctx, p.client, obj, forgetProblem); err != nil {
+			return err
 		}
 		if finalizers := ourFinalizers(obj); len(finalizers) > 0 {
 			return kube.RemoveFinalizers(ctx, p.client, obj, finalizers...)

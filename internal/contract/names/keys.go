@@ -65,6 +65,9 @@ const (
 // LabelPodsOf marks the Service of one Pod, and names the headless Service that asked for it.
 const LabelPodsOf = "towline.dev/pods-of"
 
+// AnnotationProblem is written by the operator, on an Ingress while it has a problem.
+const AnnotationProblem = "towline.dev/problem"
+
 // Labels on the objects that the operator makes.
 const (
 	LabelManaged         = "tailscale.com/managed"

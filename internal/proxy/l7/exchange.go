@@ -84,6 +84,9 @@ func (x *exchange) route(t *table) (refused *refusal) {
 	if x.rule, refused = x.listener.route(&q, x.record.Path); refused != nil {
 		return refused
 	}
+	if x.rule.refused {
+		return refuseRule
+	}
 	if x.seat = x.rule.sessions.find(x.in); x.seat.target != nil {
 		x.target = x.seat.target
 	} else if x.target = x.conn.logins.targetFor(x.rule); x.target == nil {

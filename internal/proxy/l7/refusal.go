@@ -23,6 +23,7 @@ var (
 	refuseMisdirected = &refusal{http.StatusMisdirectedRequest, "this connection was made for another host: open a new one"}
 	refuseCaller      = &refusal{http.StatusForbidden, "your identity or address is not allowed here"}
 	refuseInvalid     = &refusal{http.StatusInternalServerError, "the route has no valid backend"}
+	refuseRule        = &refusal{http.StatusInternalServerError, "the route is refused as written: its status in the cluster says why"}
 	refuseTimeout     = &refusal{http.StatusGatewayTimeout, "the backend did not answer within the route's timeout"}
 )
 

@@ -23,6 +23,8 @@ type rule struct {
 	sessions *sessions
 	// position is where the spec has it.
 	position wire.RulePosition
+	// refused is true for a rule that only keeps its requests from a wider one.
+	refused bool
 }
 
 // target is one way to answer. A rule yields nil for a share that has none.
@@ -43,6 +45,7 @@ func (c compiler) compileRule(in towlinev1.Rule) *rule {
 		if c.note(in.Name, err); !in.Restricts() {
 			return nil
 		}
+		r.refused = true
 		return r
 	}
 	if r.sessions = newSessions(in.Session); in.Retry != nil {
@@ -52,6 +55,7 @@ func (c compiler) compileRule(in towlinev1.Rule) *rule {
 	if in.Filters.Redirect != nil {
 		targets = []towlinev1.Target{{Weight: 1}}
 	}
+	r.refused = len(targets) == 0
 	for _, spec := range targets {
 		t, err := c.compileTarget(in.Filters, spec)
 		if err != nil {

@@ -22,6 +22,9 @@ type RouteReport struct {
 	Faults []translate.Finding
 	// Findings are about the route's annotations, and the same for all its Gateways.
 	Findings []translate.Finding
+
+	// attached is true if a listener takes the route, and answers if some of its traffic then gets more than an error.
+	attached, answers bool
 }
 
 // parent is one of a route's references to the Gateway or a ListenerSet.
@@ -67,10 +70,12 @@ func (t *translator) attach(route Route) RouteReport {
 	mayLose := (route.Kind == KindTCPRoute || route.Kind == KindUDPRoute) && !guard.Restricts()
 
 	report := RouteReport{Route: route, Findings: findings, Faults: slices.Concat(c.invalid, c.unresolved, claims.full)}
+	report.attached = len(c.on) > 0
 	for _, p := range parents {
 		lost, won := claims.on(p.listeners)
 		refused := slices.Concat(p.refused, claims.full, shutOut(findings))
 		accepted, partly := c.acceptance(refused, lost, won || mayLose)
+		report.answers = report.answers || accepted.Status == metav1.ConditionTrue && slices.ContainsFunc(c.out, rankedRule.answers)
 		conditions := []metav1.Condition{accepted, unless(c.unresolved, gatewayv1.RouteConditionResolvedRefs, allResolved)}
 		report.Parents = append(report.Parents, gatewayv1.RouteParentStatus{
 			ParentRef: p.ParentReference, ControllerName: names.GatewayController, Conditions: append(conditions, partly...),

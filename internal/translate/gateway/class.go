@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/gateway-api/pkg/features"
 
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/translate"
 )
 
 const noParameters = "Towline takes no parameters, so remove parametersRef, " +
@@ -95,4 +96,15 @@ func versionCondition(releases map[Kind]Release) metav1.Condition {
 		}
 	}
 	return holds(condition, "the CRDs are from a release that Towline is tested with")
+}
+
+// DefaultClass is the class that the operator provides unless told otherwise.
+const DefaultClass = "tailscale"
+
+// Unserved is the translation of a Gateway whose class, which may be missing, is not ours.
+func Unserved(gw *gatewayv1.Gateway, class *gatewayv1.GatewayClass) translate.Result {
+	if given := string(gw.Spec.GatewayClassName); class == nil && len(gw.Status.Addresses) == 0 && translate.Misspells(given, DefaultClass) {
+		return translate.Result{Findings: translate.MisspeltClass("spec.gatewayClassName", given, DefaultClass)}
+	}
+	return translate.Result{}
 }

@@ -120,6 +120,7 @@ func tlsReferences(gw *gatewayv1.Gateway) (refs []Ref) {
 // OptionalConditions are those that a Gateway has only with some settings.
 var OptionalConditions = []string{
 	string(gatewayv1.GatewayConditionResolvedRefs), string(gatewayv1.GatewayConditionInsecureFrontendValidationMode),
+	ConditionRoutesServed,
 }
 
 // tlsConditions gives the OptionalConditions that apply.

@@ -59,7 +59,5 @@ func (f faults) located() faults {
 
 // shutOut picks the findings about guards after which every caller is refused.
 func shutOut(findings []translate.Finding) faults {
-	return slices.DeleteFunc(slices.Clone(findings), func(f translate.Finding) bool {
-		return !strings.HasPrefix(f.Message, translate.RefusesAll)
-	})
+	return slices.DeleteFunc(slices.Clone(findings), func(f translate.Finding) bool { return !f.Closes() })
 }

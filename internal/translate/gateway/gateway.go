@@ -81,7 +81,7 @@ type translator struct {
 func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translation {
 	class := c.GatewayClass(string(gw.Spec.GatewayClassName))
 	if !Served(gw, class) {
-		return &Translation{}
+		return &Translation{Result: Unserved(gw, class)}
 	}
 	t := &translator{gateway: gw, cluster: c, defaults: d}
 	t.guard, t.findings = translate.ParseGuard(gw)
@@ -93,6 +93,7 @@ func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translat
 	t.readIdentity()
 	t.readListeners()
 	t.attachRoutes()
+	t.checkRoutes()
 	listeners := t.served() // It adds findings.
 	t.Result = translate.Gateway(gw, listeners, t.findings, c, d)
 	return &t.Translation

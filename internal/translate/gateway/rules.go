@@ -67,6 +67,10 @@ func (c *compiler) action(given rule, field string) towlinev1.Rule {
 			Weight: ptr.Deref(ref.Weight, 1), Invalid: !ok, Backend: backend, Filters: c.filters(ref.Filters, field),
 		})
 	}
+	if len(action.Targets) == 0 && action.Filters.Redirect == nil {
+		// To a proxy, a rule without any target is one that was refused.
+		action.Targets = []towlinev1.Target{{Weight: 1, Invalid: true}}
+	}
 	if timeouts := given.Timeouts; timeouts != nil {
 		field := field + ".timeouts"
 		action.Timeout, action.BackendTimeout = c.duration(timeouts.Request, field), c.duration(timeouts.BackendRequest, field)

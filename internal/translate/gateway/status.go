@@ -27,7 +27,7 @@ type Standing struct {
 // Status gives the Gateway's status. Its conditions have no time or generation.
 func (t *Translation) Status(s Standing) gatewayv1.GatewayStatus {
 	status := gatewayv1.GatewayStatus{Conditions: []metav1.Condition{t.accepted(), t.programmed(s)}}
-	status.Conditions, status.AttachedListenerSets = append(status.Conditions, t.tlsConditions()...), t.attachedSets()
+	status.Conditions, status.AttachedListenerSets = slices.Concat(status.Conditions, t.tlsConditions(), t.routesServed()), t.attachedSets()
 	if identity := s.Identity; identity != nil {
 		for _, address := range identity.Addresses {
 			status.Addresses = append(status.Addresses, gatewayv1.GatewayStatusAddress{Type: new(gatewayv1.IPAddressType), Value: address})

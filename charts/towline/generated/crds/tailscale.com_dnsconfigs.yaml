@@ -1085,7 +1085,7 @@ spec:
             description: status is what the operator last observed.
             properties:
               conditions:
-                description: conditions holds NameserverReady.
+                description: conditions holds NameserverReady and ClusterDNSReady.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -52,7 +52,7 @@ func Setup(mgr ctrl.Manager, reader *state.Reader, namespace string) error {
 	}
 	// The name is a label of controller-runtime's metrics, which dashboards may select.
 	return ctrl.NewControllerManagedBy(mgr).Named("grants").
-		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8, RateLimiter: kube.BackOff()}).
 		Watches(&corev1.Secret{}, kube.EnqueueNamed(namespace, state.CertificateFleet),
 			builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&rbacv1.Role{}, kube.EnqueueNamed(namespace, ofRole)).

@@ -8,19 +8,25 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
+	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/fleet"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -42,7 +48,7 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager) error {
 		return kube.Requests(ctx, r.client, &tsv1.DNSConfigList{})
 	})
 	err := ctrl.NewControllerManagedBy(mgr).
-		For(&tsv1.DNSConfig{}).
+		For(&tsv1.DNSConfig{}).WithOptions(controller.Options{RateLimiter: kube.BackOff()}).
 		Watches(&tsv1.DNSConfig{}, everyConfig).
 		Watches(&policyv1.PodDisruptionBudget{}, everyConfig, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Owns(&appsv1.Deployment{}).
@@ -55,13 +61,18 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager) error {
 		configs, err := liveConfigs(ctx, r.client)
 		return len(configs), err
 	})
-	return errors.Join(err, setupRecords(mgr, fleets), metrics.Registry.Register(gauge))
+	stub := kube.NewGauge("towline_cluster_dns_ready", "1 if the cluster's DNS gives the answers of the DNSConfig's nameserver.", r.stubReady)
+	return errors.Join(err, setupRecords(mgr, fleets, &r.unstored), metrics.Registry.Register(gauge), metrics.Registry.Register(stub))
 }
 
 type reconciler struct {
 	client client.Client
 	fleets *fleet.Manager
 	events *kube.Events
+	// unstored says why the records are out of date, or is nil.
+	unstored atomic.Pointer[towlinev1.Problem]
+	// failingSince is when look-ups through cluster DNS began to fail, or zero. There is one worker.
+	failingSince time.Time
 }
 
 func (r *reconciler) reconcile(ctx context.Context, config *tsv1.DNSConfig) (ctrl.Result, error) {
@@ -88,7 +99,7 @@ func (r *reconciler) sync(ctx context.Context, config *tsv1.DNSConfig) error {
 	}
 
 	ip, err := r.apply(ctx, nameserver)
-	switch problem := kube.Explain(err); {
+	switch problem := kube.Worst(kube.Explain(err), r.unstored.Load()); {
 	case problem != nil:
 		return errors.Join(err, r.report(ctx, config, ip, tsv1.ReasonNameserverCreationFailed, problem.Message))
 	case err != nil || ip == "":
@@ -122,13 +133,26 @@ func (r *reconciler) apply(ctx context.Context, n render.Nameserver) (ip string,
 }
 
 func (r *reconciler) report(ctx context.Context, config *tsv1.DNSConfig, ip, reason, message string) error {
+	ready := kube.Condition(tsv1.ConditionNameserverReady, reason == tsv1.ReasonNameserverCreated, reason, message)
+	conditions := []metav1.Condition{ready}
+	if ip != "" {
+		stub, err := r.checkStub(ctx, ip)
+		if err != nil {
+			return err
+		}
+		if stub != nil {
+			if stub.Status == metav1.ConditionFalse && ready.Status == metav1.ConditionFalse {
+				stub.Reason, stub.Message = reason, message
+			}
+			conditions = append(conditions, *stub)
+		}
+	}
 	return kube.UpdateStatus(ctx, r.client, config, func() {
 		config.Status.Nameserver = nil
 		if ip != "" {
 			config.Status.Nameserver = &tsv1.NameserverStatus{IP: ip}
 		}
-		kube.SetCondition(config.Conditions(), config.Generation,
-			kube.Condition(tsv1.ConditionNameserverReady, reason == tsv1.ReasonNameserverCreated, reason, message))
+		kube.MergeConditions(config.Conditions(), config.Generation, conditions)
 	})
 }
 
@@ -139,6 +163,10 @@ func warnings(n render.Nameserver, configs int) []kube.Event {
 			Reason:  tsv1.ReasonMultipleDNSConfigsPresent,
 			Message: "the cluster has more than one DNSConfig, so DNS records are not kept up: delete all but one",
 		})
+	}
+	c := meta.FindStatusCondition(n.Config.Status.Conditions, tsv1.ConditionClusterDNSReady)
+	if c != nil && c.Status == metav1.ConditionFalse {
+		events = append(events, kube.Event{Reason: c.Reason, Message: c.Message})
 	}
 	if image, ignored := n.ChosenImage(); ignored {
 		events = append(events, kube.Event{

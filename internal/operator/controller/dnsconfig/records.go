@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
@@ -30,9 +32,11 @@ const batchDelay = 250 * time.Millisecond
 type recordKeeper struct {
 	client client.Client
 	fleets *fleet.Manager
+	// unstored gets the cause of a failed write, for the DNSConfig to show.
+	unstored *atomic.Pointer[towlinev1.Problem]
 }
 
-func setupRecords(mgr ctrl.Manager, fleets *fleet.Manager) error {
+func setupRecords(mgr ctrl.Manager, fleets *fleet.Manager, unstored *atomic.Pointer[towlinev1.Problem]) error {
 	enqueue := func(obj client.Object, q kube.Queue) {
 		_, isConfigMap := obj.(*corev1.ConfigMap)
 		elsewhere := obj.GetNamespace() != "" && obj.GetNamespace() != fleets.Namespace
@@ -45,11 +49,11 @@ func setupRecords(mgr ctrl.Manager, fleets *fleet.Manager) error {
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q kube.Queue) { enqueue(e.ObjectNew, q) },
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q kube.Queue) { enqueue(e.Object, q) },
 	}
-	b := ctrl.NewControllerManagedBy(mgr).Named("dnsrecords")
+	b := ctrl.NewControllerManagedBy(mgr).Named("dnsrecords").WithOptions(controller.Options{RateLimiter: kube.BackOff()})
 	for _, kind := range []client.Object{&tsv1.DNSConfig{}, &towlinev1.Exposure{}, &corev1.Pod{}, &corev1.Service{}, &corev1.ConfigMap{}} {
 		b = b.Watches(kind, batch)
 	}
-	return b.Complete(&recordKeeper{mgr.GetClient(), fleets})
+	return b.Complete(&recordKeeper{mgr.GetClient(), fleets, unstored})
 }
 
 func (k *recordKeeper) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
@@ -73,7 +77,9 @@ func (k *recordKeeper) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, fmt.Errorf("encoding DNS records: %w", err)
 	}
 	nameserver := render.Nameserver{Install: k.fleets.Install, Config: &configs[0]}
-	return kube.Result(ctx, 0, kube.Apply(ctx, k.client, nameserver.Records(string(encoded))))
+	err = kube.Apply(ctx, k.client, nameserver.Records(string(encoded)))
+	k.unstored.Store(kube.Explain(err))
+	return kube.Result(ctx, 0, err)
 }
 
 // addresses says where Pods reach an Exposure: at its ready Pods, or on a

@@ -3,6 +3,7 @@ package exposure
 import (
 	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,13 +11,14 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/wire"
+	"github.com/towline-k8s/towline/internal/translate"
 )
 
 const scrapeTimeout = 2 * time.Second
 
 var (
-	readyDesc    = describe("ready", "1 if a live proxy serves the Exposure and nothing is known to block its traffic.")
-	problemDesc  = describe("problem", "1 for the problem that the user's object shows.", "reason", "severity")
+	readyDesc    = describe("ready", "1 if a live proxy serves the object and nothing is known to block its traffic.")
+	problemDesc  = describe("problem", "1 for a problem that the user's object shows.", "reason", "severity")
 	replicasDesc = describe("replicas", "Replicas that should serve the Exposure.")
 	servingDesc  = describe("serving_replicas", "Replicas that confirm that they serve the Exposure.")
 	peersDesc    = describe("peers", "Peers of a TailnetEgress that have a name in the cluster.")
@@ -28,10 +30,17 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 // Collector turns the status of each Exposure into metrics, from the cache at each scrape.
-type Collector struct{ cache client.Reader }
+type Collector struct {
+	cache    client.Reader
+	elected  <-chan struct{}
+	verdicts func() map[towlinev1.Source]*towlinev1.Problem
+}
 
-// NewCollector returns a Collector, to be registered by the caller.
-func NewCollector(cache client.Reader) Collector { return Collector{cache} }
+// NewCollector returns a Collector, to be registered by the caller. verdicts gives the problems that users'
+// objects have apart from their Exposures. A standby knows none, so it says nothing of readiness until elected is closed.
+func NewCollector(cache client.Reader, elected <-chan struct{}, verdicts func() map[towlinev1.Source]*towlinev1.Problem) Collector {
+	return Collector{cache, elected, verdicts}
+}
 
 // Describe implements prometheus.Collector.
 func (Collector) Describe(ch chan<- *prometheus.Desc) {
@@ -49,32 +58,76 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 		return
 	}
 	for i := range list.Items {
-		collect(ch, &list.Items[i])
+		series{ch, &list.Items[i]}.collectReplicas()
+	}
+	select {
+	case <-c.elected:
+		collectHealth(ch, list.Items, c.verdicts())
+	default:
 	}
 }
 
-func collect(ch chan<- prometheus.Metric, e *towlinev1.Exposure) {
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, wire.MetricLabelValues(e, labels...)...)
+func collectHealth(ch chan<- prometheus.Metric, exposures []towlinev1.Exposure, verdicts map[towlinev1.Source]*towlinev1.Problem) {
+	unexposed := maps.Clone(verdicts)
+	for i := range exposures {
+		e, source := &exposures[i], exposures[i].Spec.Source
+		source.UID = ""
+		delete(unexposed, source)
+		s, verdict := series{ch, e}, verdicts[source]
+		s.collectProblems(e.Status.Problem, verdict)
+		// One on its way out is not meant to serve, but its cleanup can have a problem.
+		if e.DeletionTimestamp == nil {
+			s.collectReady(e.Ready() && !translate.FailsAll(verdict))
+		}
 	}
-	if problem := e.Status.Problem; problem != nil {
-		gauge(problemDesc, 1, string(problem.Reason), cmp.Or(string(problem.Severity), "Failure"))
+	for source, verdict := range unexposed {
+		s := series{ch, &towlinev1.Exposure{Spec: towlinev1.ExposureSpec{Source: source}}}
+		s.collectProblems(nil, verdict)
+		if verdict.Blocks() {
+			s.collectReady(false)
+		}
 	}
-	// One on its way out is not meant to serve, but its cleanup can have a problem.
-	if e.DeletionTimestamp != nil {
+}
+
+// series sends the metrics of one Exposure, which has no name if it stands for an object that has none.
+type series struct {
+	ch chan<- prometheus.Metric
+	e  *towlinev1.Exposure
+}
+
+func (s series) gauge(desc *prometheus.Desc, value float64, labels ...string) {
+	s.ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, wire.MetricLabelValues(s.e, labels...)...)
+}
+
+func (s series) collectProblems(own, verdict *towlinev1.Problem) {
+	if own != nil && verdict != nil && own.Reason == verdict.Reason && own.Severity == verdict.Severity {
+		own = nil // A repeated series fails the whole scrape.
+	}
+	for _, problem := range []*towlinev1.Problem{own, verdict} {
+		if problem != nil {
+			s.gauge(problemDesc, 1, string(problem.Reason), cmp.Or(string(problem.Severity), "Failure"))
+		}
+	}
+}
+
+func (s series) collectReady(ready bool) {
+	value := 0.0
+	if ready {
+		value = 1
+	}
+	s.gauge(readyDesc, value)
+}
+
+func (s series) collectReplicas() {
+	if s.e.DeletionTimestamp != nil {
 		return
 	}
-	ready := 0.0
-	if e.Ready() {
-		ready = 1
+	s.gauge(replicasDesc, float64(s.e.Status.Replicas))
+	s.gauge(servingDesc, float64(s.e.Status.Serving))
+	if s.e.Spec.WideEgress != nil {
+		s.gauge(peersDesc, float64(s.e.Status.Peers))
 	}
-	gauge(readyDesc, ready)
-	gauge(replicasDesc, float64(e.Status.Replicas))
-	gauge(servingDesc, float64(e.Status.Serving))
-	if e.Spec.WideEgress != nil {
-		gauge(peersDesc, float64(e.Status.Peers))
-	}
-	if expiry := e.Status.CertificateExpiry; expiry != nil {
-		gauge(expiryDesc, float64(expiry.Unix()))
+	if expiry := s.e.Status.CertificateExpiry; expiry != nil {
+		s.gauge(expiryDesc, float64(expiry.Unix()))
 	}
 }

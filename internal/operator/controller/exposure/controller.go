@@ -54,6 +54,7 @@ type reconciler struct {
 	wide        *wide.Controller
 	authority   *ca.Keeper
 	statuses    *statusWriter
+	unwritten   *kube.Unwritten
 	claims      sync.Map // Exposure name to lastClaim
 	// podDefaults is the workload.DefaultsHash of a fleet that has been upgraded to this operator.
 	podDefaults string
@@ -75,6 +76,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := r.client.Get(ctx, req.NamespacedName, e); err != nil {
 		r.claims.Delete(req.Name)
 		r.statuses.forget(req.Name)
+		r.unwritten.Forget(req.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	in, err := r.gather(ctx, e)
@@ -102,6 +104,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 	status := statusOf(e, in.replicas, found)
 	left, writeErr := r.statuses.write(ctx, e, in.replicas, status, found.problem)
+	r.unwritten.Note(e, writeErr)
 	poll := r.poll(ctx, in, found, status)
 	return kube.Result(ctx, min(poll, cmp.Or(left, poll)), cmp.Or(writeErr, err))
 }

@@ -39,9 +39,9 @@ const (
 // Setup adds the Exposure controller to mgr. userSecrets caches the metadata
 // of Secrets in all namespaces; it is nil if the install may not read them.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, pool Pool, authority *ca.Keeper,
-	egresses *egress.Manager, paths *wide.Controller, userSecrets cache.Cache) error {
+	egresses *egress.Manager, paths *wide.Controller, userSecrets cache.Cache, unwritten *kube.Unwritten) error {
 	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), fleets: fleets, pool: pool, egress: egresses, authority: authority}
-	r.wide = paths
+	r.wide, r.unwritten = paths, unwritten
 	r.statuses = newStatusWriter(r.client, fleets.Scale, fleets.MayReadCertificate)
 	r.podDefaults = workload.DefaultsHash(fleets.Install)
 	if err := errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), setupExpiry(mgr, fleets.Namespace)); err != nil {

@@ -26,7 +26,8 @@ import (
 )
 
 func (s *session) addGatewayController(mgr ctrl.Manager) error {
-	b := ctrl.NewControllerManagedBy(mgr).For(&gatewayv1.Gateway{}).WithOptions(controller.Options{MaxConcurrentReconciles: 8})
+	b := ctrl.NewControllerManagedBy(mgr).For(&gatewayv1.Gateway{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8, RateLimiter: kube.BackOff()})
 	for _, kind := range s.installed.among(append([]api.Kind{api.KindListenerSet, api.KindPolicy}, api.RouteKinds...)...) {
 		b.Watches(newObject(kind), handler.EnqueueRequestsFromMapFunc(s.gatewaysOf))
 	}
@@ -44,6 +45,7 @@ func (s *session) addGatewayController(mgr ctrl.Manager) error {
 	b.WatchesRawSource(borrow(shared, &discoveryv1.EndpointSlice{}, s.enqueueUsers(api.KindService)))
 	b.WatchesRawSource(borrow(shared, &tsv1.ProxyGroup{}, s.enqueueUsers(api.KindProxyGroup)))
 	b.WatchesRawSource(borrow(shared, &towlinev1.Exposure{}, s.Gateways.EnqueueAffected()))
+	b.WatchesRawSource(s.Gateways.UnwrittenChanges())
 	if s.UserSecrets != nil {
 		b.WatchesRawSource(borrow(s.UserSecrets, metadataOf("v1", api.KindSecret), s.enqueueUsers(api.KindSecret)))
 	}

@@ -50,7 +50,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 	}
 	classOf := func(relay *tsv1.PeerRelay) []string { return []string{relay.Spec.ProxyClass} }
 	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.PeerRelay{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: kube.BackOff()}).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.PeerRelayList{}, indexClass, client.Object.GetName))
 	return errors.Join(
 		kube.Index(ctx, mgr.GetFieldIndexer(), &tsv1.PeerRelay{}, indexClass, classOf),

@@ -39,7 +39,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, default
 	}
 
 	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.ProxyGroup{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8, RateLimiter: kube.BackOff()}).
 		Watches(&tsv1.ProxyClass{}, kube.EnqueueIndexed(r.client, &tsv1.ProxyGroupList{}, indexClass, client.Object.GetName)).
 		Watches(&corev1.Node{}, nodeport.EnqueueStatic(r.client, &tsv1.ProxyGroupList{}, indexClass), nodeport.NodeChanged)
 	err := fleets.WatchParts(b, names.ParentProxyGroup).Complete(kube.Reconciler(r.client, r.events.Forget, r.reconcile))

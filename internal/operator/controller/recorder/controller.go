@@ -45,7 +45,8 @@ type reconciler struct {
 // Setup adds the Recorder controller and its gauge to mgr.
 func Setup(mgr ctrl.Manager, fleets *fleet.Manager) error {
 	r := &reconciler{client: mgr.GetClient(), fleets: fleets, events: kube.NewEvents(kube.Recorder(mgr))}
-	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.Recorder{}).WithOptions(controller.Options{MaxConcurrentReconciles: 4})
+	b := ctrl.NewControllerManagedBy(mgr).For(&tsv1.Recorder{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: kube.BackOff()})
 	return errors.Join(
 		metrics.Registry.Register(kube.NewGauge("k8s_recorder_resources", "Recorders.", kube.Count(r.client, &tsv1.RecorderList{}))),
 		fleets.WatchParts(b, names.ParentRecorder).Complete(kube.Reconciler(r.client, r.events.Forget, r.reconcile)),

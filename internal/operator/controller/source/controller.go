@@ -47,8 +47,10 @@ type shared struct {
 	// created has the names of new Exposures that the cache has not shown yet.
 	created *cache.Expiring
 	// listed has the recent answers of live.
-	listed  *cache.Expiring
-	waiting waitlist
+	listed    *cache.Expiring
+	waiting   waitlist
+	verdicts  *Verdicts
+	unwritten *kube.Unwritten
 }
 
 // recheck is how soon an object is looked at again when no event would bring it back.
@@ -61,6 +63,8 @@ type kind[T client.Object] struct {
 	translate func(T, *cachedCluster) translate.Result
 	// show puts an outcome in the object's status, which the caller stores.
 	show func(T, outcome)
+	// annotated is true for a kind without conditions, whose problem goes in an annotation.
+	annotated bool
 }
 
 type reconciler[T client.Object] struct {
@@ -76,6 +80,8 @@ type plan struct {
 	translate.Result
 	// ignored is true for an object that asks for nothing, and has nothing of ours.
 	ignored bool
+	// foreign is true for an object of a second install.
+	foreign bool
 	// unwatched is true if the translation rests on something that is not watched.
 	unwatched bool
 	// unchecked says why the control plane could not be asked, if Spec needs its consent.
@@ -103,6 +109,8 @@ type outcome struct {
 	existing []*towlinev1.Exposure
 	// failure is the first error of a step, which did not stop the others.
 	failure error
+	// unwritten says why the status of one of the Exposures is out of date.
+	unwritten *towlinev1.Problem
 }
 
 func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -119,17 +127,21 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	if apierrors.IsNotFound(err) {
 		// It went without its finalizer.
 		r.events.Forget(req.NamespacedName)
+		r.verdicts.set(r.source(req), nil)
 		return kube.Result(ctx, 0, r.retire(ctx, existing, nil))
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	for _, e := range existing {
-		if err := kube.Claim(ctx, r.client, e); err != nil {
-			return kube.Result(ctx, 0, err)
+	o, err := r.sync(ctx, obj, existing)
+	if !kube.Outdated(err) && ctx.Err() == nil {
+		o.failure = cmp.Or(o.failure, err)
+		r.verdicts.set(r.source(req), o.verdict())
+		r.recordEvents(obj, o)
+		if r.kind.annotated && !o.foreign {
+			err = cmp.Or(err, annotate(ctx, r.objects, obj, o))
 		}
 	}
-	o, err := r.sync(ctx, obj, existing)
 	return kube.Result(ctx, r.poll(o), err)
 }
 
@@ -141,7 +153,14 @@ func (r *reconciler[T]) source(req reconcile.Request) towlinev1.Source {
 func (r *reconciler[T]) sync(ctx context.Context, obj T, existing []*towlinev1.Exposure) (outcome, error) {
 	want, err := r.translate(ctx, obj, existing)
 	if err != nil {
-		return outcome{plan: want}, err
+		// Its findings may rest on the look-up that failed.
+		want.Result = translate.Result{Form: want.Form}
+	}
+	for _, e := range existing {
+		err = cmp.Or(err, kube.Claim(ctx, r.client, e))
+	}
+	if err != nil {
+		return outcome{plan: want, placement: keepServing(existing)}, err
 	}
 	o, err := r.apply(ctx, obj, want, existing)
 	if err != nil {
@@ -173,7 +192,8 @@ func (r *reconciler[T]) translate(ctx context.Context, obj T, existing []*towlin
 		want.unwatched = cluster.unwatched
 		translate.Pool(want.Spec, obj, r.defaults)
 	}
-	want.ignored = want.Form == translate.FormNone && len(existing) == 0 && (!holdsFinalizer(obj) || cluster.foreign(obj))
+	want.foreign = want.Form == translate.FormNone && cluster.foreign(obj)
+	want.ignored = want.Form == translate.FormNone && len(existing) == 0 && (!holdsFinalizer(obj) || want.foreign)
 	return want, cluster.err
 }
 
@@ -198,6 +218,7 @@ func (r *reconciler[T]) apply(ctx context.Context, obj T, want plan, existing []
 		return o, o.failure
 	}
 	left, withdrawn := r.revoke(steered, existing)
+	o.unwritten = r.unwritten.Among(existing)
 	o.placement, o.Findings = left, slices.Concat(want.Findings, withdrawn)
 	adopted, err := r.retireAdopted(ctx, obj, o)
 	if adopted != nil {
@@ -234,15 +255,16 @@ func (r *reconciler[T]) addFinalizer(ctx context.Context, obj T, form translate.
 
 // report shows the outcome on the object, and then lets go of what it no longer needs.
 func (r *reconciler[T]) report(ctx context.Context, obj T, o outcome) error {
-	r.recordEvents(obj, o)
 	if o.ignored || o.premature(obj) {
 		return o.failure
 	}
 	if o.Spec != nil {
 		// New egress on a group gets its finalizer here, if pointing its Service has not stored it.
-		if err := kube.AddFinalizer(ctx, r.objects, obj, finalizerFor(o.Form)); err != nil {
+		err := kube.AddFinalizer(ctx, r.objects, obj, finalizerFor(o.Form))
+		if kube.Outdated(err) || apierrors.IsNotFound(err) {
 			return err
 		}
+		o.failure = cmp.Or(o.failure, err)
 	}
 	// A namespace in deletion can take the operator's rights away first, and its proxies must still go.
 	reported := kube.UpdateStatus(ctx, r.objects, obj, func() { r.kind.show(obj, o) })

@@ -130,8 +130,11 @@ func (o outcome) egressConfigured() metav1.Condition {
 	failed := func(message string) metav1.Condition {
 		return kube.Condition(tsv1.ConditionEgressSvcConfigured, false, tsv1.ReasonPrefixConfigurationFailed+suffix, message)
 	}
-	if o.blocked != nil {
-		return failed(o.blocked.Message)
+	if obstacle := o.obstacle(); obstacle != nil {
+		return failed(obstacle.Message)
+	}
+	if problem := o.current.Status.Problem; o.current.Status.ClusterName == "" && kube.StepFailed(problem) {
+		return failed(problem.Message)
 	}
 	if o.current.Status.ClusterName == "" {
 		return failed("waiting for the Service that leads to the group's Pods")

@@ -12,7 +12,7 @@ import (
 // problem is the first thing that stands between the object and what it asks
 // for, apart from the findings of its translation.
 func (o outcome) problem() *towlinev1.Problem {
-	problems := []*towlinev1.Problem{o.blocked}
+	problems := []*towlinev1.Problem{o.obstacle()}
 	for _, e := range append([]*towlinev1.Exposure{o.current}, o.retired...) {
 		if e != nil && (e == o.current || e.DeletionTimestamp != nil) {
 			problems = append(problems, e.Status.Problem)
@@ -42,8 +42,7 @@ func EventsOf(findings []translate.Finding) (events []kube.Event) {
 	return events
 }
 
-// recordEvents records the findings and the problem as events, each once. Since an
-// Ingress has no conditions, it also says when the warnings are over.
+// recordEvents records the findings and the problem as events, each once, and says when the warnings are over.
 func (r *reconciler[T]) recordEvents(obj T, o outcome) {
 	events, problem := EventsOf(o.Findings), o.problem()
 	if problem != nil {

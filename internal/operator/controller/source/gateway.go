@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -62,8 +63,18 @@ func (g Gateways) EnqueueAffected() handler.EventHandler {
 	return g.enqueueAffected(towlinev1.SourceGateway)
 }
 
+// UnwrittenChanges brings back the Gateways whose Exposure's status cannot be written, or can again.
+func (g Gateways) UnwrittenChanges() source.Source {
+	return g.unwritten.Changes(towlinev1.SourceGateway)
+}
+
 // RetireAll removes the Exposures of all Gateways, for a cluster that no longer has the kind.
 func (g Gateways) RetireAll(ctx context.Context) error {
+	for object := range g.verdicts.All() {
+		if object.Kind == towlinev1.SourceGateway {
+			g.verdicts.set(object, nil)
+		}
+	}
 	orphans, err := g.exposuresOf(ctx, string(towlinev1.SourceGateway))
 	return cmp.Or(err, g.retire(ctx, orphans, nil))
 }
@@ -74,7 +85,7 @@ func showGateway(gw *gatewayv1.Gateway, o outcome, translation *gateway.Translat
 		return
 	}
 	translation.Standing = &gateway.Standing{
-		Confirmed: o.current != nil && o.current.Ready(), Blocked: o.blocked, Problem: o.problem(), Identity: o.published(),
+		Confirmed: o.current != nil && o.current.Ready(), Blocked: o.obstacle(), Problem: o.problem(), Identity: o.published(),
 	}
 	want := translation.Status(*translation.Standing)
 	kube.MergeConditions(&gw.Status.Conditions, gw.Generation, want.Conditions, gateway.OptionalConditions...)

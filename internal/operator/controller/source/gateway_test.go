@@ -36,7 +36,8 @@ func sharedWith(t *testing.T, objects ...client.Object) *shared {
 	must.Succeed(t, errors.Join(clientgoscheme.AddToScheme(scheme), towlinev1.AddToScheme(scheme), gatewayv1.Install(scheme)))
 	builder := fake.NewClientBuilder().WithScheme(scheme).WithObjects(objects...).WithStatusSubresource(&gatewayv1.Gateway{})
 	must.Succeed(t, addIndexes(t.Context(), fakeIndexer{builder}))
-	return &shared{client: builder.Build(), fleets: &fleet.Manager{}, waiting: newWaitlist()}
+	return &shared{client: builder.Build(), fleets: &fleet.Manager{}, waiting: newWaitlist(),
+		verdicts: &Verdicts{}, unwritten: kube.NewUnwritten()}
 }
 
 // classless is a Gateway API with no class and no route.

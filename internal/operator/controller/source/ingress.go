@@ -17,7 +17,7 @@ import (
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses/status,verbs=patch
 
 var ingressKind = kind[*networkingv1.Ingress]{
-	name: towlinev1.SourceIngress, empty: &networkingv1.Ingress{}, show: showIngress,
+	name: towlinev1.SourceIngress, empty: &networkingv1.Ingress{}, show: showIngress, annotated: true,
 	translate: func(ing *networkingv1.Ingress, c *cachedCluster) translate.Result {
 		return translate.Ingress(ing, c, c.defaults)
 	},

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -96,7 +97,9 @@ func (o outcome) deviceCondition(conditionType string, r reasons) metav1.Conditi
 	switch {
 	case o.Err() != nil:
 		return kube.Condition(conditionType, false, r.invalid, o.Err().Message)
-	case o.ready():
+	case translate.FailsAll(o.fault()):
+		return kube.Condition(conditionType, false, r.invalid, o.fault().Message)
+	case o.ready() && o.fault() == nil:
 		message := fmt.Sprintf("serving as %s (%s)", o.current.Status.FQDN, strings.Join(o.current.Status.Addresses, ", "))
 		if problem != nil {
 			message += "; " + problem.Message
@@ -112,10 +115,10 @@ func (o outcome) deviceCondition(conditionType string, r reasons) metav1.Conditi
 
 func (o outcome) groupServiceConditions() []metav1.Condition {
 	valid := kube.Condition(tsv1.ConditionIngressSvcValid, true, tsv1.ReasonIngressSvcValid, "")
-	problem := o.problem()
+	problem := cmp.Or(o.fault(), o.problem())
 	if o.Err() != nil {
 		valid = kube.Condition(tsv1.ConditionIngressSvcValid, false, tsv1.ReasonIngressSvcInvalid, o.Err().Message)
-	} else if refusesAddress(problem, tsv1.ReasonIngressSvcInvalid) {
+	} else if translate.FailsAll(problem) || refusesAddress(problem, tsv1.ReasonIngressSvcInvalid) {
 		valid = kube.Condition(tsv1.ConditionIngressSvcValid, false, tsv1.ReasonIngressSvcInvalid, problem.Message)
 	}
 
@@ -124,7 +127,7 @@ func (o outcome) groupServiceConditions() []metav1.Condition {
 		status = o.current.Status
 	}
 	message := fmt.Sprintf("%d/%d proxy backends ready and advertising", status.Serving, status.Replicas)
-	if o.current != nil && o.current.Ready() {
+	if o.current != nil && o.current.Ready() && o.fault() == nil {
 		return []metav1.Condition{valid, kube.Condition(tsv1.ConditionIngressSvcConfigured, true, tsv1.ReasonIngressSvcConfigured, message)}
 	}
 	if problem != nil {

@@ -43,13 +43,13 @@ const (
 // Setup adds the controllers for Ingresses, Services, Connectors, TailnetEgress objects and
 // kube-apiserver groups, and their gauges, to mgr. It returns what does the same for Gateways.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager,
-	egresses *egress.Manager, defaults translate.Defaults) (Gateways, error) {
+	egresses *egress.Manager, defaults translate.Defaults, verdicts *Verdicts, unwritten *kube.Unwritten) (Gateways, error) {
 	live, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return Gateways{}, err
 	}
 	s := &shared{
-		client: mgr.GetClient(), live: live, fleets: fleets, egress: egresses, defaults: defaults,
+		client: mgr.GetClient(), live: live, fleets: fleets, egress: egresses, defaults: defaults, verdicts: verdicts, unwritten: unwritten,
 		reserved: cache.NewExpiring(), created: cache.NewExpiring(), listed: cache.NewExpiring(), waiting: newWaitlist(),
 	}
 	return Gateways{s}, s.startAll(ctx, mgr)
@@ -97,7 +97,8 @@ func start[T client.Object](mgr ctrl.Manager, s *shared, k kind[T], watch func(*
 	r := &reconciler[T]{shared: s, kind: k, objects: s.client, events: kube.NewEvents(kube.Recorder(mgr))}
 	b := ctrl.NewControllerManagedBy(mgr).For(k.empty).
 		WithOptions(kube.Workers(8, r.isBulk)).
-		Watches(&towlinev1.Exposure{}, s.enqueueAffected(k.name))
+		Watches(&towlinev1.Exposure{}, s.enqueueAffected(k.name)).
+		WatchesRawSource(s.unwritten.Changes(k.name))
 	watch(b)
 	return b.Complete(r)
 }

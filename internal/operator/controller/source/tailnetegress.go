@@ -37,7 +37,7 @@ func showTailnetEgress(te *towlinev1.TailnetEgress, o outcome) {
 	switch problem := o.problem(); {
 	case o.Err() != nil:
 		ready.Reason, ready.Message = o.Err().Reason, o.Err().Message
-	case o.ready():
+	case o.ready() && o.fault() == nil:
 		ready = kube.Condition(ready.Type, true, kube.ReasonServing, fmt.Sprintf("%d of %d replicas serve, and the proxy is at %s:%d",
 			o.current.Status.Serving, o.current.Status.Replicas, names.ProxyService(te.Name), names.ProxyServicePort))
 		if problem != nil {
