@@ -69,6 +69,8 @@ type State struct {
 	Expiry time.Time
 	// NextOrder is set while this Pod needs a certificate but must not order.
 	NextOrder time.Time
+	// ReadingForBackends is true while a certificate for backends is yet to be read, and nothing keeps it from that.
+	ReadingForBackends bool
 	// Problem is nil when all is well.
 	Problem *towlinev1.Problem
 }

@@ -191,6 +191,9 @@ func (s *site) expiry(now time.Time) time.Time {
 
 func (s *site) state(now time.Time) State {
 	state := State{Expiry: s.expiry(now), Problem: s.problem(now)}
+	state.ReadingForBackends = slices.ContainsFunc(s.slots, func(sl *slot) bool {
+		return s.useOf(sl) == towlinev1.ForBackends && sl.cert == nil && sl.stale && !sl.reads.lasting()
+	})
 	if next := s.issuance.heldUntil; next.After(now) {
 		state.NextOrder = roundUp(next).UTC()
 	}
@@ -217,6 +220,6 @@ func (s *site) problem(now time.Time) *towlinev1.Problem {
 }
 
 func (a State) equal(b State) bool {
-	return a.Expiry.Equal(b.Expiry) && a.NextOrder.Equal(b.NextOrder) &&
+	return a.Expiry.Equal(b.Expiry) && a.NextOrder.Equal(b.NextOrder) && a.ReadingForBackends == b.ReadingForBackends &&
 		apiequality.Semantic.DeepEqual(a.Problem, b.Problem)
 }

@@ -18,7 +18,8 @@ func TestACopyServesOnlyItsUse(t *testing.T) {
 		copied, own := &slot{copyOf: &ref, cert: &certificate{}}, &slot{own: true}
 		copied.cert.Leaf = &x509.Certificate{DNSNames: []string{fqdn}, NotAfter: now.Add(time.Hour)}
 		s := &site{spec: Site{FQDN: fqdn, Uses: map[towlinev1.SecretRef]towlinev1.SecretUse{ref: use}}, slots: []*slot{copied, own}}
-		if offered := s.pick(hello, nil, now) != nil; offered != want.offered || s.needed(own) == offered || s.expiry(now).IsZero() == want.counted {
+		offered := s.pick(hello, nil, now) != nil
+		if offered != want.offered || s.needed(own) == offered || s.expiry(now).IsZero() == want.counted {
 			t.Errorf("use %d: offered %t, the device's own needed %t, expiry %s", use, offered, s.needed(own), s.expiry(now))
 		}
 	}

@@ -129,7 +129,10 @@ func (h *httpHandler) assess(e *towlinev1.Exposure, spec *towlinev1.HTTP, device
 	certificate := h.updateCertificates(e, spec, device)
 	certified, bare := kindsOf(spec)
 	if !certified {
-		certificate = certs.State{}
+		certificate = certs.State{ReadingForBackends: certificate.ReadingForBackends}
+	}
+	if certificate.ReadingForBackends {
+		h.later(time.Second) // A read that ends in the State last announced is not announced again.
 	}
 	secure := !certificate.Expiry.IsZero()
 	out.CertificateExpiry, out.NextOrder, out.Problem = certificate.Expiry, certificate.NextOrder, certificate.Problem
@@ -162,9 +165,11 @@ func (h *httpHandler) updateCertificates(e *towlinev1.Exposure, spec *towlinev1.
 
 // loading reports whether a certificate exists and has not been read yet.
 func (h *httpHandler) loading(state certs.State) bool {
-	exists := slices.ContainsFunc(h.certificates.Certificates, func(c towlinev1.Certificate) bool { return c.Hash != "" })
+	exists := slices.ContainsFunc(h.certificates.Certificates, func(c towlinev1.Certificate) bool {
+		return c.Hash != "" && (c.CopyOf == nil || h.certificates.Uses[*c.CopyOf] != towlinev1.ForBackends)
+	})
 	pending := state.Problem == nil || state.Problem.Reason == reason.CertificatePending
-	return exists && pending && state.Expiry.IsZero()
+	return exists && pending && state.Expiry.IsZero() || state.ReadingForBackends && !h.serving
 }
 
 // nameOverdue stays true once it is, since withdrawing could lose the name again.
