@@ -18,7 +18,9 @@ func TestGatewayAPIAndItsRightsGoTogether(t *testing.T) {
 			t.Errorf("with %s the operator gets %q and class %q", c.values, enabled, class)
 		}
 		granted := rights(t, render(t, c.values), "tailscale-operator")
-		for _, right := range []string{"gateways patch", "httproutes/status patch", "listenersets/status patch", "configmaps get", "namespaces watch"} {
+		for _, right := range []string{
+			"gateways patch", "httproutes/status patch", "listenersets/status patch", "configmaps get", "namespaces watch",
+		} {
 			if slices.Contains(granted, right) != (c.enabled != "") {
 				t.Errorf("with %s the right %q does not follow gateway.enabled", c.values, right)
 			}

@@ -39,7 +39,8 @@ func startMutual(t *testing.T, clients *towlinev1.ClientValidation) *mutual {
 
 func (m *mutual) spec(clients *towlinev1.ClientValidation) towlinev1.HTTP {
 	return routing(towlinev1.Listener{Protocol: towlinev1.ListenHTTPS, Port: httpsPort, Rules: m.rules},
-		towlinev1.Listener{Protocol: towlinev1.ListenHTTPS, Port: httpsPort, Host: "secure.test", Guard: towlinev1.Guard{Clients: clients}, Rules: m.rules})
+		towlinev1.Listener{Protocol: towlinev1.ListenHTTPS, Port: httpsPort, Host: "secure.test",
+			Guard: towlinev1.Guard{Clients: clients}, Rules: m.rules})
 }
 
 // client presents a certificate, whichever authorities the server names.
@@ -69,7 +70,8 @@ func (m *mutual) ask(t *testing.T, transport *http.Transport) (int, string) {
 
 func TestClientCertificates(t *testing.T) {
 	trusted, other := selfSigned("a", &url.URL{Scheme: "spiffe", Host: "a"}), selfSigned("b", &url.URL{Scheme: "spiffe", Host: "b"})
-	required, optional := towlinev1.ClientValidation{Authorities: pemOf(trusted)}, towlinev1.ClientValidation{Authorities: pemOf(trusted), Optional: true}
+	required := towlinev1.ClientValidation{Authorities: pemOf(trusted)}
+	optional := towlinev1.ClientValidation{Authorities: pemOf(trusted), Optional: true}
 	for name, tc := range map[string]struct {
 		clients     towlinev1.ClientValidation
 		serverName  string

@@ -30,10 +30,12 @@ func TestCORS(t *testing.T) {
 		w.Header()["Date"] = nil
 	})))
 	listed := towlinev1.Filters{CORS: &towlinev1.CORS{
-		Origins: []string{"https://app.test"}, Methods: []string{"GET", "PUT"}, Headers: []string{"x-a"}, ExposeHeaders: []string{"x-b"}, MaxAge: 5,
+		Origins: []string{"https://app.test"}, Methods: []string{"GET", "PUT"},
+		Headers: []string{"x-a"}, ExposeHeaders: []string{"x-b"}, MaxAge: 5,
 	}}
 	every := []string{"*"}
-	open := towlinev1.Filters{CORS: &towlinev1.CORS{Origins: every, Methods: every, Headers: every, ExposeHeaders: every, Credentials: true, MaxAge: 9}}
+	open := towlinev1.Filters{CORS: &towlinev1.CORS{Origins: every, Methods: every, Headers: every, ExposeHeaders: every,
+		Credentials: true, MaxAge: 9}}
 	const (
 		app, other, announce = "Origin: https://app.test", "Origin: https://other.test", "Access-Control-Request-Method: PUT"
 		allowed              = "204; Allow-Headers=x-a; Allow-Methods=GET, PUT; Allow-Origin=https://app.test; Expose-Headers=x-b; Max-Age=5"
@@ -44,9 +46,10 @@ func TestCORS(t *testing.T) {
 		request []string
 		want    string
 	}{
-		"a preflight":                {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"OPTIONS", app, announce}, allowed},
-		"one for a rule of a method": {towlinev1.Rule{Match: towlinev1.Match{Method: "PUT"}, Filters: listed, Targets: lax}, []string{"OPTIONS", app, announce}, allowed},
-		"one from elsewhere":         {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"OPTIONS", other, announce}, "204"},
+		"a preflight": {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"OPTIONS", app, announce}, allowed},
+		"one for a rule of a method": {towlinev1.Rule{Match: towlinev1.Match{Method: "PUT"}, Filters: listed, Targets: lax},
+			[]string{"OPTIONS", app, announce}, allowed},
+		"one from elsewhere": {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"OPTIONS", other, announce}, "204"},
 		"one that a guard refuses": {towlinev1.Rule{Guard: towlinev1.Guard{Access: &towlinev1.Access{}}, Filters: listed, Targets: lax},
 			[]string{"OPTIONS", app, announce}, "403"},
 		"a plain OPTIONS":          {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"OPTIONS", app}, "200" + shared},
@@ -54,8 +57,10 @@ func TestCORS(t *testing.T) {
 		"a request from elsewhere": {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"GET", other}, "200"},
 		"two origins":              {towlinev1.Rule{Filters: listed, Targets: lax}, []string{"GET", app, other}, "200"},
 		"a failure":                {towlinev1.Rule{Filters: listed, Targets: only(at(closedPort(t)))}, []string{"GET", app}, "502" + shared},
-		"no filter":                {towlinev1.Rule{Targets: lax}, []string{"OPTIONS", other, announce}, "200; Allow-Credentials=true; Allow-Origin=*"},
-		"wildcards in a preflight": {towlinev1.Rule{Filters: open, Targets: lax}, []string{"OPTIONS", other, announce, "Access-Control-Request-Headers: x-c"},
+		"no filter": {towlinev1.Rule{Targets: lax}, []string{"OPTIONS", other, announce},
+			"200; Allow-Credentials=true; Allow-Origin=*"},
+		"wildcards in a preflight": {towlinev1.Rule{Filters: open, Targets: lax},
+			[]string{"OPTIONS", other, announce, "Access-Control-Request-Headers: x-c"},
 			"204; Allow-Credentials=true; Allow-Headers=x-c; Allow-Methods=PUT; Allow-Origin=https://other.test; Expose-Headers=Vary; Max-Age=9"},
 		"wildcards in a request": {towlinev1.Rule{Filters: open, Targets: lax}, []string{"GET", other},
 			"200; Allow-Credentials=true; Allow-Origin=https://other.test; Expose-Headers=Content-Length, Vary"},

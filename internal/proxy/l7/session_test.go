@@ -34,7 +34,8 @@ func TestASessionKeepsItsPodOnEveryReplica(t *testing.T) {
 	var stale atomic.Bool
 	replica := func(targets ...towlinev1.Target) *client {
 		rule := towlinev1.Rule{Targets: targets, Session: &towlinev1.Session{Name: "s", Salt: "salt"}}
-		return https2.connect(t, startSite(t, startProxy(t, Options{EndpointsCurrent: func() bool { return !stale.Load() }}), serving(rule)), Arrival{})
+		proxy := startProxy(t, Options{EndpointsCurrent: func() bool { return !stale.Load() }})
+		return https2.connect(t, startSite(t, proxy, serving(rule)), Arrival{})
 	}
 	old, canary := pods(t, "old", "a", "b", "c"), pods(t, "canary", "d")
 	first := replica(towlinev1.Target{Weight: 1, Backend: old}).send(t, http.MethodGet, "/", nil)

@@ -44,12 +44,16 @@ var supported = map[Kind][]features.FeatureName{
 	KindTCPRoute:  {features.SupportTCPRoute},
 	KindUDPRoute:  {features.SupportUDPRoute},
 	KindGrant:     {features.SupportReferenceGrant},
-	KindPolicy:    {features.SupportBackendTLSPolicy, features.SupportBackendTLSPolicySANValidation, features.SupportGatewayBackendClientCertificate},
+	KindPolicy: {
+		features.SupportBackendTLSPolicy, features.SupportBackendTLSPolicySANValidation, features.SupportGatewayBackendClientCertificate,
+	},
 }
 
 // experimental lists those whose fields only the CRDs of the experimental channel have.
 var experimental = map[Kind][]features.FeatureName{
-	KindHTTPRoute: {features.SupportHTTPRouteRetry, features.SupportHTTPRouteRetryBackendTimeout, features.SupportHTTPRouteRetryConnectionError},
+	KindHTTPRoute: {
+		features.SupportHTTPRouteRetry, features.SupportHTTPRouteRetryBackendTimeout, features.SupportHTTPRouteRetryConnectionError,
+	},
 }
 
 // Release is the one of the Gateway API that a CRD is from.

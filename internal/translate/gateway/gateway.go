@@ -153,7 +153,8 @@ func (t *translator) standIns(served []towlinev1.Listener) (added []towlinev1.Li
 // redirectListeners lead from port 80 to the first HTTPS listener of each host.
 func (t *translator) redirectListeners(served []towlinev1.Listener) []towlinev1.Listener {
 	const port, field = 80, "metadata.annotations[" + names.AnnotationHTTPRedirect + "]"
-	if slices.ContainsFunc(t.listeners, func(l *listener) bool { return l.Port == port && l.Protocol != gatewayv1.UDPProtocolType && !l.void }) {
+	hasPort := func(l *listener) bool { return l.Port == port && l.Protocol != gatewayv1.UDPProtocolType && !l.void }
+	if slices.ContainsFunc(t.listeners, hasPort) {
 		t.findings.warnf(translate.ReasonIgnoredAnnotation, field,
 			"annotation %s has no effect while a listener has port 80: remove one, or attach an HTTPRoute with a RequestRedirect filter",
 			names.AnnotationHTTPRedirect)

@@ -24,7 +24,8 @@ func TestListenerSetsCannotOutgrowTheExposure(t *testing.T) {
 			listeners = append(listeners, fmt.Sprintf("{name: l%d, protocol: HTTP, port: 80, hostname: h%d-%d.example.com}", j, i, j))
 		}
 		documents = append(documents,
-			fmt.Sprintf("{kind: ListenerSet, metadata: {name: s%d}, spec: {parentRef: {name: gw}, listeners: [%s]}}", i, strings.Join(listeners, ",")))
+			fmt.Sprintf("{kind: ListenerSet, metadata: {name: s%d}, spec: {parentRef: {name: gw}, listeners: [%s]}}",
+				i, strings.Join(listeners, ",")))
 	}
 	got := load(t, strings.Join(documents, "\n---\n")).translate()
 	oldest, newest := got.SetAccepted(got.Sets[0]), got.SetAccepted(got.Sets[39])
@@ -35,7 +36,8 @@ func TestListenerSetsCannotOutgrowTheExposure(t *testing.T) {
 }
 
 func TestAListenerSetFollowsItsGateway(t *testing.T) {
-	const set = "\n---\n{kind: ListenerSet, metadata: {name: s}, spec: {parentRef: {name: gw}, listeners: [{name: a, protocol: HTTP, port: 81}]}}"
+	const set = "\n---\n{kind: ListenerSet, metadata: {name: s}, " +
+		"spec: {parentRef: {name: gw}, listeners: [{name: a, protocol: HTTP, port: 81}]}}"
 	for want, tc := range map[string]struct {
 		gateway  string
 		standing gateway.Standing
