@@ -1,6 +1,6 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-31T20:47:07Z"
-gatewayAPIChannel: standard
+date: "2027-01-01T07:25:08Z"
+gatewayAPIChannel: experimental
 gatewayAPIVersion: v1.6.3
 implementation:
   contact:
@@ -22,20 +22,20 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 1
+      Passed: 8
       Skipped: 0
     supportedFeatures:
     - GatewayAddressEmpty
-    - GatewayHTTPListenerIsolation
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayPort8080
-    unsupportedFeatures:
     - GatewayBackendClientCertificate
     - GatewayFrontendClientCertificateValidation
     - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - ListenerSet
+    unsupportedFeatures:
     - GatewayInfrastructure
     - GatewayStaticAddresses
-    - ListenerSet
   name: GATEWAY-GRPC
   summary: Core tests succeeded. Extended tests succeeded.
 - core:
@@ -48,12 +48,15 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 35
+      Passed: 55
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
     - BackendTLSPolicySANValidation
     - GatewayAddressEmpty
+    - GatewayBackendClientCertificate
+    - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
     - GatewayHTTPListenerIsolation
     - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
@@ -64,6 +67,7 @@ profiles:
     - HTTPRouteBackendProtocolWebSocket
     - HTTPRouteBackendRequestHeaderModification
     - HTTPRouteBackendTimeout
+    - HTTPRouteCORS
     - HTTPRouteDestinationPortMatching
     - HTTPRouteHostRewrite
     - HTTPRouteMethodMatching
@@ -78,18 +82,14 @@ profiles:
     - HTTPRouteRequestPercentageMirror
     - HTTPRouteRequestTimeout
     - HTTPRouteResponseHeaderModification
-    - HTTPRouteSchemeRedirect
-    unsupportedFeatures:
-    - GatewayBackendClientCertificate
-    - GatewayFrontendClientCertificateValidation
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayInfrastructure
-    - GatewayStaticAddresses
-    - HTTPRouteCORS
     - HTTPRouteRetry
     - HTTPRouteRetryBackendTimeout
     - HTTPRouteRetryConnectionError
+    - HTTPRouteSchemeRedirect
     - ListenerSet
+    unsupportedFeatures:
+    - GatewayInfrastructure
+    - GatewayStaticAddresses
   name: GATEWAY-HTTP
   summary: Core tests succeeded. Extended tests succeeded.
 - core:
@@ -102,21 +102,21 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 1
+      Passed: 8
       Skipped: 0
     supportedFeatures:
     - GatewayAddressEmpty
-    - GatewayHTTPListenerIsolation
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayPort8080
-    - TCPRoute
-    unsupportedFeatures:
     - GatewayBackendClientCertificate
     - GatewayFrontendClientCertificateValidation
     - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - ListenerSet
+    - TCPRoute
+    unsupportedFeatures:
     - GatewayInfrastructure
     - GatewayStaticAddresses
-    - ListenerSet
   name: GATEWAY-TCP
   summary: Core tests succeeded. Extended tests succeeded.
 - core:
@@ -129,22 +129,22 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 5
+      Passed: 13
       Skipped: 0
     supportedFeatures:
     - GatewayAddressEmpty
-    - GatewayHTTPListenerIsolation
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayPort8080
-    - TLSRouteModeMixed
-    - TLSRouteModeTerminate
-    unsupportedFeatures:
     - GatewayBackendClientCertificate
     - GatewayFrontendClientCertificateValidation
     - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - ListenerSet
+    - TLSRouteModeMixed
+    - TLSRouteModeTerminate
+    unsupportedFeatures:
     - GatewayInfrastructure
     - GatewayStaticAddresses
-    - ListenerSet
   name: GATEWAY-TLS
   summary: Core tests succeeded. Extended tests succeeded.
 - core:
@@ -157,20 +157,20 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 1
+      Passed: 8
       Skipped: 0
     supportedFeatures:
     - GatewayAddressEmpty
-    - GatewayHTTPListenerIsolation
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayPort8080
-    - UDPRoute
-    unsupportedFeatures:
     - GatewayBackendClientCertificate
     - GatewayFrontendClientCertificateValidation
     - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - ListenerSet
+    - UDPRoute
+    unsupportedFeatures:
     - GatewayInfrastructure
     - GatewayStaticAddresses
-    - ListenerSet
   name: GATEWAY-UDP
   summary: Core tests succeeded. Extended tests succeeded.
