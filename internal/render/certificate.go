@@ -66,6 +66,20 @@ func CopiedCertificate(e *towlinev1.Exposure, ref towlinev1.SecretRef) *corev1.S
 	})
 }
 
+// SigningKeys is the empty Secret for the keys with which a site signs. It is labelled
+// as a copy, so that the site's fleet can read it, and nothing else can and none can write it.
+func SigningKeys(e *towlinev1.Exposure) *corev1.Secret {
+	secret := certificate(e, "signing."+names.Hash(20, e.Name, string(e.UID)),
+		map[string]string{names.LabelSecretType: names.SecretTypeCerts, names.LabelPart: PartCopy})
+	secret.Type, secret.Data = corev1.SecretTypeOpaque, nil
+	return secret
+}
+
+// IsSigningKeys reports whether a Secret is an Exposure's SigningKeys.
+func IsSigningKeys(e *towlinev1.Exposure, secret metav1.Object) bool {
+	return secret.GetName() == SigningKeys(e).Name
+}
+
 // KeptCertificate is the empty Secret that keeps a site's certificate for the next object with its
 // hostname, in its namespace and tailnet. No fleet may read it. It is nil for what is no site.
 func KeptCertificate(e *towlinev1.Exposure) *corev1.Secret {

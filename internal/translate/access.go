@@ -46,6 +46,7 @@ func ParseGuard(obj metav1.Object) (towlinev1.Guard, []Finding) {
 	r := &report{}
 	guard := r.pathlessGuard(obj)
 	r.enforceForeign(&guard, obj)
+	r.readRequestGuard(&guard, obj)
 	return guard, r.findings
 }
 
@@ -63,7 +64,7 @@ func (r *report) pathlessGuard(obj metav1.Object) towlinev1.Guard {
 // and is of a kind that cannot enforce one. instead says what can.
 func (r *report) refuseGuard(holder metav1.Object, kind, instead string) {
 	keys := slices.Concat(slices.Sorted(maps.Keys(holder.GetAnnotations())), slices.Sorted(maps.Keys(holder.GetLabels())))
-	if i := slices.IndexFunc(keys, meansAccess); i >= 0 {
+	if i := slices.IndexFunc(keys, func(key string) bool { return meansAccess(key) || meantRequestGuard(key) != "" }); i >= 0 {
 		r.closed = true
 		r.addf(Error, ReasonInvalidAccess, annotationField(keys[i]),
 			RefusesAll+": %q looks like an access rule, which %s cannot enforce: remove it, and %s", clip(keys[i]), kind, instead)

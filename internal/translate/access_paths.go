@@ -41,6 +41,7 @@ func (r *report) ingressAccess(ing *networkingv1.Ingress, s site, declared map[s
 		}
 	}
 	r.enforceForeign(&a.Guard, ing)
+	r.readRequestGuard(&a.Guard, ing)
 	return a
 }
 

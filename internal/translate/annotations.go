@@ -29,6 +29,12 @@ var httpForms = []Form{FormIngress, FormGroupIngress, FormGateway, FormGroupGate
 // guardedForms can enforce an access rule.
 var guardedForms = append([]Form{FormService, FormGroupService}, httpForms...)
 
+var (
+	forRequests = annotation{forms: httpForms, elsewhere: "set it on an Ingress, a Gateway or a route"}
+	forFunnel   = annotation{forms: []Form{FormIngress, FormGateway, FormRoute},
+		elsewhere: "set it on an Ingress or Gateway without " + names.AnnotationProxyGroup}
+)
+
 var annotations = map[string]annotation{
 	names.AnnotationExpose: {
 		forms: []Form{FormService, FormGroupService}, on: "true",
@@ -108,6 +114,17 @@ var annotations = map[string]annotation{
 	names.AnnotationWaiveGuards:      {forms: guardedForms, elsewhere: "there is no guard to waive here, so remove it"},
 	names.AnnotationShareACMEAccount: {elsewhere: "it is for a ProxyGroup, so remove it here"},
 	names.AnnotationDatapath:         {elsewhere: "set it on a ProxyClass"},
+
+	names.AnnotationRateLimit:           forRequests,
+	names.AnnotationMaxBodySize:         forRequests,
+	names.AnnotationAuthURL:             forRequests,
+	names.AnnotationAuthSignIn:          forRequests,
+	names.AnnotationAuthResponseHeaders: forRequests,
+	names.AnnotationAuthSkipPaths:       forRequests,
+	names.AnnotationUserHeader:          forRequests,
+	names.AnnotationSignIdentity:        {forms: httpForms, on: "true", elsewhere: forRequests.elsewhere},
+	names.AnnotationFunnelPaths:         forFunnel,
+	names.AnnotationFunnelRateLimit:     forFunnel,
 }
 
 // isOn reports whether a switch has exactly the value that turns it on.
@@ -126,7 +143,7 @@ func (r *report) checkMetadata(obj metav1.Object) {
 	set := obj.GetAnnotations()
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		switch known, ok := annotations[key]; {
-		case r.form != FormNone && meansAccess(key): // That has an effect, and its own finding.
+		case r.form != FormNone && (meansAccess(key) || !ok && meantRequestGuard(key) != ""): // That has an effect, and its own finding.
 		case key == names.AnnotationProblem:
 		case ok:
 			r.checkAnnotation(key, set[key], known)

@@ -31,7 +31,8 @@ var (
 	foreignDenyList = regexp.MustCompile(`^((deny|block|black)list-source-range|blacklist|deny-list)$`)
 	// foreignGuard matches what turns on a login or a filter, and not the settings
 	// that go with it. Snippets, middlewares and plugins count, as they may hold either.
-	foreignGuard = regexp.MustCompile(`^(auth-(url|type|secret|tls-secret)|enable-global-auth|oauth|basic-auth-secret|jwt-(key|jwks-uri)|` +
+	foreignGuard = regexp.MustCompile(`^(auth-(url|type|secret|tls-secret|proxy-set-headers)|enable-global-auth|oauth|` +
+		`basic-auth-secret|jwt-(key|jwks-uri)|` +
 		`client-ca|mutual-authentication|mtls-trusted-jwt-issuer|polic(y|ies)|traffic-policy|modules|allowed_.*|allow_any_authenticated_user|` +
 		`http-(allow|block)-methods|security-group(s|-prefix-lists)|conditions\..*|` +
 		`enable-(modsecurity|csrf|waf)|waf(v2)?(-acl-.*|-policy-for-path)?|` +
@@ -60,11 +61,12 @@ var equivalents = []struct {
 	{regexp.MustCompile(`regex`), "use an HTTPRoute with a path of type RegularExpression"},
 	{regexp.MustCompile(`canary`), "use an HTTPRoute with weights or header matches"},
 	{regexp.MustCompile(`mirror`), "use an HTTPRoute with a RequestMirror filter"},
-	{regexp.MustCompile(`auth|satisfy`), "limit callers with annotation " + names.AnnotationAllow},
+	{regexp.MustCompile(`auth|satisfy`), "limit callers with annotation " + names.AnnotationAllow + " or " + names.AnnotationAuthURL},
+	{regexp.MustCompile(`limit-rp[sm]|limit-req|rate-?limit`), "set annotation " + names.AnnotationRateLimit},
 	{regexp.MustCompile(`cors`), "have the backend send the CORS headers"},
 	{regexp.MustCompile(`header|hsts|x-forwarded-prefix`), "use an HTTPRoute with a RequestHeaderModifier or ResponseHeaderModifier filter"},
 	{regexp.MustCompile(`timeout`), "an Ingress sets no limit on a request's time, and an HTTPRoute has timeouts"},
-	{regexp.MustCompile(`body-size|buffer`), "bodies are streamed, at any size, so have the backend limit them"},
+	{regexp.MustCompile(`body-size|buffer`), "bodies are streamed, at any size unless you set annotation " + names.AnnotationMaxBodySize},
 	{regexp.MustCompile(`server-alias`), "list the hosts in spec.tls, with a secretName"},
 	{regexp.MustCompile(`access-log`), "set the Helm value accessLog"},
 	{regexp.MustCompile(`websocket`), "WebSockets need no setting"},
@@ -87,7 +89,7 @@ func (r *report) enforceForeign(guard *towlinev1.Guard, obj metav1.Object) {
 	set := obj.GetAnnotations()
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		switch name, foreign := foreignName(key); {
-		case !foreign || waives(obj, key) || meansOff(set[key]):
+		case !foreign || waives(obj, key) || meansOff(set[key]) || isHonoured(obj, key):
 		case foreignAllowList.MatchString(name), foreignDenyList.MatchString(name):
 			r.enforce(guard, rangeList{name: key, field: annotationField(key),
 				entries: splitList(set[key]), deny: foreignDenyList.MatchString(name)}, obj)
@@ -107,7 +109,7 @@ func (r *report) warnOfForeign(obj metav1.Object) {
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		name, foreign := foreignName(key)
 		guards := foreignAllowList.MatchString(name) || foreignDenyList.MatchString(name) || foreignGuard.MatchString(name)
-		if foreign && !guards && !waives(obj, key) && !meansOff(set[key]) {
+		if foreign && !guards && !waives(obj, key) && !meansOff(set[key]) && !isHonoured(obj, key) {
 			r.warnf(ReasonForeignAnnotation, annotationField(key),
 				"annotation %s is another controller's and has no effect: %s", clip(key), equivalentOf(name))
 		}

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,6 +57,11 @@ func RedirectsHTTP(gw metav1.Object) bool { return isOn(gw, names.AnnotationHTTP
 func RouteGuard(route metav1.Object) (towlinev1.Guard, []Finding) {
 	guard, findings := ParseGuard(route)
 	r := &report{form: FormRoute, findings: findings}
+	if guard.FunnelRate != nil {
+		guard.FunnelRate = nil
+		r.closeFor(&guard, names.AnnotationFunnelRateLimit,
+			errors.New("it holds for a whole site: move it to the Gateway, or use "+names.AnnotationRateLimit))
+	}
 	r.checkMetadata(route)
 	return guard, r.findings
 }

@@ -55,7 +55,7 @@ func TestAServiceHasTheGuardsThatWereWritten(t *testing.T) {
 }
 
 func TestAnotherControllersGuardIsEnforcedOrAdmitsNobody(t *testing.T) {
-	const login, waiver = nginx + "auth-url=http://login/verify", "towline.dev/waive-guards="
+	const login, waiver = "haproxy-ingress.github.io/auth-url=http://login/verify", "towline.dev/waive-guards="
 	office := allowing("100.64.8.0/24")
 	for pairs, want := range map[string]towlinev1.Guard{
 		nginx + "whitelist-source-range=100.64.8.0/24":                                                   office,
@@ -67,8 +67,8 @@ func TestAnotherControllersGuardIsEnforcedOrAdmitsNobody(t *testing.T) {
 		nginx + "denylist-source-range=100.64.8.7": {Sources: &towlinev1.Sources{Deny: []string{"100.64.8.7/32"}}},
 		login + "&" + nginx +
 			"whitelist-source-range=100.64.8.0/24": {Access: nobody.Access, Sources: office.Sources},
-		login + "&" + nginx + "whitelist-source-range=100.64.8.0/24&" + waiver + nginx + "auth-url": office,
-		login + "&" + nginx + "auth-type=basic&" + waiver + nginx + "auth-url":                      nobody,
+		login + "&" + nginx + "whitelist-source-range=100.64.8.0/24&" + waiver + "haproxy-ingress.github.io/auth-url": office,
+		login + "&" + nginx + "auth-type=basic&" + waiver + "haproxy-ingress.github.io/auth-url":                      nobody,
 		login + "&" + waiver + "true":                                                                           nobody,
 		login + "&towline.dev/allow=tag:a":                                                                      nobody,
 		nginx + "whitelist-source-range=office":                                                                 nobody,
@@ -103,7 +103,8 @@ func TestAnotherControllersSettingNamesItsEquivalent(t *testing.T) {
 		nginx + "force-ssl-redirect=1":  names.AnnotationHTTPRedirect,
 		nginx + "ssl-passthrough=true":  "TLSRoute",
 		nginx + "canary=true":           "weights",
-		nginx + "limit-rps=5":           "no equivalent",
+		nginx + "limit-rps=5":           names.AnnotationRateLimit,
+		nginx + "http2-push-preload=1":  "no equivalent",
 		"konghq.com/strip-path=true":    "URLRewrite",
 	} {
 		wantFinding(t, translate.Ingress(newIngress("a", pair), newCluster(), defaults), translate.Warning, advice)

@@ -61,7 +61,7 @@ func (r *report) identify(spec *towlinev1.ExposureSpec, obj metav1.Object, paren
 		Keep:       isOn(obj, names.AnnotationKeepDevice),
 	}
 	if spec.HTTP != nil {
-		spec.HTTP.Funnel, spec.HTTP.OnPodIP = isOn(obj, names.AnnotationFunnel), isOn(obj, names.AnnotationClusterTraffic)
+		spec.HTTP.Funnel, spec.HTTP.OnPodIP = OpensFunnel(obj), isOn(obj, names.AnnotationClusterTraffic)
 	}
 }
 

@@ -55,6 +55,7 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 	paths := r.declaredPaths(ing, s)
 	routes, askedRoutes := r.routes(ing.Namespace, paths, c)
 	access := r.ingressAccess(ing, s, paths)
+	r.findings = append(r.findings, ResolveAuthenticators(&access.Guard, ing, c, ingressReach(ing, c))...)
 	asked := spec.DeepCopy()
 	spec.HTTP.Site, asked.HTTP.Site = s.build(ing, routes, access), s.build(ing, askedRoutes, access)
 

@@ -8,9 +8,19 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
 
-// intersectGuards gives a guard that admits no caller whom a or b refuses. It
-// errs on the closed side: a user in one and a tag in the other admit nobody.
-func intersectGuards(a, b towlinev1.Guard) towlinev1.Guard {
+// intersectGuards gives a guard that lets nothing pass which the earlier or the present one refuses.
+func intersectGuards(had, asked towlinev1.Guard) towlinev1.Guard {
+	both := intersectCallers(had, asked)
+	var followed bool
+	if both.RequestGuard, followed = narrowRequests(had.RequestGuard, asked.RequestGuard); !followed {
+		both.Access = &towlinev1.Access{}
+	}
+	return both
+}
+
+// intersectCallers gives a guard that admits no caller whom a or b refuses, and has no RequestGuard.
+// It errs on the closed side: a user in one and a tag in the other admit nobody.
+func intersectCallers(a, b towlinev1.Guard) towlinev1.Guard {
 	both := towlinev1.Guard{
 		Access: cmp.Or(a.Access, b.Access), Sources: cmp.Or(a.Sources, b.Sources),
 		PassCapabilities: common(a.PassCapabilities, b.PassCapabilities), Clients: intersectClients(a.Clients, b.Clients),
@@ -38,7 +48,8 @@ func intersectGuards(a, b towlinev1.Guard) towlinev1.Guard {
 
 // JoinGuards gives the guard of traffic that must pass two, and carries the capabilities of either.
 func JoinGuards(a, b towlinev1.Guard) towlinev1.Guard {
-	both := intersectGuards(a, b)
+	both := intersectCallers(a, b)
+	both.RequestGuard = joinRequests(a.RequestGuard, b.RequestGuard)
 	both.PassCapabilities = distinct(slices.Concat(a.PassCapabilities, b.PassCapabilities))
 	return both
 }
@@ -77,8 +88,8 @@ func common(a, b []string) []string {
 }
 
 // distinct drops repeats, and keeps the order.
-func distinct(list []string) (kept []string) {
-	seen := map[string]bool{}
+func distinct[T comparable](list []T) (kept []T) {
+	seen := map[T]bool{}
 	for _, entry := range list {
 		if !seen[entry] {
 			seen[entry], kept = true, append(kept, entry)

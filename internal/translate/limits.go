@@ -23,9 +23,13 @@ func Limit(result Result, obj metav1.Object, can ControlPlane, d Defaults) Resul
 	r, spec := &report{form: result.Form, findings: slices.Clip(result.Findings)}, result.Spec.DeepCopy()
 	if spec.HTTP != nil && spec.HTTP.Funnel && !can.Funnel {
 		spec.HTTP.Funnel = false
-		r.warnf(ReasonNotSupported, annotationField(names.AnnotationFunnel),
+		key := names.AnnotationFunnel
+		if !isOn(obj, key) {
+			key = names.AnnotationFunnelPaths
+		}
+		r.warnf(ReasonNotSupported, annotationField(key),
 			"%s has no Funnel, so the site is served on the tailnet only: remove annotation %s, and use another ingress controller for the internet",
-			can.Product, names.AnnotationFunnel)
+			can.Product, key)
 	}
 	if spec.Router != nil && spec.Router.AppConnector && !can.AppConnectors {
 		r.invalidf("spec.appConnector",

@@ -29,6 +29,9 @@ func Narrow(had *towlinev1.ExposureSpec, now Result) *towlinev1.ExposureSpec {
 	switch {
 	case spec.HTTP != nil:
 		spec.HTTP = narrowHTTP(spec.Source.Kind, spec.HTTP, cmp.Or(asked.HTTP, &towlinev1.HTTP{Site: &towlinev1.Site{}}))
+		if spec.HTTP.Funnel && spec.Device != nil {
+			spec.Device.Pool = false // An earlier release let it in, and the pool now opens no Funnel.
+		}
 	case spec.Forward != nil:
 		narrowForward(spec.Forward, asked.Forward, spec.Shared != nil)
 	case spec.Egress != nil:

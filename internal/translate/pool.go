@@ -17,11 +17,11 @@ func Pool(spec *towlinev1.ExposureSpec, obj metav1.Object, d Defaults) {
 }
 
 // sharesPod reports whether the job takes nothing from the Pod but outgoing
-// connections: no port, no firewall rule and no ServiceAccount.
+// connections: no port, no firewall rule and no ServiceAccount. What faces the internet shares none.
 func sharesPod(spec *towlinev1.ExposureSpec) bool {
 	// A private authority of another control plane would be trusted by the whole process.
 	if len(spec.Device.Hostnames) != 1 || spec.Tailnet != "" {
 		return false
 	}
-	return spec.Forward != nil || spec.HTTP != nil && spec.HTTP.APIServer == "" && !spec.HTTP.OnPodIP
+	return spec.Forward != nil || spec.HTTP != nil && spec.HTTP.APIServer == "" && !spec.HTTP.OnPodIP && !spec.HTTP.Funnel
 }

@@ -22,7 +22,8 @@ func TestWhatJoinsThePool(t *testing.T) {
 		want  bool
 	}{
 		"a Service":                    {forward, on, nil, true},
-		"a site":                       {spec{HTTP: &towlinev1.HTTP{Funnel: true}}, on, nil, true},
+		"a site":                       {spec{HTTP: &towlinev1.HTTP{}}, on, nil, true},
+		"a site on the internet":       {spec{HTTP: &towlinev1.HTTP{Funnel: true}}, on, nil, false},
 		"the default class":            {forward, withClass, nil, true},
 		"no class, and no default":     {forward, on, new(""), true},
 		"no pool":                      {forward, translate.Defaults{}, nil, false},

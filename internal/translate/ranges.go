@@ -45,13 +45,11 @@ func (r *report) enforce(guard *towlinev1.Guard, list rangeList, obj metav1.Obje
 	if list.deny {
 		sources, effect = &towlinev1.Sources{Deny: ranges}, "callers from %s are refused"
 	}
-	passed := guard.PassCapabilities
-	*guard = intersectGuards(*guard, towlinev1.Guard{Sources: sources})
-	guard.PassCapabilities = passed
+	*guard = JoinGuards(*guard, towlinev1.Guard{Sources: sources})
 
 	level, reason := Info, ReasonRangesEnforced
 	effect = fmt.Sprintf(effect, clip(strings.Join(ranges, ", ")))
-	if !list.deny && !slices.ContainsFunc(ranges, overlapsTailnet) && !isOn(obj, names.AnnotationFunnel) &&
+	if !list.deny && !slices.ContainsFunc(ranges, overlapsTailnet) && !OpensFunnel(obj) &&
 		!isOn(obj, names.AnnotationClusterTraffic) {
 		level, reason, effect = Warning, ReasonRangesExclude, effect+", and no tailnet device has such an address"
 	}

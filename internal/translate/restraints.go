@@ -44,7 +44,8 @@ func RestraintsOf(obj metav1.Object, d Defaults) (restraints Restraints, asks bo
 }
 
 func hasGuard(site *towlinev1.Site) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(site.Guards)), towlinev1.Guard.Restricts)
+	guards := slices.AppendSeq(slices.Collect(maps.Values(site.Guards)), maps.Values(site.NewerGuards))
+	return slices.ContainsFunc(guards, towlinev1.Guard.Protects)
 }
 
 // emptyCluster has no objects.

@@ -138,6 +138,7 @@ func (r *report) forward(svc *corev1.Service, c Cluster, d Defaults) *towlinev1.
 	forward := &towlinev1.Forward{ProxyProtocol: isOn(svc, names.AnnotationProxyProtocol)}
 	forward.Access = r.pathlessGuard(svc).Access
 	r.enforceSourceRanges(&forward.Guard, svc)
+	r.refuseRequestGuards(&forward.Guard, svc)
 	if svc.Spec.Type == corev1.ServiceTypeExternalName {
 		r.forwardExternal(forward, svc, c, d.Tenants)
 		return forward

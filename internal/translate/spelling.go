@@ -30,6 +30,13 @@ var synonyms = map[string]string{
 	"group":               names.AnnotationProxyGroup,
 	"https-redirect":      names.AnnotationHTTPRedirect,
 	"ssl-redirect":        names.AnnotationHTTPRedirect,
+	"limit-rps":           names.AnnotationRateLimit,
+	"body-size":           names.AnnotationMaxBodySize,
+	"body-limit":          names.AnnotationMaxBodySize,
+	"proxy-body-size":     names.AnnotationMaxBodySize,
+	"public-path":         names.AnnotationFunnelPaths,
+	"public-paths":        names.AnnotationFunnelPaths,
+	"identity-header":     names.AnnotationUserHeader,
 
 	"forward-cluster-traffic-via-ingress": names.AnnotationClusterTraffic,
 }

@@ -19,7 +19,7 @@ func TestGatewayAPIAndItsRightsGoTogether(t *testing.T) {
 		}
 		granted := rights(t, render(t, c.values), "tailscale-operator")
 		for _, right := range []string{
-			"gateways patch", "httproutes/status patch", "listenersets/status patch", "configmaps get", "namespaces watch",
+			"gateways patch", "httproutes/status patch", "listenersets/status patch", "configmaps list", "namespaces watch",
 		} {
 			if slices.Contains(granted, right) != (c.enabled != "") {
 				t.Errorf("with %s the right %q does not follow gateway.enabled", c.values, right)

@@ -66,11 +66,11 @@ func (s *scene) checkForeignGuards() {
 	const name, nginx = "orders", "nginx.ingress.kubernetes.io/"
 	ing, url := &networkingv1.Ingress{}, s.url(name, "/")
 	s.apply(ingress(name, toService("web"), on("in"),
-		nginx+"auth-url: 'http://login/verify'", nginx+"whitelist-source-range: "+s.laptop.IPv4.String(), nginx+"rewrite-target: /"))
+		nginx+"auth-type: basic", nginx+"whitelist-source-range: "+s.laptop.IPv4.String(), nginx+"rewrite-target: /"))
 	s.awaitStatus(url, http.StatusForbidden)
-	s.awaitEvent(ing, name, "Warning ForeignGuard", "auth-url", "towline.dev/waive-guards")
+	s.awaitEvent(ing, name, "Warning ForeignGuard", "auth-type", "towline.dev/waive-guards")
 	s.awaitEvent(ing, name, "Warning ForeignAnnotation", "URLRewrite")
-	s.setAnnotation(ing, name, "towline.dev/waive-guards", nginx+"auth-url")
+	s.setAnnotation(ing, name, "towline.dev/waive-guards", nginx+"auth-type")
 	s.awaitApp(url, "web")
 
 	s.t.Log("a path rule needs no path of its own")

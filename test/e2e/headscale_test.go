@@ -31,16 +31,17 @@ func TestHeadscale(t *testing.T) {
 		"ok +credentials +Headscale accepts Secret operator-headscale", "ok +tags", "ok +device +in the tailnet: edge-0")
 	t.Run("rotation", func(t *testing.T) { h.part(headscaleScene.checkRotation)(h.in(t)) })
 	h.sideBySide(3, parts{
-		"failover":       h.part(headscaleScene.checkFailover),
-		"shared Ingress": h.part(headscaleScene.checkSharedIngress),
-		"shared Service": h.part(headscaleScene.checkSharedService),
-		"standalone":     h.part(headscaleScene.checkStandalone),
-		"own domains":    h.part(headscaleScene.checkOwnDomains),
-		"Connector":      h.part(headscaleScene.checkConnector),
-		"Gateways":       h.part(headscaleScene.checkGateways),
-		"tags":           h.part(headscaleScene.checkTagOwners),
-		"egress":         h.part(headscaleScene.checkEgress),
-		"Tailnet":        h.part(headscaleScene.checkFurtherServer),
+		"failover":        h.part(headscaleScene.checkFailover),
+		"shared Ingress":  h.part(headscaleScene.checkSharedIngress),
+		"shared Service":  h.part(headscaleScene.checkSharedService),
+		"standalone":      h.part(headscaleScene.checkStandalone),
+		"signed identity": h.part(headscaleScene.checkSigning),
+		"own domains":     h.part(headscaleScene.checkOwnDomains),
+		"Connector":       h.part(headscaleScene.checkConnector),
+		"Gateways":        h.part(headscaleScene.checkGateways),
+		"tags":            h.part(headscaleScene.checkTagOwners),
+		"egress":          h.part(headscaleScene.checkEgress),
+		"Tailnet":         h.part(headscaleScene.checkFurtherServer),
 	})
 	t.Run("pool", func(t *testing.T) {
 		h.scene = h.in(t)

@@ -53,6 +53,7 @@ func TestExposuresMeanWhatTheyDid(t *testing.T) {
 		"3/exposure-sticky-forward":  "ready",
 		"4/exposure-mutual-site":     "ready; TCP [443], UDP [], Secrets [shop/portal-client]",
 		"4/exposure-wide-egress":     "ready; health at towline-egress.tailscale.svc.cluster.local:9002; assignment {towline-egress }",
+		"4/exposure-signing-site":    "ready; TCP [443], UDP [], Secrets []",
 		"2/exposure-listeners":       "ready; TCP [8443 8080 636 993 5432], UDP [53], Secrets [vault/wildcard]; assignment {towline-pool-1 r1}",
 	} {
 		e, got := Read[towlinev1.Exposure](t, name), "ready"

@@ -148,6 +148,8 @@ type ExposureStatus struct {
 	// serve. A private fleet's certificate for its own name is not listed: it
 	// lives in the device's state Secret.
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// SigningKeys is set for a site that signs its callers' identity.
+	SigningKeys *SigningKeys `json:"signingKeys,omitempty"`
 
 	// ClusterName is the DNS name under which Pods reach an egress target.
 	// For a WideEgress it leads only to the health port of the egress pool.

@@ -12,6 +12,8 @@ type Guard struct {
 	PassCapabilities []string `json:"passCapabilities,omitempty"`
 	// Clients, if set, asks for a certificate. Only a listener that terminates TLS reads it.
 	Clients *ClientValidation `json:"clients,omitempty"`
+
+	RequestGuard `json:",inline"`
 }
 
 // ClientValidation refuses a TLS client without a certificate from some authorities.
@@ -24,6 +26,9 @@ type ClientValidation struct {
 
 // Restricts reports whether the Guard can refuse a caller for its identity or address.
 func (g Guard) Restricts() bool { return g.Access != nil || g.Sources != nil }
+
+// Protects reports whether traffic must not fall from under the Guard to a rule that lacks it.
+func (g Guard) Protects() bool { return g.Restricts() || g.Demands() || len(g.UserHeaders) > 0 }
 
 // Access admits a caller that has any of its entries. With none it admits nobody.
 type Access struct {

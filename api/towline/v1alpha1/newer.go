@@ -20,7 +20,7 @@ func visitNewer(listeners []Listener, guard func(*string, *Guard)) {
 }
 
 // isNewer reports whether the Guard has a field that proxies before version 4 ignore.
-func (g Guard) isNewer() bool { return g.Clients != nil }
+func (g Guard) isNewer() bool { return g.Clients != nil || g.Demands() || g.StatesIdentity() }
 
 // hasNewerGuards reports whether some of a site is closed to proxies before version 4.
 func (h *HTTP) hasNewerGuards() bool {

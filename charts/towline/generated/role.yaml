@@ -6,6 +6,17 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - towline-jwks
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - delete
+  - get
+  - patch
+- apiGroups:
+  - ""
   resources:
   - events
   verbs:

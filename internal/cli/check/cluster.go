@@ -1,11 +1,13 @@
 package check
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
@@ -105,7 +107,31 @@ func (v *cluster) Service(namespace, name string) *corev1.Service {
 	if svc := find[corev1.Service](v.checker, towlinev1.SourceService, namespace, name); svc != nil {
 		return svc
 	}
-	return v.assumedServices[name]
+	svc := v.assumedServices[name]
+	if svc != nil && svc.Namespace != namespace {
+		svc = nil
+	}
+	ports := authenticatorPorts(v.subject.value, namespace, name)
+	if len(ports) == 0 {
+		return svc
+	}
+	if svc == nil {
+		v.checker.addOnce(v.subject, true, []translate.Finding{{Level: translate.Info, Reason: reasonAssumed, Field: "metadata.annotations",
+			Message: fmt.Sprintf("the authenticator's Service %.300q is not among the files: namespace %.300q must have it", name, namespace)}})
+	}
+	svc = &corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: placeholderIP, Ports: append(ports, deref(svc).Spec.Ports...)}}
+	svc.Namespace, svc.Name = namespace, name
+	return svc
+}
+
+// authenticatorPorts gives those of a Service that an object names for its authenticators.
+func authenticatorPorts(obj metav1.Object, namespace, name string) (ports []corev1.ServicePort) {
+	for _, service := range translate.AuthenticatorServices(obj) {
+		if service.Namespace == namespace && service.Service == name {
+			ports = append(ports, corev1.ServicePort{Port: service.Port})
+		}
+	}
+	return ports
 }
 
 func (v *cluster) ProxyGroup(name string) *tsv1.ProxyGroup {

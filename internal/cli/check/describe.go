@@ -32,6 +32,9 @@ func (d *details) addRoute(text string, rule towlinev1.Rule) {
 	if rule.Access != nil {
 		text += ", only for " + describeAccess(rule.Access)
 	}
+	for _, detail := range describeRequestGuard(rule.RequestGuard) {
+		text += ", " + detail.Text
+	}
 	d.add("route", text)
 }
 
@@ -96,7 +99,7 @@ func (v *cluster) describeTraffic(spec *towlinev1.ExposureSpec) (d details) {
 }
 
 func (v *cluster) describeHTTP(d *details, http *towlinev1.HTTP) {
-	d.addIf(http.Funnel, "funnel", "open to the internet")
+	d.addFunnel(http)
 	d.addIf(http.PlainMode() == towlinev1.PlainServe, "port 80", "serves the routes")
 	d.addIf(http.PlainMode() == towlinev1.PlainRedirect, "port 80", "redirects to HTTPS")
 	d.addIf(http.APIServer != "", "route", "/ -> the Kubernetes API (%s)", http.APIServer)

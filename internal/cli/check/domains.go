@@ -49,6 +49,7 @@ func (d *details) addGuard(guard towlinev1.Guard) {
 	d.add("allow", describeAccess(guard.Access))
 	d.add("from", strings.Join(deref(guard.Sources).Allow, ", "))
 	d.add("not from", strings.Join(deref(guard.Sources).Deny, ", "))
+	d.addRequestGuard(guard.RequestGuard)
 }
 
 func describeAccess(access *towlinev1.Access) string {

@@ -124,7 +124,7 @@ func hasOurAnnotations(obj metav1.Object) bool {
 
 // describeGateway shows each listener, and under it its rules in the order in which they are tried for one host.
 func describeGateway(d *details, http *towlinev1.HTTP) {
-	d.addIf(http.Funnel, "funnel", "open to the internet")
+	d.addFunnel(http)
 	var common string
 	for i, l := range http.Listeners() {
 		allowed := describeAccess(l.Access)
@@ -134,6 +134,7 @@ func describeGateway(d *details, http *towlinev1.HTTP) {
 		}
 		d.addIf(true, "listen", "%s on port %d, for %s", l.Protocol, l.Port, cmp.Or(l.Host, "every host"))
 		d.addIf(allowed != common, "allow", "on this listener, %s", allowed)
+		d.addRequestGuard(l.RequestGuard)
 		d.addIf(l.Clients != nil && !l.Clients.Optional, "clients", "need a certificate")
 		for _, rule := range l.Rules {
 			d.addRoute(describeMatch(rule, l.Protocol)+" -> "+describeAction(rule), rule)

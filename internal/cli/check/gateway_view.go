@@ -88,6 +88,9 @@ func (v *gatewayView) Service(namespace, name string) *corev1.Service {
 	}
 	v.assume("spec", "Service %.300q is not among the files, so its ports are not checked: namespace %.300q must have it", name, namespace)
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: corev1.ServiceSpec{ClusterIP: placeholderIP}}
+	for _, o := range v.checker.byID {
+		svc.Spec.Ports = append(svc.Spec.Ports, authenticatorPorts(o.value, namespace, name)...)
+	}
 	for _, route := range v.routes {
 		for _, ref := range route.Backends() {
 			if string(ref.Name) == name && ref.Port != nil {

@@ -195,7 +195,7 @@ func (r Row) asTold(said told, asked request) Row {
 	r.Hostname, r.Addresses = said.hostname, said.addresses
 	annotations := r.Object.GetAnnotations()
 	r.ProxyGroup = annotations[names.AnnotationProxyGroup]
-	r.Public = annotations[names.AnnotationFunnel] == "true" && r.Kind != towlinev1.SourceService && r.ProxyGroup == "" && r.Hostname != ""
+	r.Public = translate.OpensFunnel(r.Object) && r.Kind != towlinev1.SourceService && r.ProxyGroup == "" && r.Hostname != ""
 	if r.Role == RoleEgress {
 		r.Target = cmp.Or(annotations[names.AnnotationTailnetFQDN],
 			annotations[names.AnnotationTailnetIP], annotations[names.AnnotationTailnetIPOld])

@@ -69,7 +69,7 @@ Ingress shop/web  ✓ Serving
   serving  1 of 1 replica
   tags     tag:k8s
   cert     none
-  funnel   open to the internet
+  funnel   open to the internet, at 500/10s for each address
 --
 `},
 		"another kind": {shown(t, View{Kind: "Service", Name: "web", JSON: true}, 0, broken),

@@ -170,7 +170,7 @@ func (b *backward) returnGroup(ctx context.Context, set *appsv1.StatefulSet, sta
 
 // unprotected gives an obstacle for an object that upstream would serve to more callers, or under fewer names.
 func unprotected(e *towlinev1.Exposure) []string {
-	depends := func(g towlinev1.Guard) bool { return g.Restricts() || len(g.PassCapabilities) > 0 }
+	depends := func(g towlinev1.Guard) bool { return g.Protects() || g.StatesIdentity() || len(g.PassCapabilities) > 0 }
 	ignored := func(l towlinev1.Listener) bool {
 		return l.Host != "" || depends(l.Guard) || slices.ContainsFunc(l.Rules, func(r towlinev1.Rule) bool { return depends(r.Guard) })
 	}

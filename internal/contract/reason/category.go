@@ -52,7 +52,7 @@ var categories = map[Category][]Reason{
 		CertificateExpired, CertificateForOtherName, CertificateMismatch, CertificateNameNotGranted,
 		CertificateNotStored, CertificateOrderFailed, CertificatePending, CertificateRateLimited,
 		CertificateUnreadable, HTTPSNotEnabled, InvalidAuthority, InvalidTLSSecret, NameOutsideAuthority,
-		CertificateLimitNear, InvalidACMEAccount,
+		CertificateLimitNear, InvalidACMEAccount, SigningKeysNotPublished, SigningKeysUnavailable,
 	},
 	Endpoints: {
 		BackendFailing, TargetFailing,

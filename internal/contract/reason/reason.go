@@ -101,6 +101,8 @@ const (
 	InvalidAuthority          Reason = "InvalidAuthority"
 	InvalidTLSSecret          Reason = "InvalidTLSSecret"
 	NameOutsideAuthority      Reason = "NameOutsideAuthority"
+	SigningKeysNotPublished   Reason = "SigningKeysNotPublished"
+	SigningKeysUnavailable    Reason = "SigningKeysUnavailable"
 )
 
 // Reasons of the category Endpoints.

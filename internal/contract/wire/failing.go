@@ -74,6 +74,9 @@ func BackendPorts(spec towlinev1.ExposureSpec) iter.Seq2[BackendPort, towlinev1.
 			for _, listener := range spec.HTTP.Listeners() {
 				listenerBackends(listener, give)
 			}
+			for _, authenticator := range spec.HTTP.Authenticators() {
+				give(corev1.ProtocolTCP, authenticator.Backend)
+			}
 		}
 	}
 }

@@ -25,7 +25,7 @@ type Identify func(source netip.AddrPort) Caller
 
 // Guard is a compiled towlinev1.Guard. It never changes, and the zero value admits everyone.
 type Guard struct {
-	spec towlinev1.Guard
+	spec callerRules
 	// entries are Access.Ranges. allow and deny are those of Sources.
 	entries, allow, deny ranges
 	// shut is true if a denied range is unreadable, as any caller may be in it.
@@ -33,10 +33,17 @@ type Guard struct {
 	clients *Clients
 }
 
+// callerRules are the fields of a towlinev1.Guard that are read as they are written. Every rule of every site holds them.
+type callerRules struct {
+	Access           *towlinev1.Access
+	Sources          *towlinev1.Sources
+	PassCapabilities []string
+}
+
 // Compile always gives a Guard. Its error names the ranges and authorities that could not be
 // parsed, each of which admits nobody. It begins with owner, unless that is empty.
 func Compile(owner string, spec towlinev1.Guard) (Guard, error) {
-	g := Guard{spec: spec}
+	g := Guard{spec: callerRules{spec.Access, spec.Sources, spec.PassCapabilities}}
 	var entriesErr, allowErr, denyErr, clientsErr error
 	if spec.Access != nil {
 		g.entries, entriesErr = parseRanges(spec.Access.Ranges)
@@ -55,7 +62,7 @@ func Compile(owner string, spec towlinev1.Guard) (Guard, error) {
 }
 
 // Restricts reports whether the Guard can refuse a caller.
-func (g *Guard) Restricts() bool { return g.spec.Restricts() }
+func (g *Guard) Restricts() bool { return g.spec.Access != nil || g.spec.Sources != nil }
 
 // Clients gives the rule for client certificates, which Admits does not apply.
 func (g *Guard) Clients() *Clients { return g.clients }

@@ -6,14 +6,13 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 )
 
 // The reserved headers, as Spelling gives them.
 var (
 	reservedNames = []string{
 		// The caller's identity. Other Tailscale- headers pass: its webhooks are signed in one.
-		"tailscale-headers-info", "tailscale-funnel-request", "tailscale-app-capabilities",
+		"tailscale-headers-info", "tailscale-funnel-request", "tailscale-app-capabilities", "towline-assertion",
 
 		// The caller's address, as other proxies state it and libraries look for it.
 		"via", "x-original-for", "x-originating-ip", "x-remote-ip", "x-proxyuser-ip", "x-envoy-external-address",
@@ -52,7 +51,7 @@ func beginsWith(name string, prefixes []string) bool {
 
 // IsIdentity reports whether a header is one of those that say who the caller is on the tailnet.
 func IsIdentity(name string) bool {
-	return IsReserved(name) && strings.HasPrefix(Spelling(name), "tailscale-")
+	return IsReserved(name) && beginsWith(name, []string{"tailscale-", "towline-"})
 }
 
 // StripReserved removes the reserved fields from a caller's headers or trailers.

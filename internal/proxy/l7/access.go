@@ -14,7 +14,9 @@ import (
 
 const capabilitiesHeader = "Tailscale-App-Capabilities"
 
-func inUse(guard towlinev1.Guard) bool { return guard.Restricts() || len(guard.PassCapabilities) > 0 }
+func inUse(guard towlinev1.Guard) bool {
+	return guard.Restricts() || guard.StatesIdentity() || len(guard.PassCapabilities) > 0
+}
 
 // compileGuard notes a range that cannot be parsed, which admits nobody.
 func (c compiler) compileGuard(name string, in towlinev1.Guard) access.Guard {

@@ -39,8 +39,8 @@ var (
 // backend is a route's Service.
 type backend struct {
 	// These are the parts of a towlinev1.Backend that requests need.
-	Service   string
-	Down, h2c bool
+	Namespace, Service string
+	Down, h2c          bool
 
 	endpoints *pick.Endpoints
 	// clusterIP takes the place of endpoints while they may be stale. It is nil if there is none behind them.
@@ -56,7 +56,7 @@ func (c compiler) compileBackend(spec towlinev1.Backend) (*backend, error) {
 		return nil, err
 	}
 	b := &backend{Service: spec.Service, Down: spec.Down, endpoints: ways.endpoints, clusterIP: ways.clusterIP, pools: c.transports}
-	b.h2c = spec.Protocol == towlinev1.BackendH2C
+	b.h2c, b.Namespace = spec.Protocol == towlinev1.BackendH2C, spec.Namespace
 	if spec.TLS != nil {
 		if b.secure, err = c.verifiedPools(spec.TLS); err != nil {
 			return nil, err

@@ -32,6 +32,10 @@ type exchange struct {
 	// seat is that of the caller's session, if any.
 	seat              seat
 	statedCertificate string
+	// token is the signed identity, if any. owned removes the user headers of the target's Service.
+	token    string
+	owned    headerEdits
+	approval approval
 	// path is for the backend, or for a redirect.
 	path string
 	// deadline ends the exchange with the backend. It is nil without a timeout.
@@ -56,10 +60,16 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		x.delegate(c.site.handler)
 		return
 	}
-	if x.answersPreflight(t) {
+	if x.answersEarly(t) || x.answersPreflight(t) {
 		return
 	}
-	switch refused := x.route(t); {
+	refused := x.route(t)
+	if refused == nil {
+		refused = x.admit(t)
+	}
+	switch {
+	case refused == refuseCaller:
+		x.refuse(x.forbidden())
 	case refused != nil:
 		x.refuse(refused)
 	case x.target.backend == nil:
@@ -175,6 +185,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 			edit.clear(out.Trailer)
 		}
 	}
+	x.vouch(out)
 	out.URL.RawQuery = x.in.URL.RawQuery
 	setRawPath(out.URL, x.path)
 	if out.Body != nil {
@@ -220,6 +231,12 @@ func (x *exchange) answered(resp *http.Response) error {
 		// http.Transport lets it through, and the server would panic.
 		return fmt.Errorf("%d is no status", resp.StatusCode)
 	}
+	if x.body.overLimit() {
+		return errTooLarge
+	}
+	for _, cookie := range x.approval.cookies {
+		resp.Header.Add("Set-Cookie", cookie)
+	}
 	x.answering(resp.StatusCode)
 	if x.upload != nil {
 		x.upload.markAnswered()
@@ -239,12 +256,20 @@ func (x *exchange) answered(resp *http.Response) error {
 	return nil
 }
 
-func (x *exchange) failed(_ http.ResponseWriter, req *http.Request, err error) {
+// abortIfGone notes a failure, and ends the handler if the client has left.
+func (x *exchange) abortIfGone(err error) {
 	x.record.Err = err
 	if x.in.Context().Err() != nil {
 		x.record.Status = StatusClientClosed
 		// A client that only half-closed must not be sent an empty 200.
 		panic(http.ErrAbortHandler)
+	}
+}
+
+func (x *exchange) failed(_ http.ResponseWriter, req *http.Request, err error) {
+	if x.abortIfGone(err); x.body.overLimit() {
+		x.refuse(x.body.tooLarge())
+		return
 	}
 	x.conn.site.proxy.log.V(1).Info("Request failed", "site", x.record.Site, "service", x.record.Service, "cause", err)
 	answer := x.target.backend.explain(err)
@@ -277,11 +302,15 @@ type requestBody struct {
 	from  io.Reader
 	bytes atomic.Int64
 	ended atomic.Bool
+	// limit, if above 0, is the most that it gives. A longer one never ends well.
+	limit int64
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.from.Read(p)
-	b.bytes.Add(int64(n))
+	if b.bytes.Add(int64(n)); b.overLimit() {
+		return 0, errTooLarge
+	}
 	if err == io.EOF {
 		b.ended.Store(true)
 	}

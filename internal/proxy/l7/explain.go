@@ -48,7 +48,11 @@ func Explain(spec towlinev1.HTTP, asked wire.Request, caller Caller) (ruling wir
 		ruling.Grounds, ruling.Denied = access.Explain(caller.forGuards(), guards...)
 	}
 	switch {
-	case refused == nil, ruling.Denied:
+	case refused == refuseHidden:
+		ruling.Denied, ruling.Grounds = true, []string{"the path is not one of those that are open to the internet"}
+	case refused == nil:
+		ruling.Grounds = append(ruling.Grounds, x.groundsOf(t)...)
+	case ruling.Denied:
 	case refused == refuseInvalid: // That is one share of the rule, which the spec shows whole.
 	case refused == refuseCaller:
 		ruling.Denied = true

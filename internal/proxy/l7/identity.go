@@ -70,7 +70,7 @@ func callerHeaders(caller Caller, encrypted bool) http.Header {
 		h.Set("Tailscale-Funnel-Request", "?1")
 	}
 	if id := caller.Identity; id.Login != "" && len(id.Tags) == 0 {
-		h.Set("Tailscale-User-Login", headerText(id.Login))
+		h.Set(loginHeader, headerText(id.Login))
 		h.Set("Tailscale-User-Name", headerText(id.Name))
 		h.Set("Tailscale-User-Profile-Pic", headerText(id.ProfilePic))
 		h.Set("Tailscale-Headers-Info", "https://tailscale.com/s/serve-headers")

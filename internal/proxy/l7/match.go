@@ -35,7 +35,7 @@ type valueMatch struct {
 
 // newConditions leaves out whichever conditions its error is about.
 func newConditions(in towlinev1.Rule) (conditions, error) {
-	path, pathErr := newPathMatch(in.Match, in.Restricts())
+	path, pathErr := newPathMatch(in.Match, in.Protects())
 	headers, headerErr := newValueMatches(in.Match.Headers, http.CanonicalHeaderKey)
 	query, queryErr := newValueMatches(in.Match.Query, strings.Clone)
 	return conditions{path: path, method: in.Match.Method, headers: headers, query: query},

@@ -187,13 +187,18 @@ func afterSegments(raw string, n int) string {
 
 // mayClimb reports whether any reading of a path could find a .. segment in it.
 func mayClimb(raw string) bool {
-	if strings.Contains(raw, "%") {
-		raw = decodeLeniently(decodeLeniently(raw))
-	}
-	for segment := range strings.FieldsFuncSeq(raw, func(c rune) bool { return c == '/' || c == '\\' || c == ';' }) {
+	for segment := range segmentsOf(raw) {
 		if segment == ".." {
 			return true
 		}
 	}
 	return false
+}
+
+// segmentsOf cuts a path wherever any reading could.
+func segmentsOf(raw string) iter.Seq[string] {
+	if strings.Contains(raw, "%") {
+		raw = decodeLeniently(decodeLeniently(raw))
+	}
+	return strings.FieldsFuncSeq(raw, func(c rune) bool { return c == '/' || c == '\\' || c == ';' })
 }

@@ -23,8 +23,8 @@ import (
 	"github.com/towline-k8s/towline/internal/proxy/reach"
 )
 
-// Limits on clients. None applies to a body, so uploads, downloads and streams
-// last as long as their two ends like.
+// Limits on clients. None applies to a body unless its route says so, so uploads,
+// downloads and streams last as long as their two ends like.
 const (
 	// MaxHeaderBytes bounds a request's line and headers.
 	MaxHeaderBytes = 128 << 10
@@ -127,7 +127,7 @@ func New(opts Options) *Proxy {
 		feed:       newFeed(),
 		transports: newTransports(opts.Dial),
 		conns:      map[*Site]map[*conn]struct{}{},
-		occupancy:  occupancy{limits: cmp.Or(opts.limits, defaultLimits)},
+		occupancy:  occupancy{limits: cmp.Or(opts.limits, defaultLimits), visitors: map[visitor]int{}},
 	}
 	p.transports.transportOnly = opts.TransportOnly
 	p.transports.endpointsCurrent = opts.EndpointsCurrent

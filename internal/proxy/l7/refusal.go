@@ -41,7 +41,12 @@ func (r *refusal) write(w http.ResponseWriter, req *http.Request) {
 
 func (r *refusal) grpcStatus() string {
 	const deadlineExceeded, permissionDenied, unimplemented, internal, unavailable = "4", "7", "12", "13", "14"
+	const resourceExhausted, unauthenticated = "8", "16"
 	switch r.status {
+	case http.StatusTooManyRequests, http.StatusRequestEntityTooLarge:
+		return resourceExhausted
+	case http.StatusUnauthorized:
+		return unauthenticated
 	case http.StatusGatewayTimeout:
 		return deadlineExceeded
 	case http.StatusForbidden:

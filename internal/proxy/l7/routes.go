@@ -15,12 +15,15 @@ import (
 // listener is the rules for some hosts on one port.
 type listener struct {
 	guard        access.Guard
+	demands      *demands
 	certificates []towlinev1.SecretRef
 	rules        pick.Hosts[*rule]
 	// guardsRules is true if some rule admits fewer callers than the listener.
 	guardsRules bool
 	// singleLabel is true if its wildcard stands for exactly one label.
 	singleLabel bool
+	// namesHost is false for one that takes every host.
+	namesHost bool
 	// relayed is true for one that takes TLS, but not as HTTP.
 	relayed bool
 }
@@ -50,12 +53,18 @@ func (q *question) header(name string) []string {
 
 // route finds the rule for a path as the client sent it, if the caller may use it.
 func (l *listener) route(q *question, rawPath string) (*rule, *refusal) {
+	if l.demands.hides(q.caller, rawPath) {
+		return nil, refuseHidden
+	}
 	if !q.caller.meets(&l.guard) {
 		return nil, refuseCaller
 	}
 	found := l.lookup(q, literally.read(rawPath))
 	if found == nil {
 		return nil, refuseNoRoute
+	}
+	if found.demands.hides(q.caller, rawPath) {
+		return nil, refuseHidden
 	}
 	if !q.caller.meets(&found.guard) {
 		return nil, refuseCaller
@@ -118,14 +127,15 @@ func (l *listener) lookup(q *question, path string) *rule {
 }
 
 // resemblesForbidden reports whether a lenient backend could take a path for
-// that of a rule which comes before found, and which the caller may not use.
+// that of a rule which comes before found, and which the caller may not use, or only on its demands.
 func (l *listener) resemblesForbidden(q *question, path string, found *rule) bool {
 	loose := loosen(path)
 	for r := range l.rules.Matching(q.host) {
 		if r == found {
 			break
 		}
-		if r.guard.Restricts() && r.path.resembles(loose) && r.takes(q) && !q.caller.meets(&r.guard) {
+		evaded := r.demands.Demands() && r.demands.owner != found.demands.owner
+		if (evaded || r.guard.Restricts()) && r.path.resembles(loose) && r.takes(q) && (evaded || !q.caller.meets(&r.guard)) {
 			return true
 		}
 	}

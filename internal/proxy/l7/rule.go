@@ -18,6 +18,9 @@ type rule struct {
 	guard   access.Guard
 	targets pick.Weighted[*target]
 	timeout time.Duration
+	demands *demands
+	// namesHosts is false for one that takes every host.
+	namesHosts bool
 	// retry and sessions may be nil.
 	retry    *retry
 	sessions *sessions
@@ -40,9 +43,10 @@ type target struct {
 // 500, so that its requests do not fall to a rule that is open.
 func (c compiler) compileRule(in towlinev1.Rule) *rule {
 	r := &rule{guard: c.compileGuard(in.Name, in.Guard), timeout: shortest(in.Timeout, in.BackendTimeout)}
+	r.demands, r.namesHosts = c.compileDemands(in.Name, in.RequestGuard), len(in.Hosts) > 0
 	var err error
 	if r.conditions, err = newConditions(in); err != nil {
-		if c.note(in.Name, err); !in.Restricts() {
+		if c.note(in.Name, err); !in.Protects() {
 			return nil
 		}
 		r.refused = true

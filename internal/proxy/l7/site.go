@@ -59,6 +59,9 @@ type Site struct {
 	removed atomic.Bool
 	// failures maps a backend's name to its *failureLog.
 	failures sync.Map
+	// counts is nil until a request meets a limit.
+	counts  atomic.Pointer[counts]
+	signing atomic.Pointer[Signing]
 }
 
 // NewSite makes a Site that has no routes until Update. The name appears in

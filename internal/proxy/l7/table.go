@@ -11,6 +11,7 @@ import (
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/proxy/pick"
+	"github.com/towline-k8s/towline/internal/proxy/ratelimit"
 )
 
 const (
@@ -30,6 +31,14 @@ type table struct {
 	// clientCertificate is handed from each table to the next. It may be nil.
 	clientCertificate func(towlinev1.SecretRef) (*tls.Certificate, error)
 	hasCORS           bool
+	// signs is true if some route signs its callers' identity, perhaps for one of domains.
+	signs   bool
+	domains []string
+	// userHeaders are those that callers cannot set, for each Service whatever its port.
+	userHeaders map[servicePort]headerEdits
+	// funnelLimit is funnelRate, compiled.
+	funnelRate  towlinev1.Rate
+	funnelLimit ratelimit.Limit
 	// fault is the first thing that could not be compiled.
 	fault error
 }
@@ -64,7 +73,10 @@ type compiler struct {
 func newTable(spec towlinev1.HTTP, pools *transports, last *table) (*table, error) {
 	c := compiler{table: &table{funnel: spec.Funnel, onPodIP: spec.OnPodIP}, transports: pools, reusable: last.verified}
 	c.balanced, c.clientCertificate = map[servicePort]balanced{}, last.clientCertificate
-	for i, in := range spec.Listeners() {
+	listeners := spec.Listeners()
+	c.domains, c.funnelRate = spec.Domains, funnelRateOf(listeners)
+	c.funnelLimit = ratelimit.NewLimit("funnel", c.funnelRate)
+	for i, in := range listeners {
 		c.addListener(i, in)
 	}
 	return c.table, c.fault
@@ -80,9 +92,10 @@ func (c compiler) addListener(index int, in towlinev1.Listener) {
 	default:
 		return
 	}
+	l.demands, l.namesHost = c.compileDemands("", in.RequestGuard), in.Host != ""
 	c.guarded = c.guarded || inUse(in.Guard)
 	for i, spec := range in.Rules {
-		r := c.compileRule(spec)
+		r := c.compileRule(c.ownUserHeaders(in.Guard, spec))
 		if r == nil {
 			continue
 		}
@@ -90,7 +103,7 @@ func (c compiler) addListener(index int, in towlinev1.Listener) {
 		for host := range pick.Patterns(spec.Hosts) {
 			l.rules.Add(host, r)
 		}
-		l.guardsRules = l.guardsRules || spec.Restricts()
+		l.guardsRules = l.guardsRules || spec.Protects()
 		c.guarded = c.guarded || inUse(spec.Guard)
 	}
 	encrypted := in.Protocol != towlinev1.ListenHTTP

@@ -62,6 +62,7 @@ type httpHandler struct {
 	fqdn atomic.Pointer[string]
 
 	certificates certs.Site
+	keys         signingKeys
 	// since is when the device first ran with this site.
 	since          time.Time
 	advertiseFirst bool
@@ -91,13 +92,15 @@ func (h *httpHandler) update(e *towlinev1.Exposure, device *node.Status) handler
 	spec := e.Spec.HTTP
 	out.tcpPorts, out.udpPorts = spec.Ports(corev1.ProtocolTCP), spec.Ports(corev1.ProtocolUDP)
 	h.followLeader(spec)
+	wasServing := h.serving
 	h.assess(e, spec, device, &out)
+	h.followKeys(e, wasServing, &out)
 	if h.fault != nil {
 		out.Problem = wire.Worst(out.Problem, &towlinev1.Problem{Reason: reason.RouteNotApplied,
 			Severity: towlinev1.Notice, Message: "part of the site is not served: " + h.fault.Error()})
 	}
 	if h.service == "" {
-		h.updateFunnelAndPodPorts(spec, device, &out)
+		h.updateFunnelAndPodPorts(e, device, &out)
 	}
 	return out
 }
@@ -189,9 +192,12 @@ func (h *httpHandler) nameOverdue(device *node.Status) bool {
 }
 
 // updateFunnelAndPodPorts opens and shuts the ways in that only a device of its own has.
-func (h *httpHandler) updateFunnelAndPodPorts(spec *towlinev1.HTTP, device *node.Status, out *handlerState) {
-	h.node.SetFunnel(spec.Funnel)
-	out.Serving = out.Serving && device.FunnelOpen == spec.Funnel
+func (h *httpHandler) updateFunnelAndPodPorts(e *towlinev1.Exposure, device *node.Status, out *handlerState) {
+	// A device in the pool opens Funnel only once it has moved to a Pod of its own.
+	spec := e.Spec.HTTP
+	public := spec.Funnel && wire.AssignmentOf(e).Pod == ""
+	h.node.SetFunnel(public)
+	out.Serving = out.Serving && device.FunnelOpen == public
 	if spec.Funnel && device.Running && !device.FunnelAllowed {
 		out.Problem = wire.Worst(out.Problem, problemNoFunnel)
 	}

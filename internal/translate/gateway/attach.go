@@ -62,7 +62,7 @@ func (t *translator) attach(route Route) RouteReport {
 			l.attached++
 		}
 	}
-	guard, findings := translate.RouteGuard(route.Object)
+	guard, findings := t.routeGuard(route)
 	c.compile(guard)
 	claims := c.addRules()
 	// The Gateway API accepts a TCPRoute or UDPRoute whose listener an older one has. With an

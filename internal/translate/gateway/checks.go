@@ -87,7 +87,7 @@ func (t *translator) checkInfrastructure() {
 // refuseMisplacedGuard closes the Gateway for an entry of its infrastructure that would be a guard among its own annotations.
 func (t *translator) refuseMisplacedGuard(field, key, value string) {
 	moved := map[string]string{key: value, names.AnnotationWaiveGuards: t.gateway.Annotations[names.AnnotationWaiveGuards]}
-	if guard, _ := translate.ParseGuard(&metav1.ObjectMeta{Annotations: moved}); guard.Restricts() {
+	if guard, _ := translate.ParseGuard(&metav1.ObjectMeta{Annotations: moved}); guard.Protects() {
 		t.guard.Access = &towlinev1.Access{}
 		t.findings.warnf(translate.ReasonInvalidAccess, field,
 			translate.RefusesAll+", because %q in spec.infrastructure looks like an access rule: move it to metadata.annotations", key)

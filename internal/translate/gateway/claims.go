@@ -66,7 +66,7 @@ func (c *compiler) addRules() claimResult {
 		for _, list := range rules {
 			for i, r := range list {
 				list[i].Rule = closed(r.Rule)
-				if r.Restricts() {
+				if r.Protects() {
 					limit = maxGuardedSize
 				}
 			}
@@ -86,7 +86,7 @@ func (c *compiler) addRules() claimResult {
 // closed gives the least that keeps a rule's requests from a wider one.
 func closed(rule towlinev1.Rule) towlinev1.Rule {
 	stub := towlinev1.Rule{Name: rule.Name, Hosts: rule.Hosts, Match: rule.Match}
-	if rule.Restricts() {
+	if rule.Protects() {
 		stub.Access = &towlinev1.Access{} // A guarded rule also takes other spellings of its path.
 	}
 	return stub
@@ -97,7 +97,7 @@ func closed(rule towlinev1.Rule) towlinev1.Rule {
 // of two kinds do not compare, so these come first.
 func guardedPaths(rules []rankedRule) (stubs []rankedRule) {
 	for _, r := range rules {
-		if r.Restricts() && r.Match.Path != "" {
+		if r.Protects() && r.Match.Path != "" {
 			stubs = append(stubs, rankedRule{closed(r.Rule), rank{math.MaxInt}})
 		}
 	}

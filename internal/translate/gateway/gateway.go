@@ -85,6 +85,7 @@ func Translate(gw *gatewayv1.Gateway, c Cluster, d translate.Defaults) *Translat
 	}
 	t := &translator{gateway: gw, cluster: c, defaults: d}
 	t.guard, t.findings = translate.ParseGuard(gw)
+	t.findings = append(t.findings, t.resolveAuthenticators(&t.guard, KindGateway, gw)...)
 	t.checkClass(class)
 	t.checkAddresses()
 	t.checkInfrastructure()

@@ -86,6 +86,7 @@ func (t *translator) readListener(owner Ref, i int, given gatewayv1.Listener, gu
 	l := &listener{Listener: given, owner: owner, field: fmt.Sprintf("spec.listeners[%d]", i), claims: map[claim]Ref{}}
 	l.out = towlinev1.Listener{Name: string(l.Name), Port: l.Port, Host: strings.ToLower(string(ptr.Deref(l.Hostname, anyHost))), Guard: guard}
 	l.readProtocol()
+	l.fitGuard()
 	l.readNamespaces()
 	t.readKinds(l)
 	t.readTLS(l)

@@ -97,6 +97,9 @@ func References(obj metav1.Object) []Ref {
 			add(Ref{Kind(ref.Kind), obj.Namespace, string(ref.Name)})
 		}
 	}
+	for _, service := range translate.AuthenticatorServices(obj) {
+		add(Ref{KindService, service.Namespace, service.Service})
+	}
 	if route, ok := AsRoute(obj); ok {
 		add(Ref{Kind: KindNamespace, Name: route.GetNamespace()})
 		for _, ref := range route.Parents {

@@ -50,7 +50,7 @@ func (c *compiler) compile(guard towlinev1.Guard) {
 		}
 		// A typing mistake must not hand what an access rule protects to an open route.
 		for _, m := range widened {
-			if guard.Restricts() {
+			if guard.Protects() {
 				c.out = append(c.out, rankedRule{towlinev1.Rule{Name: c.route.Ref().String(), Match: m.Match, Guard: guard}, m.rank})
 			}
 		}

@@ -82,6 +82,7 @@ func (t *translator) readSets() {
 // readSet reads an allowed ListenerSet, and gives about the size at which it is stored.
 func (t *translator) readSet(r *SetReport) (size int) {
 	own, findings := translate.RouteGuard(r.Set)
+	findings = append(findings, t.resolveAuthenticators(&own, KindListenerSet, r.Set)...)
 	guard := translate.JoinGuards(t.guard, own)
 	r.Findings = findings
 	opensPorts := t.mayOpenPorts(r.Set.Namespace)
@@ -94,7 +95,7 @@ func (t *translator) readSet(r *SetReport) (size int) {
 					"use a port of the Gateway's own listeners", r.Set.Namespace, l.Port)
 		}
 		stored := l.out
-		if !own.Restricts() && len(own.PassCapabilities) == 0 {
+		if !own.Protects() && !own.StatesIdentity() && len(own.PassCapabilities) == 0 {
 			stored.Guard = towlinev1.Guard{} // It is the Gateway's, which is stored once.
 		}
 		r.listeners, size = append(r.listeners, l), size+len(encode(stored))

@@ -169,6 +169,131 @@ spec:
                           type: string
                         type: array
                     type: object
+                  authenticators:
+                    description: Authenticators must each approve a request.
+                    items:
+                      description: Authenticator is a Service that is asked about
+                        each request, and approves it with a status of 2xx.
+                      properties:
+                        backend:
+                          description: Backend is one port of a Service.
+                          properties:
+                            addresses:
+                              description: |-
+                                Addresses are ip:port pairs: the ClusterIP, or the endpoints of a Service
+                                that has none. With none, requests get 503.
+                              items:
+                                type: string
+                              type: array
+                            affinity:
+                              description: Affinity sends the requests or flows of
+                                one caller's address to one endpoint.
+                              type: boolean
+                            down:
+                              description: Down is true while the Service has no ready
+                                endpoint.
+                              type: boolean
+                            endpoints:
+                              description: |-
+                                Endpoints are ip:port pairs behind the ClusterIP. HTTP requests are balanced
+                                over them, and go to the ClusterIP only if they cannot be dialled.
+                              items:
+                                type: string
+                              type: array
+                            namespace:
+                              description: Namespace is the Service's. Empty means
+                                the source's.
+                              type: string
+                            nodeLocal:
+                              description: |-
+                                NodeLocal says that the ClusterIP drops what comes from a node without an
+                                endpoint. It is then dialled only while Endpoints are missing or may be stale.
+                              type: boolean
+                            port:
+                              description: Port is the Service's port. It is 0 for
+                                a backend that was not found.
+                              format: int32
+                              type: integer
+                            protocol:
+                              description: BackendProtocol is how a backend is spoken
+                                to.
+                              enum:
+                              - HTTPS
+                              - H2C
+                              type: string
+                            service:
+                              description: Service is the Service's name, for messages
+                                and logs.
+                              type: string
+                            tls:
+                              description: TLS, if set, makes connections use verified
+                                TLS, whatever Protocol says.
+                              properties:
+                                authorities:
+                                  description: Authorities is a PEM bundle. Empty
+                                    means the system's.
+                                  type: string
+                                certificate:
+                                  description: Certificate, if set, is presented to
+                                    a backend that asks for one.
+                                  properties:
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                  required:
+                                  - name
+                                  - namespace
+                                  type: object
+                                dnsNames:
+                                  items:
+                                    type: string
+                                  type: array
+                                serverName:
+                                  description: |-
+                                    ServerName is sent in the handshake. The certificate must be for it,
+                                    unless DNSNames or URIs are set: it must then have one of those.
+                                  type: string
+                                uris:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - serverName
+                              type: object
+                          required:
+                          - service
+                          type: object
+                        headers:
+                          description: Headers pass from its answer to the backend,
+                            and no caller can set them.
+                          items:
+                            type: string
+                          type: array
+                        signIn:
+                          description: SignIn is where a caller is sent after a 401.
+                            It may have the variables of wire.SignInVariables.
+                          type: string
+                        skip:
+                          description: Skip are the requests that it is not asked
+                            about.
+                          properties:
+                            prefixes:
+                              description: Prefixes have no final slash. With none,
+                                there is no such request.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        url:
+                          description: URL gives the question's host, path and query.
+                            It is never resolved.
+                          type: string
+                      required:
+                      - backend
+                      - url
+                      type: object
+                    type: array
                   cleared:
                     description: |-
                       Cleared are the only addresses to which a name among Hosts may lead. The
@@ -196,6 +321,30 @@ spec:
                       Down is true while the Service has no ready endpoint. A shared address
                       is then not advertised, so that another cluster takes over.
                     type: boolean
+                  funnelPaths:
+                    description: FunnelPaths, if set, hides every other path from
+                      the internet.
+                    properties:
+                      prefixes:
+                        description: Prefixes have no final slash. With none, there
+                          is no such request.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  funnelRate:
+                    description: FunnelRate replaces DefaultFunnelRate. Only a listener's
+                      is read, and it holds for the whole site.
+                    properties:
+                      period:
+                        type: string
+                      requests:
+                        format: int32
+                        type: integer
+                    required:
+                    - period
+                    - requests
+                    type: object
                   hosts:
                     description: |-
                       Hosts receive, on the same port, flows that Ports does not cover. Each
@@ -203,6 +352,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  maxBodySize:
+                    description: MaxBodySize, if above 0, bounds a request's body
+                      in bytes.
+                    format: int64
+                    type: integer
                   passCapabilities:
                     description: |-
                       PassCapabilities are the app capabilities whose grants to the caller
@@ -250,6 +404,36 @@ spec:
                     description: ProxyProtocol sends a PROXY protocol v2 header on
                       each TCP connection.
                     type: boolean
+                  rate:
+                    description: Rate bounds each caller's requests.
+                    properties:
+                      period:
+                        type: string
+                      requests:
+                        format: int32
+                        type: integer
+                    required:
+                    - period
+                    - requests
+                    type: object
+                  signedFor:
+                    description: SignedFor are the objects that ask for the caller's
+                      identity to be signed, and are given the public keys.
+                    items:
+                      description: ObjectRef names a user's object.
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                    type: array
                   sources:
                     description: Sources, if set, refuses callers by their address
                       alone.
@@ -267,6 +451,12 @@ spec:
                           type: string
                         type: array
                     type: object
+                  userHeaders:
+                    description: UserHeaders carry the caller's login to the backend,
+                      and no caller can set them.
+                    items:
+                      type: string
+                    type: array
                 type: object
               http:
                 description: HTTP serves a Site, or the API server over HTTPS on port
@@ -543,6 +733,132 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            authenticators:
+                              description: Authenticators must each approve a request.
+                              items:
+                                description: Authenticator is a Service that is asked
+                                  about each request, and approves it with a status
+                                  of 2xx.
+                                properties:
+                                  backend:
+                                    description: Backend is one port of a Service.
+                                    properties:
+                                      addresses:
+                                        description: |-
+                                          Addresses are ip:port pairs: the ClusterIP, or the endpoints of a Service
+                                          that has none. With none, requests get 503.
+                                        items:
+                                          type: string
+                                        type: array
+                                      affinity:
+                                        description: Affinity sends the requests or
+                                          flows of one caller's address to one endpoint.
+                                        type: boolean
+                                      down:
+                                        description: Down is true while the Service
+                                          has no ready endpoint.
+                                        type: boolean
+                                      endpoints:
+                                        description: |-
+                                          Endpoints are ip:port pairs behind the ClusterIP. HTTP requests are balanced
+                                          over them, and go to the ClusterIP only if they cannot be dialled.
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespace:
+                                        description: Namespace is the Service's. Empty
+                                          means the source's.
+                                        type: string
+                                      nodeLocal:
+                                        description: |-
+                                          NodeLocal says that the ClusterIP drops what comes from a node without an
+                                          endpoint. It is then dialled only while Endpoints are missing or may be stale.
+                                        type: boolean
+                                      port:
+                                        description: Port is the Service's port. It
+                                          is 0 for a backend that was not found.
+                                        format: int32
+                                        type: integer
+                                      protocol:
+                                        description: BackendProtocol is how a backend
+                                          is spoken to.
+                                        enum:
+                                        - HTTPS
+                                        - H2C
+                                        type: string
+                                      service:
+                                        description: Service is the Service's name,
+                                          for messages and logs.
+                                        type: string
+                                      tls:
+                                        description: TLS, if set, makes connections
+                                          use verified TLS, whatever Protocol says.
+                                        properties:
+                                          authorities:
+                                            description: Authorities is a PEM bundle.
+                                              Empty means the system's.
+                                            type: string
+                                          certificate:
+                                            description: Certificate, if set, is presented
+                                              to a backend that asks for one.
+                                            properties:
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                            required:
+                                            - name
+                                            - namespace
+                                            type: object
+                                          dnsNames:
+                                            items:
+                                              type: string
+                                            type: array
+                                          serverName:
+                                            description: |-
+                                              ServerName is sent in the handshake. The certificate must be for it,
+                                              unless DNSNames or URIs are set: it must then have one of those.
+                                            type: string
+                                          uris:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - serverName
+                                        type: object
+                                    required:
+                                    - service
+                                    type: object
+                                  headers:
+                                    description: Headers pass from its answer to the
+                                      backend, and no caller can set them.
+                                    items:
+                                      type: string
+                                    type: array
+                                  signIn:
+                                    description: SignIn is where a caller is sent
+                                      after a 401. It may have the variables of wire.SignInVariables.
+                                    type: string
+                                  skip:
+                                    description: Skip are the requests that it is
+                                      not asked about.
+                                    properties:
+                                      prefixes:
+                                        description: Prefixes have no final slash.
+                                          With none, there is no such request.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  url:
+                                    description: URL gives the question's host, path
+                                      and query. It is never resolved.
+                                    type: string
+                                required:
+                                - backend
+                                - url
+                                type: object
+                              type: array
                             clients:
                               description: Clients, if set, asks for a certificate.
                                 Only a listener that terminates TLS reads it.
@@ -557,12 +873,73 @@ spec:
                               required:
                               - authorities
                               type: object
+                            funnelPaths:
+                              description: FunnelPaths, if set, hides every other
+                                path from the internet.
+                              properties:
+                                prefixes:
+                                  description: Prefixes have no final slash. With
+                                    none, there is no such request.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            funnelRate:
+                              description: FunnelRate replaces DefaultFunnelRate.
+                                Only a listener's is read, and it holds for the whole
+                                site.
+                              properties:
+                                period:
+                                  type: string
+                                requests:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - period
+                              - requests
+                              type: object
+                            maxBodySize:
+                              description: MaxBodySize, if above 0, bounds a request's
+                                body in bytes.
+                              format: int64
+                              type: integer
                             passCapabilities:
                               description: |-
                                 PassCapabilities are the app capabilities whose grants to the caller
                                 reach the backend, in the header Tailscale-App-Capabilities.
                               items:
                                 type: string
+                              type: array
+                            rate:
+                              description: Rate bounds each caller's requests.
+                              properties:
+                                period:
+                                  type: string
+                                requests:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - period
+                              - requests
+                              type: object
+                            signedFor:
+                              description: SignedFor are the objects that ask for
+                                the caller's identity to be signed, and are given
+                                the public keys.
+                              items:
+                                description: ObjectRef names a user's object.
+                                properties:
+                                  kind:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - kind
+                                - name
+                                - namespace
+                                type: object
                               type: array
                             sources:
                               description: Sources, if set, refuses callers by their
@@ -581,6 +958,12 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            userHeaders:
+                              description: UserHeaders carry the caller's login to
+                                the backend, and no caller can set them.
+                              items:
+                                type: string
+                              type: array
                           type: object
                         description: Guards are keyed by the names that listeners
                           and rules use. A name that is missing admits nobody.
@@ -618,6 +1001,132 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            authenticators:
+                              description: Authenticators must each approve a request.
+                              items:
+                                description: Authenticator is a Service that is asked
+                                  about each request, and approves it with a status
+                                  of 2xx.
+                                properties:
+                                  backend:
+                                    description: Backend is one port of a Service.
+                                    properties:
+                                      addresses:
+                                        description: |-
+                                          Addresses are ip:port pairs: the ClusterIP, or the endpoints of a Service
+                                          that has none. With none, requests get 503.
+                                        items:
+                                          type: string
+                                        type: array
+                                      affinity:
+                                        description: Affinity sends the requests or
+                                          flows of one caller's address to one endpoint.
+                                        type: boolean
+                                      down:
+                                        description: Down is true while the Service
+                                          has no ready endpoint.
+                                        type: boolean
+                                      endpoints:
+                                        description: |-
+                                          Endpoints are ip:port pairs behind the ClusterIP. HTTP requests are balanced
+                                          over them, and go to the ClusterIP only if they cannot be dialled.
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespace:
+                                        description: Namespace is the Service's. Empty
+                                          means the source's.
+                                        type: string
+                                      nodeLocal:
+                                        description: |-
+                                          NodeLocal says that the ClusterIP drops what comes from a node without an
+                                          endpoint. It is then dialled only while Endpoints are missing or may be stale.
+                                        type: boolean
+                                      port:
+                                        description: Port is the Service's port. It
+                                          is 0 for a backend that was not found.
+                                        format: int32
+                                        type: integer
+                                      protocol:
+                                        description: BackendProtocol is how a backend
+                                          is spoken to.
+                                        enum:
+                                        - HTTPS
+                                        - H2C
+                                        type: string
+                                      service:
+                                        description: Service is the Service's name,
+                                          for messages and logs.
+                                        type: string
+                                      tls:
+                                        description: TLS, if set, makes connections
+                                          use verified TLS, whatever Protocol says.
+                                        properties:
+                                          authorities:
+                                            description: Authorities is a PEM bundle.
+                                              Empty means the system's.
+                                            type: string
+                                          certificate:
+                                            description: Certificate, if set, is presented
+                                              to a backend that asks for one.
+                                            properties:
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                            required:
+                                            - name
+                                            - namespace
+                                            type: object
+                                          dnsNames:
+                                            items:
+                                              type: string
+                                            type: array
+                                          serverName:
+                                            description: |-
+                                              ServerName is sent in the handshake. The certificate must be for it,
+                                              unless DNSNames or URIs are set: it must then have one of those.
+                                            type: string
+                                          uris:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - serverName
+                                        type: object
+                                    required:
+                                    - service
+                                    type: object
+                                  headers:
+                                    description: Headers pass from its answer to the
+                                      backend, and no caller can set them.
+                                    items:
+                                      type: string
+                                    type: array
+                                  signIn:
+                                    description: SignIn is where a caller is sent
+                                      after a 401. It may have the variables of wire.SignInVariables.
+                                    type: string
+                                  skip:
+                                    description: Skip are the requests that it is
+                                      not asked about.
+                                    properties:
+                                      prefixes:
+                                        description: Prefixes have no final slash.
+                                          With none, there is no such request.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  url:
+                                    description: URL gives the question's host, path
+                                      and query. It is never resolved.
+                                    type: string
+                                required:
+                                - backend
+                                - url
+                                type: object
+                              type: array
                             certificates:
                               description: |-
                                 Certificates are offered by server name. With none, the listener has
@@ -648,6 +1157,31 @@ spec:
                               required:
                               - authorities
                               type: object
+                            funnelPaths:
+                              description: FunnelPaths, if set, hides every other
+                                path from the internet.
+                              properties:
+                                prefixes:
+                                  description: Prefixes have no final slash. With
+                                    none, there is no such request.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            funnelRate:
+                              description: FunnelRate replaces DefaultFunnelRate.
+                                Only a listener's is read, and it holds for the whole
+                                site.
+                              properties:
+                                period:
+                                  type: string
+                                requests:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - period
+                              - requests
+                              type: object
                             guard:
                               type: string
                             host:
@@ -656,6 +1190,11 @@ spec:
                                 or more labels, or empty for every host. Only the most specific listener
                                 of a port sees a request, whether or not it has a rule for it.
                               type: string
+                            maxBodySize:
+                              description: MaxBodySize, if above 0, bounds a request's
+                                body in bytes.
+                              format: int64
+                              type: integer
                             name:
                               description: Name is for messages and logs.
                               type: string
@@ -680,6 +1219,18 @@ spec:
                               - TCP
                               - UDP
                               type: string
+                            rate:
+                              description: Rate bounds each caller's requests.
+                              properties:
+                                period:
+                                  type: string
+                                requests:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - period
+                              - requests
+                              type: object
                             rules:
                               description: |-
                                 Rules are tried for the exact host, then for wildcards from the longest,
@@ -715,6 +1266,140 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                  authenticators:
+                                    description: Authenticators must each approve
+                                      a request.
+                                    items:
+                                      description: Authenticator is a Service that
+                                        is asked about each request, and approves
+                                        it with a status of 2xx.
+                                      properties:
+                                        backend:
+                                          description: Backend is one port of a Service.
+                                          properties:
+                                            addresses:
+                                              description: |-
+                                                Addresses are ip:port pairs: the ClusterIP, or the endpoints of a Service
+                                                that has none. With none, requests get 503.
+                                              items:
+                                                type: string
+                                              type: array
+                                            affinity:
+                                              description: Affinity sends the requests
+                                                or flows of one caller's address to
+                                                one endpoint.
+                                              type: boolean
+                                            down:
+                                              description: Down is true while the
+                                                Service has no ready endpoint.
+                                              type: boolean
+                                            endpoints:
+                                              description: |-
+                                                Endpoints are ip:port pairs behind the ClusterIP. HTTP requests are balanced
+                                                over them, and go to the ClusterIP only if they cannot be dialled.
+                                              items:
+                                                type: string
+                                              type: array
+                                            namespace:
+                                              description: Namespace is the Service's.
+                                                Empty means the source's.
+                                              type: string
+                                            nodeLocal:
+                                              description: |-
+                                                NodeLocal says that the ClusterIP drops what comes from a node without an
+                                                endpoint. It is then dialled only while Endpoints are missing or may be stale.
+                                              type: boolean
+                                            port:
+                                              description: Port is the Service's port.
+                                                It is 0 for a backend that was not
+                                                found.
+                                              format: int32
+                                              type: integer
+                                            protocol:
+                                              description: BackendProtocol is how
+                                                a backend is spoken to.
+                                              enum:
+                                              - HTTPS
+                                              - H2C
+                                              type: string
+                                            service:
+                                              description: Service is the Service's
+                                                name, for messages and logs.
+                                              type: string
+                                            tls:
+                                              description: TLS, if set, makes connections
+                                                use verified TLS, whatever Protocol
+                                                says.
+                                              properties:
+                                                authorities:
+                                                  description: Authorities is a PEM
+                                                    bundle. Empty means the system's.
+                                                  type: string
+                                                certificate:
+                                                  description: Certificate, if set,
+                                                    is presented to a backend that
+                                                    asks for one.
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    namespace:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - namespace
+                                                  type: object
+                                                dnsNames:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                serverName:
+                                                  description: |-
+                                                    ServerName is sent in the handshake. The certificate must be for it,
+                                                    unless DNSNames or URIs are set: it must then have one of those.
+                                                  type: string
+                                                uris:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - serverName
+                                              type: object
+                                          required:
+                                          - service
+                                          type: object
+                                        headers:
+                                          description: Headers pass from its answer
+                                            to the backend, and no caller can set
+                                            them.
+                                          items:
+                                            type: string
+                                          type: array
+                                        signIn:
+                                          description: SignIn is where a caller is
+                                            sent after a 401. It may have the variables
+                                            of wire.SignInVariables.
+                                          type: string
+                                        skip:
+                                          description: Skip are the requests that
+                                            it is not asked about.
+                                          properties:
+                                            prefixes:
+                                              description: Prefixes have no final
+                                                slash. With none, there is no such
+                                                request.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
+                                        url:
+                                          description: URL gives the question's host,
+                                            path and query. It is never resolved.
+                                          type: string
+                                      required:
+                                      - backend
+                                      - url
+                                      type: object
+                                    type: array
                                   backendTimeout:
                                     type: string
                                   clients:
@@ -1007,6 +1692,31 @@ spec:
                                             type: object
                                         type: object
                                     type: object
+                                  funnelPaths:
+                                    description: FunnelPaths, if set, hides every
+                                      other path from the internet.
+                                    properties:
+                                      prefixes:
+                                        description: Prefixes have no final slash.
+                                          With none, there is no such request.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  funnelRate:
+                                    description: FunnelRate replaces DefaultFunnelRate.
+                                      Only a listener's is read, and it holds for
+                                      the whole site.
+                                    properties:
+                                      period:
+                                        type: string
+                                      requests:
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - period
+                                    - requests
+                                    type: object
                                   guard:
                                     type: string
                                   hosts:
@@ -1068,6 +1778,11 @@ spec:
                                           type: object
                                         type: array
                                     type: object
+                                  maxBodySize:
+                                    description: MaxBodySize, if above 0, bounds a
+                                      request's body in bytes.
+                                    format: int64
+                                    type: integer
                                   name:
                                     description: Name is for messages and logs, such
                                       as "HTTPRoute shop/web".
@@ -1079,6 +1794,18 @@ spec:
                                     items:
                                       type: string
                                     type: array
+                                  rate:
+                                    description: Rate bounds each caller's requests.
+                                    properties:
+                                      period:
+                                        type: string
+                                      requests:
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - period
+                                    - requests
+                                    type: object
                                   retry:
                                     description: Retry sends a request again after
                                       its backend has failed.
@@ -1130,6 +1857,25 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                  signedFor:
+                                    description: SignedFor are the objects that ask
+                                      for the caller's identity to be signed, and
+                                      are given the public keys.
+                                    items:
+                                      description: ObjectRef names a user's object.
+                                      properties:
+                                        kind:
+                                          type: string
+                                        name:
+                                          type: string
+                                        namespace:
+                                          type: string
+                                      required:
+                                      - kind
+                                      - name
+                                      - namespace
+                                      type: object
+                                    type: array
                                   sources:
                                     description: Sources, if set, refuses callers
                                       by their address alone.
@@ -1560,6 +2306,31 @@ spec:
                                       Timeout bounds a whole request, and BackendTimeout each exchange with a
                                       backend. Zero means no bound.
                                     type: string
+                                  userHeaders:
+                                    description: UserHeaders carry the caller's login
+                                      to the backend, and no caller can set them.
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              type: array
+                            signedFor:
+                              description: SignedFor are the objects that ask for
+                                the caller's identity to be signed, and are given
+                                the public keys.
+                              items:
+                                description: ObjectRef names a user's object.
+                                properties:
+                                  kind:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - kind
+                                - name
+                                - namespace
                                 type: object
                               type: array
                             singleLabel:
@@ -1584,6 +2355,12 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            userHeaders:
+                              description: UserHeaders carry the caller's login to
+                                the backend, and no caller can set them.
+                              items:
+                                type: string
+                              type: array
                           required:
                           - port
                           - protocol
@@ -1620,6 +2397,132 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            authenticators:
+                              description: Authenticators must each approve a request.
+                              items:
+                                description: Authenticator is a Service that is asked
+                                  about each request, and approves it with a status
+                                  of 2xx.
+                                properties:
+                                  backend:
+                                    description: Backend is one port of a Service.
+                                    properties:
+                                      addresses:
+                                        description: |-
+                                          Addresses are ip:port pairs: the ClusterIP, or the endpoints of a Service
+                                          that has none. With none, requests get 503.
+                                        items:
+                                          type: string
+                                        type: array
+                                      affinity:
+                                        description: Affinity sends the requests or
+                                          flows of one caller's address to one endpoint.
+                                        type: boolean
+                                      down:
+                                        description: Down is true while the Service
+                                          has no ready endpoint.
+                                        type: boolean
+                                      endpoints:
+                                        description: |-
+                                          Endpoints are ip:port pairs behind the ClusterIP. HTTP requests are balanced
+                                          over them, and go to the ClusterIP only if they cannot be dialled.
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespace:
+                                        description: Namespace is the Service's. Empty
+                                          means the source's.
+                                        type: string
+                                      nodeLocal:
+                                        description: |-
+                                          NodeLocal says that the ClusterIP drops what comes from a node without an
+                                          endpoint. It is then dialled only while Endpoints are missing or may be stale.
+                                        type: boolean
+                                      port:
+                                        description: Port is the Service's port. It
+                                          is 0 for a backend that was not found.
+                                        format: int32
+                                        type: integer
+                                      protocol:
+                                        description: BackendProtocol is how a backend
+                                          is spoken to.
+                                        enum:
+                                        - HTTPS
+                                        - H2C
+                                        type: string
+                                      service:
+                                        description: Service is the Service's name,
+                                          for messages and logs.
+                                        type: string
+                                      tls:
+                                        description: TLS, if set, makes connections
+                                          use verified TLS, whatever Protocol says.
+                                        properties:
+                                          authorities:
+                                            description: Authorities is a PEM bundle.
+                                              Empty means the system's.
+                                            type: string
+                                          certificate:
+                                            description: Certificate, if set, is presented
+                                              to a backend that asks for one.
+                                            properties:
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                            required:
+                                            - name
+                                            - namespace
+                                            type: object
+                                          dnsNames:
+                                            items:
+                                              type: string
+                                            type: array
+                                          serverName:
+                                            description: |-
+                                              ServerName is sent in the handshake. The certificate must be for it,
+                                              unless DNSNames or URIs are set: it must then have one of those.
+                                            type: string
+                                          uris:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - serverName
+                                        type: object
+                                    required:
+                                    - service
+                                    type: object
+                                  headers:
+                                    description: Headers pass from its answer to the
+                                      backend, and no caller can set them.
+                                    items:
+                                      type: string
+                                    type: array
+                                  signIn:
+                                    description: SignIn is where a caller is sent
+                                      after a 401. It may have the variables of wire.SignInVariables.
+                                    type: string
+                                  skip:
+                                    description: Skip are the requests that it is
+                                      not asked about.
+                                    properties:
+                                      prefixes:
+                                        description: Prefixes have no final slash.
+                                          With none, there is no such request.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  url:
+                                    description: URL gives the question's host, path
+                                      and query. It is never resolved.
+                                    type: string
+                                required:
+                                - backend
+                                - url
+                                type: object
+                              type: array
                             clients:
                               description: Clients, if set, asks for a certificate.
                                 Only a listener that terminates TLS reads it.
@@ -1634,12 +2537,73 @@ spec:
                               required:
                               - authorities
                               type: object
+                            funnelPaths:
+                              description: FunnelPaths, if set, hides every other
+                                path from the internet.
+                              properties:
+                                prefixes:
+                                  description: Prefixes have no final slash. With
+                                    none, there is no such request.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            funnelRate:
+                              description: FunnelRate replaces DefaultFunnelRate.
+                                Only a listener's is read, and it holds for the whole
+                                site.
+                              properties:
+                                period:
+                                  type: string
+                                requests:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - period
+                              - requests
+                              type: object
+                            maxBodySize:
+                              description: MaxBodySize, if above 0, bounds a request's
+                                body in bytes.
+                              format: int64
+                              type: integer
                             passCapabilities:
                               description: |-
                                 PassCapabilities are the app capabilities whose grants to the caller
                                 reach the backend, in the header Tailscale-App-Capabilities.
                               items:
                                 type: string
+                              type: array
+                            rate:
+                              description: Rate bounds each caller's requests.
+                              properties:
+                                period:
+                                  type: string
+                                requests:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - period
+                              - requests
+                              type: object
+                            signedFor:
+                              description: SignedFor are the objects that ask for
+                                the caller's identity to be signed, and are given
+                                the public keys.
+                              items:
+                                description: ObjectRef names a user's object.
+                                properties:
+                                  kind:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - kind
+                                - name
+                                - namespace
+                                type: object
                               type: array
                             sources:
                               description: Sources, if set, refuses callers by their
@@ -1658,6 +2622,12 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            userHeaders:
+                              description: UserHeaders carry the caller's login to
+                                the backend, and no caller can set them.
+                              items:
+                                type: string
+                              type: array
                           type: object
                         description: |-
                           NewerGuards are those of the listeners and rules that need version 4. To
@@ -1986,6 +2956,38 @@ spec:
                   generation.
                 format: int32
                 type: integer
+              signingKeys:
+                description: SigningKeys is set for a site that signs its callers'
+                  identity.
+                properties:
+                  hash:
+                    description: Hash changes with the Secret's content.
+                    type: string
+                  publishedFor:
+                    description: PublishedFor are the objects beside which the public
+                      keys may have been written.
+                    items:
+                      description: ObjectRef names a user's object.
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                    type: array
+                  secret:
+                    description: Secret is in the operator's namespace.
+                    type: string
+                required:
+                - hash
+                - secret
+                type: object
             type: object
         required:
         - spec

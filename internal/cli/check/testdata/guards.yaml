@@ -55,3 +55,18 @@ metadata: {name: audit, namespace: billing}
 spec:
   from: [{group: "", kind: Service, namespace: audit}]
   to: [{group: "", kind: Service, name: db}]
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: hooks
+  annotations:
+    towline.dev/funnel-paths: /hooks
+    towline.dev/rate-limit: 5/s
+    towline.dev/max-body-size: 1Ki
+    towline.dev/sign-identity: "true"
+    towline.dev/user-header: X-WEBAUTH-USER
+spec:
+  ingressClassName: tailscale
+  tls: [{hosts: [hooks]}]
+  defaultBackend: {service: {name: web, port: {number: 80}}}

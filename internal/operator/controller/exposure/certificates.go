@@ -173,7 +173,7 @@ func (r *reconciler) pruneCertificates(
 	for i := range secrets.Items {
 		secret := &secrets.Items[i]
 		listed := slices.ContainsFunc(keep, func(c towlinev1.Certificate) bool { return c.Secret == secret.Name })
-		if listed || (onlyCopies && secret.Labels[names.LabelPart] != render.PartCopy) {
+		if listed || render.IsSigningKeys(e, secret) || (onlyCopies && secret.Labels[names.LabelPart] != render.PartCopy) {
 			continue
 		}
 		if err := r.setAside(ctx, e, secret); err != nil {

@@ -123,6 +123,14 @@ func (r *reconciler) provide(ctx context.Context, in input) (facts, error) {
 	if err := kube.AddFinalizer(ctx, r.client, in.exposure, names.FinalizerExposure); err != nil {
 		return factsOf(in.previous), err
 	}
+	// The keys come first, so that a Pod starts with the right to read them.
+	keys, keysErr := r.provideSigningKeys(ctx, in)
+	found, err := r.provideJob(ctx, in)
+	found.signingKeys, found.problem = keys.listed, kube.Worst(found.problem, keys.problem)
+	return found, cmp.Or(err, keysErr)
+}
+
+func (r *reconciler) provideJob(ctx context.Context, in input) (facts, error) {
 	switch spec := in.exposure.Spec; {
 	case spec.WideEgress != nil && spec.Device != nil:
 		return r.provideWideEgress(ctx, in)
@@ -204,5 +212,6 @@ func (r *reconciler) withdraw(ctx context.Context, in input) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(r.egress.Remove(ctx, e), r.pruneCertificates(ctx, e, nil, false))
+	_, err = r.provideSigningKeys(ctx, in)
+	return cmp.Or(err, r.egress.Remove(ctx, e), r.pruneCertificates(ctx, e, nil, false))
 }

@@ -112,6 +112,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexRoute, routedAddresses),
 		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexListed, listedKeys),
+		kube.Index(ctx, indexer, &towlinev1.Exposure{}, indexSignedFor, signedForKeys),
 		kube.Index(ctx, indexer, &corev1.ConfigMap{}, indexRoute, recordedRoutes),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexOrdered, orderedDomain),
 		kube.Index(ctx, indexer, &corev1.Secret{}, indexExposure, func(s *corev1.Secret) []string { return []string{certificateExposure(s)} }),

@@ -30,6 +30,7 @@ func identityOf(s towlinev1.ExposureStatus) identity {
 type facts struct {
 	identity
 	certificates []towlinev1.Certificate
+	signingKeys  *towlinev1.SigningKeys
 	clusterName  string
 	peers        int32
 	// size is how many replicas the fleet should have.
@@ -44,7 +45,10 @@ type facts struct {
 
 // factsOf gives what a status recorded, which holds until a step finds otherwise.
 func factsOf(s towlinev1.ExposureStatus) facts {
-	return facts{identity: identityOf(s), certificates: s.Certificates, clusterName: s.ClusterName, peers: s.Peers, size: s.Replicas}
+	return facts{
+		identity: identityOf(s), certificates: s.Certificates, signingKeys: s.SigningKeys,
+		clusterName: s.ClusterName, peers: s.Peers, size: s.Replicas,
+	}
 }
 
 // statusOf is an Exposure's status. It counts the replicas that serve this generation,
@@ -58,6 +62,7 @@ func statusOf(e *towlinev1.Exposure, replicas state.Replicas, found facts) towli
 		Routed:             found.routed,
 		Devices:            found.devices,
 		Certificates:       found.certificates,
+		SigningKeys:        found.signingKeys,
 		ClusterName:        found.clusterName,
 		Peers:              found.peers,
 		Resolved:           reported.resolved,
@@ -135,6 +140,14 @@ func backendProblem(spec towlinev1.ExposureSpec) *towlinev1.Problem {
 	var problem *towlinev1.Problem
 	// A Gateway is in order whatever its routes lead to.
 	answering := spec.Source.Kind == towlinev1.SourceGateway
+	for _, authenticator := range spec.HTTP.Authenticators() {
+		if authenticator.Backend.Down {
+			problem = &towlinev1.Problem{Reason: reason.NoReadyBackend, Message: fmt.Sprintf(message, authenticator.Backend.Service)}
+		}
+	}
+	if problem != nil && !answering {
+		return problem // An Ingress's authenticator guards all its backends.
+	}
 	for backend := range spec.HTTP.Backends() {
 		switch {
 		case backend.Service == "":

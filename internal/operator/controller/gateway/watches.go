@@ -105,6 +105,7 @@ func (s *session) gatewaysOf(ctx context.Context, obj client.Object) []reconcile
 			requests = append(requests, s.gatewaysOf(ctx, set)...)
 		case ref.Kind == api.KindService && isPolicy:
 			requests = append(requests, s.gatewaysUsing(ctx, ref, api.RouteKinds...)...)
+			requests = append(requests, s.gatewaysUsing(ctx, ref, api.KindGateway, api.KindListenerSet)...) // for their authenticators
 		}
 	}
 	return requests

@@ -134,7 +134,11 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		kube.Index[client.Object](ctx, indexer, &corev1.Service{}, indexGroup, group),
 		kube.Index[client.Object](ctx, indexer, &networkingv1.Ingress{}, indexGroup, group),
 		kube.Index(ctx, indexer, &networkingv1.Ingress{}, indexService, func(ing *networkingv1.Ingress) []string {
-			return kube.Keys(ing.Namespace, translate.IngressBackends(ing))
+			keys := kube.Keys(ing.Namespace, translate.IngressBackends(ing))
+			for _, service := range translate.AuthenticatorServices(ing) {
+				keys = append(keys, service.Namespace+"/"+service.Service)
+			}
+			return keys
 		}),
 		kube.Index(ctx, indexer, &networkingv1.Ingress{}, indexClass, func(ing *networkingv1.Ingress) []string {
 			return []string{ptr.Deref(ing.Spec.IngressClassName, "")}
