@@ -87,7 +87,7 @@ func TestGroupIngressSpeaksEveryProtocol(t *testing.T) {
 
 		s.apply(ingress("protocols", toService("web"), on("protocols"),
 			`tailscale.com/http-redirect: "true"`, "tailscale.com/http-endpoint: enabled"))
-		if reply := s.awaitApp(plain, "web"); reply.Headers.Get("X-Forwarded-Proto") != "" {
+		if reply := s.awaitApp(plain, "web"); reply.Headers.Get("X-Forwarded-Proto") != "http" {
 			t.Errorf("a plain request has X-Forwarded-Proto %q", reply.Headers.Get("X-Forwarded-Proto"))
 		}
 		s.checkPortReuse("protocols")

@@ -41,13 +41,15 @@ type backend struct {
 	// These are the parts of a towlinev1.Backend that requests need.
 	Namespace, Service string
 	Down, h2c          bool
+	// unverified is set for TLS without a policy.
+	unverified bool
 
 	endpoints *pick.Endpoints
 	// clusterIP takes the place of endpoints while they may be stale. It is nil if there is none behind them.
 	clusterIP *pick.Endpoints
 	pools     *transports
-	// secure is nil for a backend without TLS.
-	secure *tlsPools
+	// verified is nil unless TLS is verified.
+	verified *tlsPools
 }
 
 func (c compiler) compileBackend(spec towlinev1.Backend) (*backend, error) {
@@ -58,11 +60,11 @@ func (c compiler) compileBackend(spec towlinev1.Backend) (*backend, error) {
 	b := &backend{Service: spec.Service, Down: spec.Down, endpoints: ways.endpoints, clusterIP: ways.clusterIP, pools: c.transports}
 	b.h2c, b.Namespace = spec.Protocol == towlinev1.BackendH2C, spec.Namespace
 	if spec.TLS != nil {
-		if b.secure, err = c.verifiedPools(spec.TLS); err != nil {
+		if b.verified, err = c.verifiedPools(spec.TLS); err != nil {
 			return nil, err
 		}
 	} else if spec.Protocol == towlinev1.BackendHTTPS {
-		b.secure = c.transports.unverified
+		b.unverified = true
 	}
 	return b, nil
 }
@@ -95,7 +97,7 @@ type transports struct {
 	dial       dialFunc
 	http1, h2c *http.Transport
 	fetches    *fetcher
-	unverified *tlsPools
+	unverified *namedPools
 	// transportOnly leaves fetches unused.
 	transportOnly bool
 }
@@ -114,12 +116,11 @@ func newTransports(dial dialFunc) *transports {
 	http1.SetHTTP1(true)
 	h2c.SetUnencryptedHTTP2(true)
 	return &transports{
-		dial:    dial,
-		fetches: &fetcher{dial: bounded(dial)},
-		http1:   newTransport(dial, http1, nil),
-		h2c:     newTransport(dial, h2c, nil),
-		// Such a backend is dialled by address, and no authority is known for it.
-		unverified: newTLSPools(dial, &tls.Config{InsecureSkipVerify: true}),
+		dial:       dial,
+		fetches:    &fetcher{dial: bounded(dial)},
+		http1:      newTransport(dial, http1, nil),
+		h2c:        newTransport(dial, h2c, nil),
+		unverified: newNamedPools(dial),
 	}
 }
 
@@ -172,14 +173,22 @@ func withHTTP2(t *http.Transport) *http.Transport {
 	return t
 }
 
+// secure gives the pools for a request, or nil for a backend without TLS.
+func (b *backend) secure(req *http.Request) *tlsPools {
+	if b.unverified {
+		return b.pools.unverified.forHost(req.Host)
+	}
+	return b.verified
+}
+
 // transport gives the pool and URL scheme for a request.
 func (b *backend) transport(req *http.Request) (*http.Transport, string) {
 	upgrade := req.Header.Get("Upgrade") != ""
-	switch {
-	case b.secure != nil && upgrade:
-		return b.secure.http1, "https"
-	case b.secure != nil:
-		return b.secure.either, "https"
+	switch secure := b.secure(req); {
+	case secure != nil && upgrade:
+		return secure.http1, "https"
+	case secure != nil:
+		return secure.either, "https"
 	case !upgrade && (b.h2c || isGRPC(req)):
 		return b.pools.h2c, "http"
 	default:
@@ -189,17 +198,17 @@ func (b *backend) transport(req *http.Request) (*http.Transport, string) {
 
 // loginTransport is transport for a client that has begun a connection-based login, which servers refuse over HTTP/2.
 func (b *backend) loginTransport(req *http.Request) (*http.Transport, string) {
-	if b.secure != nil && !isGRPC(req) {
-		return b.secure.http1, "https"
+	if secure := b.secure(req); secure != nil && !isGRPC(req) {
+		return secure.http1, "https"
 	}
 	return b.transport(req)
 }
 
 func (t *transports) closeIdle() {
 	t.fetches.idle.close()
-	for _, transport := range []*http.Transport{t.http1, t.h2c, t.unverified.either, t.unverified.http1} {
-		transport.CloseIdleConnections()
-	}
+	t.http1.CloseIdleConnections()
+	t.h2c.CloseIdleConnections()
+	t.unverified.byName.Clear()
 }
 
 // isGRPC is false for gRPC-Web, which HTTP/1.1 backends serve.

@@ -90,5 +90,6 @@ func addressed(ctx context.Context, req *http.Request, scheme, address string) *
 	attempt, target := req.WithContext(ctx), *req.URL
 	target.Scheme, target.Host = scheme, address
 	attempt.URL = &target
+	passTrailers(attempt)
 	return attempt
 }

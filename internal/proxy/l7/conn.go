@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,8 @@ type conn struct {
 	serverName  string
 	certificate clientCertificate
 
+	// lingers is set while an HTTP/1 request has been answered before the end of its upload.
+	lingers   atomic.Bool
 	closeOnce sync.Once
 	closed    chan struct{}
 
@@ -63,8 +66,16 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close is the one place that learns of a connection's end, upgraded or not.
+// Close is for the server, and may take as long as lingerTimeout.
 func (c *conn) Close() error {
+	if c.lingers.Swap(false) {
+		c.linger()
+	}
+	return c.closeNow()
+}
+
+// closeNow is the one place that learns of a connection's end, upgraded or not.
+func (c *conn) closeNow() error {
 	err := net.ErrClosed
 	c.closeOnce.Do(func() {
 		err = c.Conn.Close()
@@ -85,9 +96,10 @@ func closeWrite(c net.Conn) error {
 	return errors.ErrUnsupported
 }
 
-func (c *conn) abort() { _ = c.Close() }
+func (c *conn) abort() { _ = c.closeNow() }
 
 func (c *conn) setIdle(idle bool) {
+	c.lingers.Store(false)
 	c.mu.Lock()
 	c.idle = idle
 	if c.idleTimer != nil {

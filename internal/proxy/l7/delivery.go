@@ -23,6 +23,7 @@ func (d *delivery) begin(got httptrace.GotConnInfo) {
 	}
 	if d.conn, _ = got.Conn.(*meteredConn); d.conn != nil {
 		d.start = d.conn.written.Load()
+		d.conn.requestStart.Store(d.start)
 	}
 }
 
@@ -40,6 +41,9 @@ func (d *delivery) crossedClose(err error) bool {
 type meteredConn struct {
 	net.Conn
 	written atomic.Uint64
+	// requestStart is what written was when the last delivery began.
+	requestStart atomic.Uint64
+	readEnded    atomic.Bool
 	// acknowledged is the kernel's count when Close was called.
 	acknowledged atomic.Uint64
 	// peerClosed is set by a FIN. broken is set by a reset or a timeout, which leave open what the backend has read.
@@ -58,14 +62,18 @@ func metered(dial dialFunc) dialFunc {
 
 func (c *meteredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.note(err)
+	if c.note(err); err != nil {
+		c.readEnded.Store(true)
+	}
 	return n, err
 }
 
 func (c *meteredConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	c.written.Add(uint64(n))
-	c.note(err)
+	if c.note(err); c.mayHoldAnswer(err) {
+		return len(p), nil
+	}
 	return n, err
 }
 

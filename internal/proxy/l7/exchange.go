@@ -156,7 +156,7 @@ func (x *exchange) forward() {
 		BufferPool:     &buffers,
 		ErrorLog:       x.conn.site.proxy.errorLog,
 	}
-	proxy.ServeHTTP(&x.out, req)
+	proxy.ServeHTTP(relayWriter{x}, req)
 }
 
 // rewrite runs after the headers that Connection names have been removed, so
@@ -197,6 +197,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	if f != nil {
 		x.conn.site.proxy.mirror(f.mirrors, out, x.conn.arrival.Source.Addr())
 	}
+	pr.Out = x.keepRequest(out)
 }
 
 // tunnelsHTTP reports whether an upgrade would carry further requests, whose
@@ -249,6 +250,7 @@ func (x *exchange) answered(resp *http.Response) error {
 		f.response.apply(resp.Header)
 	}
 	x.rule.sessions.keep(x, resp)
+	x.keepAnswer(resp)
 	if _, ok := resp.Header["Content-Type"]; !ok {
 		// Keep the server from guessing one.
 		x.out.Header()["Content-Type"] = nil
@@ -288,6 +290,9 @@ func (x *exchange) answering(status int) {
 	if status != http.StatusSwitchingProtocols && (unread || x.conn.site.draining()) {
 		// The HTTP/2 server turns this into a graceful GOAWAY.
 		x.out.Header().Set("Connection", "close")
+	}
+	if x.in.ProtoMajor == 1 && x.in.ContentLength != 0 && status != http.StatusSwitchingProtocols {
+		x.conn.lingers.Store(!x.body.ended.Load())
 	}
 }
 

@@ -48,6 +48,9 @@ func (b *backend) explain(err error) *refusal {
 	if errors.Is(err, errNoAddress) || b.Down && isDialError(err) {
 		return &refusal{http.StatusServiceUnavailable, "Service " + b.Service + " has no ready endpoint"}
 	}
+	if alert := tlsAlert(err); alert != "" {
+		return &refusal{http.StatusBadGateway, "Service " + b.Service + " refused the TLS handshake: " + alert}
+	}
 	return &refusal{http.StatusBadGateway, "Service " + b.Service + " " + causeTexts[causeOf(err)]}
 }
 
@@ -105,6 +108,9 @@ func (b *backend) Probe(ctx context.Context, target reach.Target) wire.Cause {
 	req := &http.Request{Method: http.MethodOptions, URL: &url.URL{Path: "*"}, Header: http.Header{"User-Agent": {"towline-probe"}}}
 	transport, scheme := b.transport(req)
 	resp, err := transport.RoundTrip(addressed(context.WithValue(ctx, hastyKey{}, true), req, scheme, address))
+	if b.unverified && tlsAlert(err) == alertUnrecognizedName {
+		return "" // A probe names no host, and callers do.
+	}
 	if err != nil {
 		return causeOf(err)
 	}

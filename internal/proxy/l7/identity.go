@@ -63,7 +63,7 @@ func (c *conn) identify(ctx context.Context, guarded bool) (Caller, http.Header)
 func callerHeaders(caller Caller, encrypted bool) http.Header {
 	h := http.Header{}
 	header.SetAddress(h, caller.Source.Addr())
-	if encrypted {
+	if h.Set("X-Forwarded-Proto", "http"); encrypted {
 		h.Set("X-Forwarded-Proto", "https")
 	}
 	if caller.Origin == FromFunnel {

@@ -64,6 +64,7 @@ func TestBackendSeesOnlyTheProxysWordOnTheCaller(t *testing.T) {
 				"Tailscale-Webhook-Signature: kept"))
 			want := http.Header{"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"web.example"}, "Tailscale-Webhook-Signature": {"kept"}}
 			want.Set("X-Real-IP", "127.0.0.1")
+			want.Set("X-Forwarded-Proto", "http")
 			maps.Copy(want, tc.want)
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Error(diff)
