@@ -127,7 +127,7 @@ func (t *translator) selectListeners(p *parent, route Route) {
 		reason  gatewayv1.RouteConditionReason
 		message string
 	}{{
-		func(l *listener) bool { return l.owner == p.owner },
+		func(l *listener) bool { return l.owner == p.owner && !l.crowdedOut },
 		gatewayv1.RouteReasonNoMatchingParent, "no listener is attached to a Gateway: correct what its status names",
 	}, {
 		func(l *listener) bool {

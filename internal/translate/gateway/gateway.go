@@ -151,24 +151,29 @@ func (t *translator) standIns(served []towlinev1.Listener) (added []towlinev1.Li
 	return added
 }
 
-// redirectListeners lead from port 80 to the first HTTPS listener of each host.
-func (t *translator) redirectListeners(served []towlinev1.Listener) []towlinev1.Listener {
+// redirectListeners lead from port 80 to the first HTTPS listener of each host. A ListenerSet's
+// HTTP listener on that port displaces them only for its hosts, and any other listener for all.
+func (t *translator) redirectListeners(served []towlinev1.Listener) (added []towlinev1.Listener) {
 	const port, field = 80, "metadata.annotations[" + names.AnnotationHTTPRedirect + "]"
-	hasPort := func(l *listener) bool { return l.Port == port && l.Protocol != gatewayv1.UDPProtocolType && !l.void }
-	if slices.ContainsFunc(t.listeners, hasPort) {
-		t.findings.warnf(translate.ReasonIgnoredAnnotation, field,
-			"annotation %s has no effect while a listener has port 80: remove one, or attach an HTTPRoute with a RequestRedirect filter",
-			names.AnnotationHTTPRedirect)
-		return nil
-	}
-	var added []towlinev1.Listener
+	holders := slices.DeleteFunc(slices.Clone(t.listeners), func(l *listener) bool {
+		return l.Port != port || l.Protocol == gatewayv1.UDPProtocolType || l.void
+	})
 	for _, l := range served {
-		if l.Protocol == towlinev1.ListenHTTPS && !slices.ContainsFunc(added, func(a towlinev1.Listener) bool { return a.Host == l.Host }) {
+		displaced := slices.ContainsFunc(holders, func(h *listener) bool {
+			return h.owner.Kind == KindGateway || h.out.Protocol != towlinev1.ListenHTTP || includes(h.out.Host, l.Host)
+		})
+		if l.Protocol == towlinev1.ListenHTTPS && !displaced &&
+			!slices.ContainsFunc(added, func(a towlinev1.Listener) bool { return a.Host == l.Host }) {
 			redirect := towlinev1.Filters{Redirect: &towlinev1.Redirect{Status: 301, Scheme: "https", Port: l.Port}}
 			added = append(added, towlinev1.Listener{
 				Name: l.Name, Protocol: towlinev1.ListenHTTP, Port: port, Host: l.Host, Guard: t.guard, Rules: []towlinev1.Rule{{Filters: redirect}},
 			})
 		}
+	}
+	if len(holders) > 0 && len(added) == 0 {
+		t.findings.warnf(translate.ReasonIgnoredAnnotation, field,
+			"annotation %s has no effect while a listener has port 80: remove one, or attach an HTTPRoute with a RequestRedirect filter",
+			names.AnnotationHTTPRedirect)
 	}
 	return added
 }

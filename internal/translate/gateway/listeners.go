@@ -33,6 +33,8 @@ type listener struct {
 	overlaps *listener
 	// void is set for one that has no right to its port or hostname, and so keeps them from no other.
 	void bool
+	// crowdedOut is set for one of a ListenerSet over the size limit. It only keeps its hostname, and takes no routes.
+	crowdedOut bool
 
 	attached int32
 	claims   map[claim]Ref

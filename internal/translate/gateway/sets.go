@@ -16,6 +16,9 @@ import (
 // maxSetsSize bounds the listeners of all of a Gateway's ListenerSets, as its Exposure stores them.
 const maxSetsSize = 128 << 10
 
+// maxCrowdedOut bounds the listeners that keep their hosts though their ListenerSets pass maxSetsSize.
+const maxCrowdedOut = 256
+
 // SetSignature begins the message of a ListenerSet's condition Accepted, as its status names no controller.
 const SetSignature = "Towline "
 
@@ -25,7 +28,7 @@ type SetReport struct {
 	// Findings are about its annotations.
 	Findings []translate.Finding
 
-	// refused is set if it has no effect at all, and so no listeners.
+	// refused is set if nothing of it is served, and it then has no listeners.
 	refused   faults
 	listeners []*listener
 }
@@ -51,7 +54,7 @@ func GatewayOf(set *gatewayv1.ListenerSet) (Ref, bool) {
 
 // readSets adds the listeners of the ListenerSets, from the oldest, which wins a conflict.
 func (t *translator) readSets() {
-	gateway, room := RefTo(KindGateway, t.gateway), maxSetsSize
+	gateway, room, places := RefTo(KindGateway, t.gateway), maxSetsSize, maxCrowdedOut
 	allowed := ptr.Deref(ptr.Deref(t.gateway.Spec.AllowedListeners, gatewayv1.AllowedListeners{}).Namespaces, gatewayv1.ListenerNamespaces{})
 	from := ptr.Deref(allowed.From, gatewayv1.NamespacesFromNone)
 	selector, fault := readSelector("allowedListeners.namespaces", from, allowed.Selector)
@@ -68,19 +71,33 @@ func (t *translator) readSets() {
 				"%s takes no ListenerSets from namespace %s: add that to its spec.allowedListeners", gateway, set.Namespace)
 			continue
 		}
-		size := t.readSet(r)
+		size, protects := t.readSet(r)
 		if size > room {
-			r.listeners = nil
 			r.refused.warnf(string(gatewayv1.ListenerEntryReasonTooManyListeners), "spec.listeners",
 				"with this one, the ListenerSets of %s would pass the limit of %d KiB: move some to another Gateway", gateway, maxSetsSize>>10)
+			if protects {
+				places -= t.keepHosts(r, places)
+			}
+			r.listeners = nil
 			continue
 		}
 		room, t.size, t.listeners = room-size, t.size+size, append(t.listeners, r.listeners...)
 	}
 }
 
-// readSet reads an allowed ListenerSet, and gives about the size at which it is stored.
-func (t *translator) readSet(r *SetReport) (size int) {
+// keepHosts adds up to most listeners of a refused ListenerSet as unserved ones, so that they get stand-ins. It gives their number.
+func (t *translator) keepHosts(r *SetReport, most int) (kept int) {
+	for _, l := range r.listeners {
+		if !l.void && kept < most {
+			l.crowdedOut, l.refused = true, slices.Clone(r.refused)
+			t.listeners, kept = append(t.listeners, l), kept+1
+		}
+	}
+	return kept
+}
+
+// readSet reads an allowed ListenerSet. It gives about the size at which it is stored, and whether it has a guard of its own.
+func (t *translator) readSet(r *SetReport) (size int, protects bool) {
 	own, findings := translate.RouteGuard(r.Set)
 	findings = append(findings, t.resolveAuthenticators(&own, KindListenerSet, r.Set)...)
 	guard := translate.JoinGuards(t.guard, own)
@@ -93,6 +110,11 @@ func (t *translator) readSet(r *SetReport) (size int) {
 			l.refused.warnf(string(gatewayv1.ListenerReasonPortUnavailable), l.field+".port",
 				"the Helm value tenants does not allow namespace %s the Gateway's tags or address, so it cannot open port %d: "+
 					"use a port of the Gateway's own listeners", r.Set.Namespace, l.Port)
+		} else if !opensPorts && l.out.Protocol.TerminatesTLS() && (l.TLS == nil || len(l.TLS.CertificateRefs) == 0) {
+			l.void = true
+			l.refused.warnf(reasonUnsupported, l.field+".tls.certificateRefs",
+				"the Helm value tenants does not allow namespace %s the Gateway's tags or address, so it cannot use the tailnet certificate: "+
+					"name one of its own in tls.certificateRefs", r.Set.Namespace)
 		}
 		stored := l.out
 		if !own.Protects() && !own.StatesIdentity() && len(own.PassCapabilities) == 0 {
@@ -100,7 +122,7 @@ func (t *translator) readSet(r *SetReport) (size int) {
 		}
 		r.listeners, size = append(r.listeners, l), size+len(encode(stored))
 	}
-	return size
+	return size, own.Protects()
 }
 
 // mayOpenPorts reports whether a namespace could have the Gateway's identity for

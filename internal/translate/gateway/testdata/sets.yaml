@@ -26,7 +26,7 @@ spec:
   parentRef: {name: gw, namespace: apps}
   listeners:
     - {name: web, protocol: HTTP, port: 80, hostname: blog.example.com}
-    - {name: late, protocol: HTTPS, port: 443, hostname: pay.example.com}
+    - {name: late, protocol: HTTPS, port: 443, hostname: pay.example.com, tls: {certificateRefs: [{name: tls}]}}
     - {name: granted, protocol: HTTPS, port: 443, hostname: blog.example.com, tls: {certificateRefs: [{name: tls, namespace: vault}]}}
     - {name: ssh, protocol: TCP, port: 22}
 ---
