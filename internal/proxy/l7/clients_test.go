@@ -95,6 +95,19 @@ func TestClientCertificates(t *testing.T) {
 	}
 }
 
+func TestARouteMatchesOnlyAVerifiedCertificate(t *testing.T) {
+	trusted, other := selfSigned("a", &url.URL{Scheme: "spiffe", Host: "a"}), selfSigned("b", &url.URL{Scheme: "spiffe", Host: "b"})
+	clients := &towlinev1.ClientValidation{Authorities: pemOf(trusted), Optional: true}
+	m := startMutual(t, clients)
+	m.rules[0].Match.Headers = []towlinev1.ValueMatch{{Name: "x-forwarded-client-cert", Value: "Hash=.*", Regexp: true}}
+	must.Succeed(t, m.site.Update(m.spec(clients)))
+	for want, certificate := range map[int]tls.Certificate{http.StatusOK: trusted, http.StatusNotFound: other} {
+		if status, _ := m.ask(t, m.client(t, "secure.test", certificate)); status != want {
+			t.Errorf("got %d, want %d", status, want)
+		}
+	}
+}
+
 func TestAnEditReachesOpenConnectionsAndResumedSessions(t *testing.T) {
 	own, other := selfSigned("a", &url.URL{Scheme: "spiffe", Host: "a"}), selfSigned("b", &url.URL{Scheme: "spiffe", Host: "b"})
 	trusting := func(bundle string) *towlinev1.ClientValidation {

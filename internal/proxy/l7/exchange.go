@@ -91,6 +91,7 @@ func (x *exchange) route(t *table) (refused *refusal) {
 	if refused = x.checkCertificate(); refused != nil {
 		return refused
 	}
+	q.certificate = x.statedCertificate
 	if x.rule, refused = x.listener.route(&q, x.record.Path); refused != nil {
 		return refused
 	}

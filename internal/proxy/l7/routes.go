@@ -35,6 +35,8 @@ type question struct {
 	caller *Caller
 	// stated are the headers that the proxy sets about the caller.
 	stated http.Header
+	// certificate is the proxy's value of clientCertificateHeader, if any.
+	certificate string
 	// query is parsed when a rule first asks for it.
 	query url.Values
 }
@@ -45,6 +47,8 @@ func (q *question) header(name string) []string {
 	switch {
 	case name == "Host", name == "X-Forwarded-Host":
 		return []string{q.Host}
+	case name == clientCertificateHeader && q.certificate != "":
+		return []string{q.certificate}
 	case header.IsReserved(name):
 		return q.stated[name]
 	}

@@ -51,7 +51,8 @@ func newSessions(spec *towlinev1.Session) *sessions {
 		seats := map[string]seat{}
 		for _, share := range s.shares {
 			for _, address := range share.addresses {
-				seats[s.idOf(seat{share.target, address})] = seat{share.target, address}
+				at := seat{share.target, address}
+				seats[s.idAmong(seats, at)] = at
 			}
 		}
 		return seats
@@ -75,6 +76,16 @@ func (s *sessions) idOf(at seat) string {
 	hash := hmac.New(sha256.New, []byte(s.Salt))
 	hash.Write([]byte(at.target.backend.Service + " " + at.address))
 	return hex.EncodeToString(hash.Sum(nil)[:seatIDSize])
+}
+
+// idAmong gives the ID that a seat has in seats, or else a free one. Targets
+// with one Service share their endpoints, so each later one's ID is a dash longer.
+func (s *sessions) idAmong(seats map[string]seat, at seat) string {
+	id := s.idOf(at)
+	for seats[id].target != nil && seats[id] != at {
+		id += "-"
+	}
+	return id
 }
 
 // find gives the seat of a request's session, or the zero seat.
@@ -113,7 +124,7 @@ func (s *sessions) keep(x *exchange, resp *http.Response) {
 	if at == x.seat {
 		return
 	}
-	id := s.idOf(at)
+	id := s.idAmong(s.seats(), at)
 	if s.seats()[id].target == nil {
 		return
 	}

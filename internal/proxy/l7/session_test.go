@@ -93,6 +93,26 @@ func TestASessionEndsWithItsLifetime(t *testing.T) {
 	}
 }
 
+func TestASessionKeepsItsTargetAmongThoseOfOneService(t *testing.T) {
+	service, spec := pods(t, "app", "a"), &towlinev1.Session{Name: "X-Session", Header: true}
+	replica := func(weights ...int32) *client {
+		rule := towlinev1.Rule{Session: spec}
+		for i, weight := range weights {
+			variant := []towlinev1.Header{{Name: "X-Variant", Value: strconv.Itoa(i)}}
+			marks := towlinev1.Filters{ResponseHeaders: &towlinev1.HeaderChanges{Set: variant}}
+			rule.Targets = append(rule.Targets, towlinev1.Target{Weight: weight, Backend: service, Filters: marks})
+		}
+		return https1.connect(t, startSite(t, startProxy(t, Options{}), serving(rule)), Arrival{})
+	}
+	even := replica(1, 1, 1)
+	for i, first := range []*client{replica(1, 0, 0), replica(0, 1, 0), replica(0, 0, 1)} {
+		token := first.send(t, http.MethodGet, "/", nil).header.Get(spec.Name)
+		if got := even.sendHeader(t, spec.Name, token).header; got.Get("X-Variant") != strconv.Itoa(i) || got.Get(spec.Name) != "" {
+			t.Errorf("a session with target %d is answered with %v", i, got)
+		}
+	}
+}
+
 // FuzzSessionToken checks that a token leads nowhere but to a seat of its rule, and that the salt hides which.
 func FuzzSessionToken(f *testing.F) {
 	own := seat{&target{backend: &backend{Service: "app"}}, "10.244.0.9:80"}

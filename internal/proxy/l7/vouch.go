@@ -133,7 +133,7 @@ func (x *exchange) forbidden() *refusal {
 		return &refusal{http.StatusForbidden, refuseCaller.text + ": you call from " + address + ", with no tailnet identity"}
 	}
 	guards := []*access.Guard{&x.listener.guard}
-	q := question{Request: x.in, host: routeHost(x.in.Host), caller: caller, stated: x.callerHeaders}
+	q := question{Request: x.in, host: routeHost(x.in.Host), caller: caller, stated: x.callerHeaders, certificate: x.statedCertificate}
 	if found := x.listener.lookup(&q, literally.read(x.record.Path)); found != nil {
 		guards = append(guards, &found.guard)
 	}
