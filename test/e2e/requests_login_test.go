@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"crypto/sha1" //nolint:gosec // An htpasswd file has it.
 	"encoding/base64"
 	"fmt"
@@ -50,14 +51,16 @@ func TestOAuth2ProxyAuthenticates_Slow(t *testing.T) {
 	hash := sha1.Sum([]byte("swordfish")) //nolint:gosec // See the import.
 	s.apply(passwordLogin, appService("login"), fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: users}, data: {htpasswd: %q}}",
 		"ana:{SHA}"+base64.StdEncoding.EncodeToString(hash[:])))
-	s.awaitStatus(s.url(name, "/oauth2/sign_in"), http.StatusOK)
 	jar, err := cookiejar.New(nil)
 	check(t, err)
 	browser := &http.Client{Transport: s.laptop.Transport(), Jar: jar}
 	defer browser.CloseIdleConnections()
-	if got := s.awaitExchange(browser, orders, nil); !strings.Contains(got.body, `name="rd" value="/orders?page=2"`) {
-		t.Fatalf("before the login: %+v", got)
-	}
+	s.eventually(func(context.Context) error {
+		if got := s.awaitExchange(browser, orders, nil); !strings.Contains(got.body, `name="rd" value="/orders?page=2"`) {
+			return fmt.Errorf("before the login: %+v", got)
+		}
+		return nil
+	})
 	for _, password := range []string{"wrong", "swordfish"} {
 		got := s.awaitExchange(browser, s.url(name, "/oauth2/sign_in"),
 			url.Values{"username": {"ana"}, "password": {password}, "rd": {"/orders"}})

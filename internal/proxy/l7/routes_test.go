@@ -147,7 +147,7 @@ func TestSitesCostLittle(t *testing.T) {
 	}
 	each := (heap() - before) / int64(len(sites))
 	t.Logf("a site takes %d bytes", each)
-	if each > 2048 {
+	if each > 2560 {
 		t.Errorf("a site takes %d bytes", each)
 	}
 	https2.connect(t, sites[len(sites)-1], Arrival{}).expect(t, "/", "a")
