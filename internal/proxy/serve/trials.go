@@ -85,7 +85,10 @@ func (d *Device) tryBackend(ctx context.Context, e *towlinev1.Exposure, id strin
 		return nil
 	}
 	if e.Spec.Egress != nil {
-		return d.tryTarget(ctx, *e.Spec.Egress, uint16(backend.Port))
+		return d.tryTarget(ctx, egress.AddressesOf(d.node, *e.Spec.Egress), uint16(backend.Port))
+	}
+	if e.Spec.WideEgress != nil && d.host.Wide != nil {
+		return d.tryTarget(ctx, d.host.Wide.Sample(e.Name, uint16(backend.Port)), uint16(backend.Port))
 	}
 	if backend.NodeLocal && len(backend.Endpoints) > 0 {
 		backend.Addresses = nil
@@ -110,9 +113,9 @@ func (d *Device) tryBackend(ctx context.Context, e *towlinev1.Exposure, id strin
 }
 
 // tryTarget gives one Attempt, since a flow takes whichever of the target's addresses answers.
-func (d *Device) tryTarget(ctx context.Context, spec towlinev1.Egress, port uint16) []wire.Attempt {
+func (d *Device) tryTarget(ctx context.Context, addrs []netip.Addr, port uint16) []wire.Attempt {
 	var addresses []netip.AddrPort
-	for _, addr := range egress.AddressesOf(d.node, spec) {
+	for _, addr := range addrs {
 		addresses = append(addresses, netip.AddrPortFrom(addr, port))
 	}
 	ctx, answered := context.WithCancel(ctx)

@@ -82,7 +82,7 @@ func (h *Hub) Add(obj *towlinev1.Exposure, tailnet Tailnet, engine *l4.Engine, m
 	e.proxy = forwardproxy.New(e.relay, e.admit)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.members[e] = struct{}{}
+	h.members[e.name] = e
 	return e
 }
 
@@ -147,7 +147,7 @@ func (e *Egress) Close() {
 	e.tailnet.UseExitNode("")
 	e.hub.mu.Lock()
 	defer e.hub.mu.Unlock()
-	delete(e.hub.members, e)
+	delete(e.hub.members, e.name)
 }
 
 // proxyPort takes what arrives at an Egress's forward proxy.

@@ -49,13 +49,13 @@ type Hub struct {
 	logUnclaimed rate.Sometimes
 
 	mu      sync.Mutex
-	members map[*Egress]struct{}
+	members map[string]*Egress
 }
 
 // NewHub returns a Hub, which the caller must Run.
 func NewHub(o Options) *Hub {
 	h := &Hub{options: o, beyondPod: l4.PodGuard(o.Addresses...), callers: newCallers(), patience: callerPatience,
-		logUnclaimed: rate.Sometimes{Interval: 10 * time.Second}, members: map[*Egress]struct{}{}}
+		logUnclaimed: rate.Sometimes{Interval: 10 * time.Second}, members: map[string]*Egress{}}
 	h.ports = newPeerPorts(h)
 	h.drain = egress.NewDrain(egress.DrainOptions{Addresses: o.Addresses, Services: h.services, Scale: o.Scale, Log: o.Log})
 	return h
@@ -99,7 +99,7 @@ func (h *Hub) services() map[string]int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	services := map[string]int{}
-	for e := range h.members {
+	for _, e := range h.members {
 		if address := e.spec.Load().healthAddress; address != "" {
 			services[address] = wire.EgressPoolSize
 		}
@@ -110,7 +110,7 @@ func (h *Hub) services() map[string]int {
 func (h *Hub) tellMembers() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for e := range h.members {
+	for _, e := range h.members {
 		e.changed()
 	}
 }

@@ -74,6 +74,20 @@ func (p *portProber) Probe(ctx context.Context, target reach.Target) (cause wire
 	return cause
 }
 
+// Sample gives a few of the addresses that an Exposure allows, for a trial of one of its ports.
+func (h *Hub) Sample(exposure string, port uint16) (addrs []netip.Addr) {
+	h.mu.Lock()
+	e := h.members[exposure]
+	h.mu.Unlock()
+	if e == nil {
+		return nil
+	}
+	for _, found := range e.prober.sample(port) {
+		addrs = append(addrs, found.addr)
+	}
+	return addrs
+}
+
 func (p *portProber) sample(port uint16) (hops []hop) {
 	names := *p.peers.Load()
 	if len(names) == 0 {

@@ -207,6 +207,9 @@ func TestOnlyListedPodsGetThrough(t *testing.T) {
 	r.expect(r.connect("tcp", first, proxyPod), "")
 	must.Get(r.connect("udp", second, peerPod).Write([]byte("?")))
 	r.eventually("both strangers are counted", func() bool { return r.Unclaimed() == 2 })
+	if got := r.Sample("blue", 7); !slices.Equal(got, server.Addrs) {
+		t.Errorf("a trial would dial %v", got)
+	}
 	if got := r.PodAt(netip.MustParseAddr(first)); got != "red/pod" {
 		t.Errorf("the caller is %q", got)
 	}
