@@ -61,7 +61,7 @@ func newPoolMetrics(budget *tcp.Budget, hub *wide.Hub, devices func() map[*serve
 		prometheus.GaugeOpts{Name: "towline_pool_devices", Help: "Devices that this Pod of the pool runs."},
 		func() float64 { return float64(len(devices())) }))
 	if hub != nil {
-		process.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "towline_pool_refused_flows_total",
+		process.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "towline_egress_pool_refused_flows_total",
 			Help: "Connections and datagrams to a peer's address that no TailnetEgress allows from their source."},
 			func() float64 { return float64(hub.Unclaimed()) }))
 	}

@@ -110,11 +110,17 @@ func (g wideEgress) awaitThrough(target, want string) net.Conn {
 	return g.awaitAnswer(func() (net.Conn, error) { return g.socks(target) }, want)
 }
 
+// refuses waits for one way of failing, as a slow look-up gives another. No attempt may succeed.
 func (g wideEgress) refuses(target, how string) {
 	g.t.Helper()
-	if _, err := g.socks(target); err == nil || !strings.Contains(err.Error(), how) {
-		g.t.Errorf("for %s, got %v, want %q", target, err, how)
-	}
+	g.eventually(target+" fails with "+how, func() error {
+		conn, err := g.socks(target)
+		if err == nil {
+			_ = conn.Close()
+			g.t.Fatalf("%s was reached", target)
+		}
+		return expect(strings.Contains(err.Error(), how), err)
+	})
 }
 
 // caller is a Pod, by its address.

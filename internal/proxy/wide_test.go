@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -72,7 +71,7 @@ func TestWideEgressCarriesEachCallerUnderItsOwnTags(t *testing.T) {
 	w.check(w.control.DeleteDevice(late.ID))
 	blue.awaitPeers("one")
 	for _, series := range []string{
-		"towline_pool_refused_flows_total ",
+		"towline_egress_pool_refused_flows_total ",
 		`towline_exposure_open_connections{exposure="blue",protocol="udp"`,
 	} {
 		w.check(host.probe("/metrics", http.StatusOK, series))
@@ -103,7 +102,8 @@ func TestWideEgressCarriesEachCallerUnderItsOwnTags(t *testing.T) {
 func TestWideEgressLeadsEachNameToItsOwnPeer(t *testing.T) {
 	const size = 100
 	w := newWorld(t)
-	g := w.newWide(w.startEgressPool(), "red", "127.0.4.1", towlinev1.WideEgress{Ports: portSeven, To: []towlinev1.EgressTarget{{Tag: "tag:server"}}})
+	g := w.newWide(w.startEgressPool(), "red", "127.0.4.1",
+		towlinev1.WideEgress{Ports: portSeven, To: []towlinev1.EgressTarget{{Tag: "tag:server"}}})
 	g.awaitTrouble(reason.NoMatch, "tag:server")
 	peers := crowd.New(w.control, netip.MustParseAddr("127.0.0.1"), func(name string, conn net.Conn) { answerWith(t.Context(), conn, name) })
 	t.Cleanup(func() { w.check(peers.Close()) })
@@ -120,10 +120,7 @@ func TestWideEgressTellsOfAPortThatNoPeerAnswersOn(t *testing.T) {
 	w.newLaptop("closed", "tag:server")
 	g := w.newWide(host, "red", "127.0.3.1", towlinev1.WideEgress{Ports: portSeven, To: []towlinev1.EgressTarget{{Tag: "tag:server"}}})
 	g.awaitPeers("closed")
-	w.eventually("the peer refuses", func() error {
-		_, err := g.socks("closed:7")
-		return expect(err != nil && strings.Contains(err.Error(), "connection refused"), err)
-	})
+	g.refuses("closed:7", "connection refused")
 	g.await("the port fails", func(r wire.Report) bool {
 		failing := r.Exposures["red"].Failing
 		return failing != nil && failing.Backend.Port == 7 && failing.Cause == wire.CauseRefused && failing.Total

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,6 +34,11 @@ func (l *Laptop) Command(ctx context.Context, program string, args ...string) *e
 // Run runs a Command and returns its standard output.
 func (l *Laptop) Run(ctx context.Context, program string, args ...string) (string, error) {
 	return sandbox.Output(l.Command(ctx, program, args...))
+}
+
+// SetNameserver gives the laptop a resolver, as an exit node needs. Turn off --accept-dns first.
+func (l *Laptop) SetNameserver(addr netip.Addr) error {
+	return os.WriteFile(filepath.Join(l.stateDir, "etc", "resolv.conf"), fmt.Appendln(nil, "nameserver", addr), 0o644)
 }
 
 // writeFiles makes what Command needs. The laptop's /etc has its own files for resolving names, and

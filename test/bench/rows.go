@@ -163,6 +163,7 @@ var rows = []row{
 	headscaleAnswerRow, headscaleSharedRow, headscaleFailoverRow, poolCrashRow,
 	linkRow, relayedRow, smallBuffersRow, mtuRow, fairnessRow,
 	routeEditRow, crowdedRow, slowEditRow, memoryRow, atRestRow,
+	widePathRow, widePeersRow, wideNamespacesRow,
 	scaleIngressRow, scaleEgressRow, largeIngressRow, largeEgressRow,
 	scaleIngressRow.withSlowVolumes(), scaleEgressRow.withSlowVolumes(),
 }

@@ -63,7 +63,7 @@ func (w *world) egressAccess(ctx context.Context) (groupAccess, error) {
 	return groupAccess{
 		object: func(name string) client.Object { return groupEgress(name, egressGroup, w.peer.FQDN) },
 		url:    func(name string) string { return "http://" + name + "." + namespace + ".svc.cluster.local." },
-		from:   &http.Client{Transport: &http.Transport{DialContext: pod.DialContext, DisableKeepAlives: true}},
+		from:   oneShotClient(pod.DialContext),
 	}, w.startPeer(ctx)
 }
 

@@ -54,6 +54,7 @@ var targets = slices.Concat(
 		limit("Stalled downloads on an Ingress, MiB", stalledRow.of(stalledOnIngress, ours), report.Below, stalledLimit),
 	},
 	linkTargets(),
+	wideTargets(),
 	scaleTargets("Ingresses", scaleIngressRow, largeIngressRow),
 	scaleTargets("Egress Services", scaleEgressRow, largeEgressRow),
 )

@@ -41,7 +41,7 @@ func (t *trial) tcpThroughput(ctx context.Context) error {
 	}
 	return t.profiled(ctx, func() error {
 		for _, way := range directions {
-			if err := t.stream(ctx, host, way, proxy); err != nil {
+			if err := t.stream(ctx, path{dial: t.laptop.DialContext, host: host}, way, proxy); err != nil {
 				return fmt.Errorf("%s: %w", way.name, err)
 			}
 		}
@@ -50,8 +50,15 @@ func (t *trial) tcpThroughput(ctx context.Context) error {
 	})
 }
 
-func (t *trial) stream(ctx context.Context, host string, way direction, proxy usage.Tree) error {
-	conn, err := t.laptop.DialContext(ctx, "tcp", net.JoinHostPort(host, "80"))
+// path is a way to the app's port 80. label goes before the names of its figures.
+type path struct {
+	label string
+	dial  dialFunc
+	host  string
+}
+
+func (t *trial) stream(ctx context.Context, p path, way direction, proxy usage.Tree) error {
+	conn, err := p.dial(ctx, "tcp", net.JoinHostPort(p.host, "80"))
 	if err != nil {
 		return err
 	}
@@ -73,8 +80,8 @@ func (t *trial) stream(ctx context.Context, host string, way direction, proxy us
 		return fmt.Errorf("nothing moved in %s", t.transfer)
 	}
 	gigabytes := float64(moved) / 1e9
-	t.record(way.rate(), 8*gigabytes/t.transfer.Seconds())
-	t.record(way.cost(), (after-before).Seconds()/gigabytes)
+	t.record(p.label+way.rate(), 8*gigabytes/t.transfer.Seconds())
+	t.record(p.label+way.cost(), (after-before).Seconds()/gigabytes)
 	return nil
 }
 

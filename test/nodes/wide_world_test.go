@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"path/filepath"
 	"testing"
+
+	"tailscale.com/types/dnstype"
 
 	"github.com/towline-k8s/towline/lab"
 	"github.com/towline-k8s/towline/lab/control/model"
@@ -27,6 +30,7 @@ func onBothPlanes(t *testing.T, policy string, run func(wideWorld)) {
 	t.Run("Tailscale", func(t *testing.T) {
 		w := wideWorld{world: newWorld(t, lab.ClusterOptions{}), domain: lab.Domain}
 		check(t, w.lab.Tailnet.SetPolicyFile(must.Get(model.ParsePolicyFile([]byte(policy)))))
+		w.lab.Tailnet.SetSplitDNS(officeZone, &dnstype.Resolver{Addr: officeHost.String()})
 		check(t, w.cluster.Install(t.Context()))
 		run(w)
 	})
@@ -34,6 +38,7 @@ func onBothPlanes(t *testing.T, policy string, run func(wideWorld)) {
 		w := wideWorld{world: newWorld(t, lab.ClusterOptions{}), domain: headscale.Domain}
 		w.headscale = must.Get(headscale.Start(t.Context(), headscale.Options{
 			Addr: lab.HubIPv4, Log: filepath.Join(w.cluster.LogDir(), "headscale.log"), PolicyFile: []byte(policy),
+			SplitDNS: map[string]netip.Addr{officeZone: officeHost},
 		}))
 		t.Cleanup(func() { _ = w.headscale.Close() })
 		check(t, w.cluster.Install(t.Context(), w.headscale.Values(w.headscale.APIKey)))

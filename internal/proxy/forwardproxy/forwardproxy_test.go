@@ -219,7 +219,8 @@ func TestPlainRequestsPassAsTheyAre(t *testing.T) {
 	r.relay.SetGuarded(true)
 	r.awaitOpen(0, 0)
 	response := must.Get(client.Get("http://web:81/"))
-	if why := string(must.Get(io.ReadAll(response.Body))); response.StatusCode != http.StatusForbidden || !strings.Contains(why, "not allowed") {
+	why := string(must.Get(io.ReadAll(response.Body)))
+	if response.StatusCode != http.StatusForbidden || !strings.Contains(why, "not allowed") {
 		t.Errorf("after the edit, got %s: %s", response.Status, why)
 	}
 }

@@ -91,10 +91,8 @@ func (n *Node) PeerNamed(name string) (peer Peer, found bool) {
 // PeersAt gives the device and the records that have an address as their own.
 func (n *Node) PeersAt(addr netip.Addr) (peers []Peer) {
 	n.consult(func(d *directory, backend tsinternal.Backend) {
-		if route, ok := backend.PeerForIP(addr); ok && !route.IsSelf {
-			if peer := peerOf(route.Node); slices.Contains(peer.Addrs, addr) {
-				peers = append(peers, peer)
-			}
+		if route, ok := backend.PeerForIP(addr); ok && !route.IsSelf && slices.Contains(addrsOf(route.Node.Addresses()), addr) {
+			peers = append(peers, peerOf(route.Node))
 		}
 		for _, name := range d.recordsAt[addr] {
 			peers = append(peers, Peer{Name: name, Addrs: d.records[name]})

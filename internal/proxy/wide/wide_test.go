@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -36,8 +37,8 @@ const (
 )
 
 var (
-	// podAddr is on loopback, and nothing else uses it, so that fixed ports are free.
-	podAddr = netip.MustParseAddr("127.84.0.1")
+	// podAddr is on loopback and this process's alone, so that fixed ports are free.
+	podAddr = netip.AddrFrom4([4]byte{127, 128 + byte(os.Getpid()>>16), byte(os.Getpid() >> 8), byte(os.Getpid())})
 	server  = node.Peer{Name: "db.tail.example", Addrs: []netip.Addr{netip.MustParseAddr("100.64.0.1")}, Tags: []string{"tag:server"}}
 	gateway = node.Peer{Name: "gw.tail.example", Addrs: []netip.Addr{netip.MustParseAddr("100.64.0.2")}, Exit: &node.ExitNode{ID: "gw"}}
 )
@@ -103,7 +104,7 @@ type rig struct {
 
 func newRig(t *testing.T, callerWait time.Duration) *rig {
 	r := &rig{t: t}
-	r.Hub = NewHub(Options{Addresses: []netip.Addr{podAddr, netip.MustParseAddr("127.84.0.2")}, Scale: 0.01, Log: logr.Discard(),
+	r.Hub = NewHub(Options{Addresses: []netip.Addr{podAddr}, Scale: 0.01, Log: logr.Discard(),
 		CallersCurrent: func() bool { return !r.stale.Load() }})
 	r.patience, r.beyondPod = callerWait, l4.Guard(netip.MustParseAddr("10.1.0.9"))
 	t.Cleanup(background.Start(r.Run))
