@@ -41,7 +41,7 @@ import (
 // shorten takes the waits out of a rule file, and makes its ranges and offsets seconds.
 func shorten(rules string) string {
 	rules = regexp.MustCompile(`for: \d+[smh]`).ReplaceAllString(rules, "for: 0s")
-	rules = regexp.MustCompile(`\[\d+m\]`).ReplaceAllString(rules, "[20s]")
+	rules = regexp.MustCompile(`\[\d+m\]`).ReplaceAllString(rules, "[40s]")
 	return regexp.MustCompile(`(offset\s+\d+)m`).ReplaceAllString(rules, "${1}s")
 }
 
@@ -79,8 +79,8 @@ func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
 	operator, proxy := httptest.NewServer(promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})), freeAddress(t)
 	t.Cleanup(operator.Close)
 	m := &monitored{scene: s, prometheus: prometheus.New(t, prometheus.Options{Rules: shorten(file), ScrapeConfigs: fmt.Sprintf(
-		"- {job_name: towline, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}", operator.Listener.Addr(), proxy)})}
-	resign := s.lead()
+		"- {job_name: towline, scrape_interval: 3s, static_configs: [{targets: [%q, %q]}]}", operator.Listener.Addr(), proxy)})}
+	s.lead()
 
 	theWorld.proxies.set(name+"-0", quirk{genuine: true, metricsAt: proxy})
 	theWorld.proxies.set(weak+"-0", quirk{certificateExpiry: time.Now().Add(24 * time.Hour)})
@@ -114,10 +114,10 @@ func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
 	s.SetAnnotation(&appsv1.StatefulSet{}, ours(weak), workload.AnnotationUpgrading, "")
 	m.awaitQuery(`ALERTS{alertname=~"TowlineOperatorDown|TowlineUpgradeStopped|TowlineClusterDNSFailing"} or ALERTS{source_name="web"}`, false)
 
-	resign()
 	s.tailnet.Inject(control.Fault{When: func(c control.Call) bool { return c.ClientID != "" }, Status: http.StatusInternalServerError})
-	m.awaitFiring("TowlineOperatorDown", "")
 	m.awaitFiring("TowlineControlPlaneFailing", "")
+	operator.Close()
+	m.awaitFiring("TowlineOperatorDown", "")
 	s.Remove(&tsv1.DNSConfig{}, "dns")
 
 	checkCovered(t, shipped, m.fired)
@@ -134,15 +134,13 @@ func freeAddress(t *testing.T) string {
 }
 
 // lead stands in for the operator's election, which is off here: it is the same library's, for a lease of the same name.
-func (s scene) lead() (resign func()) {
+func (s scene) lead() {
 	s.T.Helper()
 	mgr := must.Get(manager.New(theWorld.api.Config, manager.Options{
 		LeaderElection: true, LeaderElectionID: names.Lease, LeaderElectionNamespace: s.Namespace,
 		LeaseDuration: new(2 * time.Hour), RenewDeadline: new(time.Hour), Metrics: metricsserver.Options{BindAddress: "0"},
 	}))
-	resign = background.Start(func(ctx context.Context) { _ = mgr.Start(ctx) }) // If it fails, an alert fires too soon.
-	s.T.Cleanup(resign)
-	return resign
+	s.T.Cleanup(background.Start(func(ctx context.Context) { _ = mgr.Start(ctx) })) // If it fails, an alert fires too soon.
 }
 
 // callRefusedRoutes has a device of the tailnet call a Gateway's refused routes until the test ends.

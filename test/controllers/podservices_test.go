@@ -46,6 +46,8 @@ func TestPodsOfAStatefulSetGetANameEach(t *testing.T) {
 	s.Remove(&discoveryv1.EndpointSlice{}, "db")
 	s.AwaitGone(&corev1.Service{}, "db-2-tailnet")
 
+	s.SetAnnotation(&corev1.Service{}, "db", "tailscale.com/tags", "prod")
+	s.AwaitEvent(&corev1.Service{}, "db", "Warning", "Service db-1-tailnet: ", `"prod"`)
 	s.SetAnnotation(&corev1.Service{}, "db", "towline.dev/expose-pods", "")
 	s.AwaitGone(&corev1.Service{}, "db-1-tailnet")
 }

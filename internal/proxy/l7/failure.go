@@ -85,13 +85,16 @@ func (b *backend) begin(req *http.Request, address string) reach.Attempt {
 }
 
 // conclude blames the backend only for what a client cannot bring about by leaving, or with a faulty header or upload.
+// Apps drop some requests of strangers on purpose, so one from Funnel that gets no answer proves nothing.
 func conclude(at reach.Attempt, req *http.Request, err error) {
 	if err == nil {
 		at.Reached()
 		return
 	}
 	ended := context.Cause(req.Context())
-	unanswered := req.Body == nil && (errors.Is(ended, errTimeout) || ended == nil && isHangUp(err))
+	c, _ := req.Context().Value(connKey{}).(*conn)
+	public := c != nil && c.arrival.Origin == FromFunnel
+	unanswered := !public && req.Body == nil && (errors.Is(ended, errTimeout) || ended == nil && isHangUp(err))
 	if cause := causeOf(err); unanswered || ended == nil && cause != wire.CauseNoAnswer {
 		at.Failed(cause)
 	} else {

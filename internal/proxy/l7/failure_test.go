@@ -1,10 +1,15 @@
 package l7
 
 import (
+	"context"
+	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/go-logr/logr/funcr"
 
@@ -56,5 +61,29 @@ func TestAProbeAsksForNoResourceAndNamesTheCause(t *testing.T) {
 		if got := b.Probe(t.Context(), reach.Target{Network: "tcp", Address: netip.MustParseAddrPort(c.address)}); got != c.want {
 			t.Errorf("%q at %s: got %q, want %q", c.protocol, c.address, got, c.want)
 		}
+	}
+}
+
+func TestDroppedRequestsAreAnOutageUnlessTheyCameThroughFunnel(t *testing.T) {
+	target := reach.Target{Network: "tcp", Address: netip.MustParseAddrPort("192.0.2.1:80")}
+	accepts := reach.Dialer(func(context.Context, reach.Target) (net.Conn, error) {
+		near, _ := net.Pipe()
+		return near, nil
+	})
+	for origin, outage := range map[Origin]bool{FromTailnet: true, FromFunnel: false} {
+		synctest.Test(t, func(t *testing.T) {
+			monitor := reach.NewMonitor(0, func(string) {})
+			monitor.Follow(&towlinev1.Exposure{Spec: towlinev1.ExposureSpec{Forward: &towlinev1.Forward{
+				Ports: []towlinev1.ForwardPort{{Protocol: "TCP", Port: 80, Addresses: []string{target.Address.String()}}}}}})
+			defer monitor.Forget("")
+			req := new(http.Request).WithContext(context.WithValue(t.Context(), connKey{}, &conn{arrival: Arrival{Origin: origin}}))
+			for range 60 {
+				conclude(monitor.Begin("", target, accepts), req, io.EOF)
+				time.Sleep(time.Second)
+			}
+			if failing := monitor.Failing(""); (failing != nil) != outage {
+				t.Errorf("from %v the verdict is %+v", origin, failing)
+			}
+		})
 	}
 }

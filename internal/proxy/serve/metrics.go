@@ -60,7 +60,7 @@ func (c speedupCollector) Collect(out chan<- prometheus.Metric) {
 func (m *metrics) request(record l7.Record) {
 	m.exposures.Request(record)
 	m.log.Request(record)
-	if record.Status == http.StatusForbidden && record.Service == "" {
+	if record.Status == http.StatusForbidden && record.Service == "" && record.Caller.Origin == l7.FromTailnet {
 		m.refusals.note(record.Site)
 	}
 }

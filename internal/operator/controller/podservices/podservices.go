@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/reason"
@@ -30,8 +31,11 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=services,verbs=create;delete
 
-// indexParent finds the Services of Pods by the key of their headless Service.
-const indexParent = "podsOf"
+const (
+	// indexParent finds the Services of Pods by the key of their headless Service.
+	indexParent       = "podsOf"
+	reasonPodsExposed = "PodsExposed"
+)
 
 // Setup adds the controller to mgr. sets holds users' StatefulSets, and poll is the pause before a retry.
 func Setup(ctx context.Context, mgr ctrl.Manager, sets cache.Cache, poll time.Duration) error {
@@ -86,7 +90,7 @@ func (r *reconciler) reconcile(ctx context.Context, parent *corev1.Service) (rec
 		}
 		return kube.Result(ctx, r.poll, err)
 	case len(hostnames) > 0:
-		r.events.Set(parent, kube.Event{Reason: kube.ReasonServing, Normal: true,
+		r.events.Set(parent, kube.Event{Reason: reasonPodsExposed, Normal: true,
 			Message: "each Pod has an exposed Service of its own, with the hostnames " + strings.Join(hostnames, ", ")})
 	default:
 		r.events.Set(parent)
@@ -121,7 +125,20 @@ func (r *reconciler) sync(ctx context.Context, parent *corev1.Service) (hostname
 		errs = append(errs, kube.Apply(ctx, r.client, child))
 	}
 	slices.Sort(hostnames)
-	return hostnames, errors.Join(errs...)
+	return hostnames, errors.Join(append(errs, firstFault(children.Items))...)
+}
+
+// firstFault passes on why a Pod's Service is refused, since its user knows only the headless one.
+func firstFault(children []corev1.Service) error {
+	slices.SortFunc(children, func(a, b corev1.Service) int { return strings.Compare(a.Name, b.Name) })
+	for _, child := range children {
+		for _, c := range child.Status.Conditions {
+			if c.Reason == tsv1.ReasonProxyInvalid || c.Reason == tsv1.ReasonIngressSvcInvalid {
+				return &towlinev1.Problem{Reason: towlinev1.Reason(c.Reason), Message: "Service " + child.Name + ": " + c.Message}
+			}
+		}
+	}
+	return nil
 }
 
 func checkCount(parent *corev1.Service, pods int) error {

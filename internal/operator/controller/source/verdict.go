@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"maps"
+	"regexp"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +11,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/reason"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/translate"
@@ -63,10 +65,15 @@ func (o outcome) fault() *towlinev1.Problem {
 // The wait of an Exposure is shown only in the place of a problem, so that a healthy object is not written.
 func annotate(ctx context.Context, c client.Client, obj client.Object, o outcome) error {
 	problem := kube.Worst(o.verdict(), o.problem())
-	shown := obj.GetAnnotations()[names.AnnotationProblem] != ""
+	shown := wire.DecodeProblem(obj.GetAnnotations()[names.AnnotationProblem])
 	usualWait := problem != nil && problem.Severity == towlinev1.Waiting && problem != o.blocked
-	if o.Form == translate.FormNone && len(o.retired) == 0 || usualWait && !shown {
+	if o.Form == translate.FormNone && len(o.retired) == 0 || usualWait && shown == nil {
 		problem = nil
+	}
+	// Each write brings the object back at once, so an error whose port or ID differs each time would never back off.
+	if problem != nil && shown != nil && problem.Reason == reason.ProvisioningFailed && shown.Reason == problem.Reason &&
+		withoutNumbers(shown.Message) == withoutNumbers(problem.Message) {
+		return nil
 	}
 	return client.IgnoreNotFound(kube.Update(ctx, c, obj, func() {
 		meta := metav1.ObjectMeta{Annotations: obj.GetAnnotations()}
@@ -76,3 +83,7 @@ func annotate(ctx context.Context, c client.Client, obj client.Object, o outcome
 		obj.SetAnnotations(meta.Annotations)
 	}))
 }
+
+var numbered = regexp.MustCompile(`\w*\d\w*`)
+
+func withoutNumbers(text string) string { return numbered.ReplaceAllString(text, "") }
