@@ -93,6 +93,10 @@ func TestReports(t *testing.T) {
 		"4/report-peers": {PodUID: "uid-pod", Schema: 4, Exposures: map[string]wire.Entry{
 			"ts-hosts": {Revision: "0a1b2c3d", Peers: []string{"db-1.example.ts.net"}},
 		}},
+		"4/report-failing": {PodUID: "uid-pod", Schema: 4, Device: wire.Device{UplinkLost: true}, Exposures: map[string]wire.Entry{
+			"shared.shop": {Revision: "0a1b2c3d", Failing: &wire.Failing{Cause: wire.CauseRefused, Partly: true, Others: 1, Total: true,
+				Backend: wire.BackendPort{Namespace: "shop", Service: "api", Protocol: "TCP", Port: 80}}},
+		}},
 		"2/report": {PodUID: "uid-pod", Released: "r1", Exposures: map[string]wire.Entry{"ts-front": {Revision: "0a1b2c3d"}}},
 
 		"3/report-relay":      {PodUID: "uid-pod", Device: wire.Device{ID: "n1", HomeRelay: 999}},
