@@ -150,6 +150,7 @@ func (headscaleUser) TCP(_, _ netip.AddrPort) func(net.Conn)       { return nil 
 func (headscaleUser) UDP(_, _ netip.AddrPort) func(net.Conn)       { return nil }
 func (headscaleUser) Funnel(netip.AddrPort, uint16) func(net.Conn) { return nil }
 func (headscaleUser) Ping(netip.Addr) bool                         { return false }
+func (headscaleUser) Shut(netip.AddrPort) bool                     { return false }
 
 func (w *world) newHeadscaleUser(server *headscale.Server) headscaleUser {
 	key, err := server.AuthKey(w.t.Context())

@@ -32,6 +32,8 @@ type Boundaries interface {
 	Granted(from string, to types.NamespacedName) bool
 	// Resolved gives the addresses that an exposed Service's proxy found for its external name.
 	Resolved(source towlinev1.Source, name string) []string
+	// LookUp gives the addresses of a DNS name, the best first. known is false where no name is looked up.
+	LookUp(name string) (addrs []netip.Addr, known bool)
 	// DomainHolder names the object whose claim to a host in a tailnet comes before the claimant's, or gives "".
 	DomainHolder(tailnet, host string, claimant towlinev1.Source) string
 }
@@ -63,6 +65,9 @@ func (NoBoundaries) Granted(string, types.NamespacedName) bool { return true }
 
 // Resolved implements Boundaries.
 func (NoBoundaries) Resolved(towlinev1.Source, string) []string { return nil }
+
+// LookUp implements Boundaries.
+func (NoBoundaries) LookUp(string) ([]netip.Addr, bool) { return nil, false }
 
 // DomainHolder implements Boundaries.
 func (NoBoundaries) DomainHolder(_, _ string, _ towlinev1.Source) string { return "" }

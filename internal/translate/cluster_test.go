@@ -136,4 +136,11 @@ func (c *cluster) Granted(from string, to types.NamespacedName) bool {
 
 func (c *cluster) Resolved(towlinev1.Source, string) []string { return c.resolved }
 
+func (c *cluster) LookUp(string) (addrs []netip.Addr, known bool) {
+	for _, text := range c.resolved {
+		addrs = append(addrs, netip.MustParseAddr(text))
+	}
+	return addrs, true
+}
+
 func (*cluster) DomainHolder(_, _ string, _ towlinev1.Source) string { return "" }

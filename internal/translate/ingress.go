@@ -53,7 +53,7 @@ func Ingress(ing *networkingv1.Ingress, c Cluster, d Defaults) Result {
 	r.checkTLSHosts(ing, s)
 
 	paths := r.declaredPaths(ing, s)
-	routes, askedRoutes := r.routes(ing.Namespace, paths, c)
+	routes, askedRoutes := r.routes(ing.Namespace, paths, c, d.Tenants)
 	access := r.ingressAccess(ing, s, paths)
 	r.findings = append(r.findings, ResolveAuthenticators(&access.Guard, ing, c, ingressReach(ing, c))...)
 	asked := spec.DeepCopy()

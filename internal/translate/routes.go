@@ -42,7 +42,7 @@ type declared struct {
 // wider route would then take its requests. It stays in that case, with no
 // addresses, and answers 503: if /admin leads to a login proxy that is
 // missing, it must not reach the application behind / instead. asked has them all.
-func (r *report) routes(namespace string, paths map[string][]declared, c Cluster) (all, asked map[string][]towlinev1.Route) {
+func (r *report) routes(namespace string, paths map[string][]declared, c Cluster, t Tenants) (all, asked map[string][]towlinev1.Route) {
 	all, asked = map[string][]towlinev1.Route{}, map[string][]towlinev1.Route{}
 	var served bool
 	var cause error
@@ -51,7 +51,7 @@ func (r *report) routes(namespace string, paths map[string][]declared, c Cluster
 		var working []match
 		var broken []declared
 		for _, d := range paths[host] {
-			backend, err := resolveBackend(namespace, d.backend, c)
+			backend, err := resolveIngressBackend(namespace, d.backend, c, t)
 			if err != nil {
 				r.warnOncef(ReasonInvalidBackend, d.field, "path %q is not served: %v", clip(d.path), err)
 				broken, cause = append(broken, d), cmp.Or(cause, err)

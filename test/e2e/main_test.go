@@ -16,6 +16,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/towline-k8s/towline/lab"
@@ -33,7 +35,12 @@ var waitScale = flag.Float64("wait-scale", 0.1, "multiplies the product's long w
 type suite struct{ m *testing.M }
 
 func TestMain(m *testing.M) {
-	lab.Main(suite{m}, append(upstream.Programs(), programs.Recorder, gatewayapi.Source, earlierRelease)...)
+	needed := append(upstream.Programs(), programs.Recorder, gatewayapi.Source, earlierRelease)
+	// The lab has no internet, and CI has no use for these.
+	if slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.run=") && strings.Contains(arg, "_Slow") }) {
+		needed = append(needed, programs.Rclone, programs.OAuth2Proxy)
+	}
+	lab.Main(suite{m}, needed...)
 }
 
 func (s suite) Run() int {

@@ -38,7 +38,7 @@ var composed = map[string]string{
 	"InvalidGuard":                "A limit, authenticator, public path or identity header cannot be read or reached, so every caller is refused",
 	"SigningKeysNotPublished":     "The ConfigMap towline-jwks is someone else's, or cannot be written",
 	"SigningKeysUnavailable":      "A proxy cannot read the keys that sign its callers' identity",
-	"BackendNotFound":             "A route's Service or port is missing, or is an ExternalName",
+	"BackendNotFound":             "A route's Service or port is missing, or its ExternalName has no address",
 	"CallersStale":                "No operator is at work to say which Pods may use a TailnetEgress, so its new connections are refused",
 	"CertificateForOtherName":     "A listener's certificate does not cover its hostname",
 	"CertificateOrderFailed":      "Ordering a certificate failed, and is tried again",

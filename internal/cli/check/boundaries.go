@@ -83,3 +83,5 @@ func (v *cluster) Granted(from string, to types.NamespacedName) bool {
 
 // Resolved gives nothing, as no name is looked up.
 func (*cluster) Resolved(towlinev1.Source, string) []string { return nil }
+
+func (*cluster) LookUp(string) ([]netip.Addr, bool) { return nil, false }

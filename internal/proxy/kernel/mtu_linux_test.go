@@ -205,6 +205,7 @@ func (h relayTCP) TCP(src, dst netip.AddrPort) func(net.Conn) {
 func (relayTCP) UDP(_, _ netip.AddrPort) func(net.Conn)       { return nil }
 func (relayTCP) Funnel(netip.AddrPort, uint16) func(net.Conn) { return nil }
 func (relayTCP) Ping(netip.Addr) bool                         { return false }
+func (relayTCP) Shut(netip.AddrPort) bool                     { return false }
 
 // connect gives the peer's and the backend's end of a new connection.
 func (u *tunnel) connect() (client, backend net.Conn) {

@@ -47,6 +47,7 @@ func (closed) TCP(_, _ netip.AddrPort) func(net.Conn)       { return nil }
 func (closed) UDP(_, _ netip.AddrPort) func(net.Conn)       { return nil }
 func (closed) Funnel(netip.AddrPort, uint16) func(net.Conn) { return nil }
 func (closed) Ping(netip.Addr) bool                         { return false }
+func (closed) Shut(netip.AddrPort) bool                     { return false }
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()

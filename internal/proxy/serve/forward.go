@@ -64,6 +64,8 @@ func forwardPorts(spec *towlinev1.Forward, protocol corev1.Protocol) []uint16 {
 	return ports
 }
 
+func (h *forwardHandler) takesTCP(port uint16) bool { return h.forwarder.Handles(l4.TCP, port) }
+
 func (h *forwardHandler) tcp(src, dst netip.AddrPort) func(net.Conn) {
 	return openTCP(h.forwarder.Relay, src, dst)
 }

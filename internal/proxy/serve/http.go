@@ -52,7 +52,9 @@ type httpHandler struct {
 	later func(time.Duration)
 
 	generation int64
-	spec       atomic.Pointer[towlinev1.HTTP]
+	// routedAs is the full name with which generation was applied.
+	routedAs string
+	spec     atomic.Pointer[towlinev1.HTTP]
 	// fault is a part of spec that is not served.
 	fault   error
 	serving bool

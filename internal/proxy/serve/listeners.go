@@ -23,10 +23,12 @@ type packetHandler interface {
 // apply puts a new generation in force, but for the parts that are faulty.
 func (h *httpHandler) apply(e *towlinev1.Exposure) {
 	h.followAddress(e)
-	if e.Generation == h.generation {
+	fqdn := cmp.Or(e.Status.FQDN, h.routedAs)
+	if e.Generation == h.generation && fqdn == h.routedAs {
 		return
 	}
-	spec := e.Spec.HTTP
+	h.routedAs = fqdn
+	spec := withOwnName(&e.Spec, fqdn)
 	h.generation, h.fault = e.Generation, h.site.Update(*spec)
 	if h.streams.Load() == nil && slices.ContainsFunc(spec.StoredListeners(), streams.Relays) {
 		h.streams.Store(streams.New(h.flows, h.name,
@@ -45,6 +47,12 @@ func kindsOf(spec *towlinev1.HTTP) (certified, bare bool) {
 		certified, bare = certified || l.Protocol.TerminatesTLS(), bare || !l.Protocol.TerminatesTLS()
 	}
 	return certified, bare || !certified
+}
+
+func (h *httpHandler) takesTCP(port uint16) bool {
+	_, open := h.site.Port(port)
+	relayed := h.streams.Load()
+	return open || relayed != nil && relayed.Handles(l4.TCP, port)
 }
 
 func (h *httpHandler) tcp(src, dst netip.AddrPort) func(net.Conn) {

@@ -56,6 +56,18 @@ func (t *handlerTable) TCP(src, dst netip.AddrPort) func(net.Conn) {
 	return nil
 }
 
+// portHandler is a handler with a list of ports, as that of a shared address is.
+type portHandler interface {
+	takesTCP(port uint16) bool
+}
+
+// Shut implements tsinternal.Handler.
+func (t *handlerTable) Shut(dst netip.AddrPort) bool {
+	entry, _ := t.shared.Load(dst.Addr())
+	h, ok := entry.(portHandler)
+	return ok && !h.takesTCP(dst.Port())
+}
+
 // UDP implements tsinternal.Handler.
 func (t *handlerTable) UDP(src, dst netip.AddrPort) func(net.Conn) {
 	if h := t.find(dst.Addr()); h != nil {

@@ -11,6 +11,7 @@ import (
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tsaddr"
 	"tailscale.com/net/tstun"
+	"tailscale.com/types/ipproto"
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/filter"
 	"tailscale.com/wgengine/netstack/gro"
@@ -49,6 +50,11 @@ func (s *Server) intercept(wrapper *tstun.Wrapper) {
 	wrapper.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
 		if p.IsEchoRequest() && isRouted(p.Dst.Addr()) {
 			s.relayPing(p, w)
+			return filter.DropSilently, g
+		}
+		// The stack ignores a Tailscale Service's other ports, and their callers would wait until they time out.
+		if p.IPProto == ipproto.TCP && p.IsTCPSyn() && handler.Shut(p.Dst) {
+			_ = w.InjectOutbound(tcpRefusal(p)) // If it is lost, the caller asks again.
 			return filter.DropSilently, g
 		}
 		// The library's GRO must not span a batch. Its Flush delivers one packet of each hash bucket, and the

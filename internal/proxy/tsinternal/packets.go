@@ -57,9 +57,19 @@ func RefusedDatagram(pkt *packet.Parsed) (source, destination netip.AddrPort, ok
 
 // TCPReset makes a TCP RST packet.
 func TCPReset(from, to netip.AddrPort, seq uint32) []byte {
+	return tcpPacket(from, to, header.TCPFields{SeqNum: seq, Flags: header.TCPFlagRst})
+}
+
+// tcpRefusal answers a SYN as a closed port does.
+func tcpRefusal(syn *packet.Parsed) []byte {
+	next := header.TCP(syn.Transport()).SequenceNumber() + 1
+	return tcpPacket(syn.Dst, syn.Src, header.TCPFields{AckNum: next, Flags: header.TCPFlagRst | header.TCPFlagAck})
+}
+
+func tcpPacket(from, to netip.AddrPort, fields header.TCPFields) []byte {
+	fields.SrcPort, fields.DstPort, fields.DataOffset = from.Port(), to.Port(), header.TCPMinimumSize
 	segment := make(header.TCP, header.TCPMinimumSize)
-	segment.Encode(&header.TCPFields{SrcPort: from.Port(), DstPort: to.Port(),
-		SeqNum: seq, DataOffset: header.TCPMinimumSize, Flags: header.TCPFlagRst})
+	segment.Encode(&fields)
 	pseudo := header.PseudoHeaderChecksum(header.TCPProtocolNumber,
 		tcpip.AddrFromSlice(from.Addr().AsSlice()), tcpip.AddrFromSlice(to.Addr().AsSlice()), header.TCPMinimumSize)
 	segment.SetChecksum(^segment.CalculateChecksum(pseudo))

@@ -32,6 +32,8 @@ import (
 type Handler interface {
 	// TCP is called before the handshake, and may block.
 	TCP(src, dst netip.AddrPort) func(net.Conn)
+	// Shut reports whether an address is served here, but not on this TCP port. It must not block.
+	Shut(dst netip.AddrPort) bool
 	// UDP is called for a flow's first packet, and must not block.
 	UDP(src, dst netip.AddrPort) func(net.Conn)
 	// Funnel takes a connection from the internet to a port of the device.

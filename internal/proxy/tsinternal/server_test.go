@@ -43,6 +43,7 @@ func (e echo) TCP(_, dst netip.AddrPort) func(net.Conn) {
 func (e echo) UDP(src, dst netip.AddrPort) func(net.Conn) { return e.TCP(src, dst) }
 func (echo) Funnel(netip.AddrPort, uint16) func(net.Conn) { return nil }
 func (echo) Ping(netip.Addr) bool                         { return false }
+func (echo) Shut(netip.AddrPort) bool                     { return false }
 
 func (e echo) serve(conn net.Conn) {
 	defer conn.Close()

@@ -20,7 +20,7 @@ type RouteReport struct {
 	Parents []gatewayv1.RouteParentStatus
 	// Faults are what the conditions in Parents sum up.
 	Faults []translate.Finding
-	// Findings are about the route's annotations, and the same for all its Gateways.
+	// Findings are about the route's annotations and skipped headers, and the same for all its Gateways.
 	Findings []translate.Finding
 
 	// attached is true if a listener takes the route, and answers if some of its traffic then gets more than an error.
@@ -69,7 +69,8 @@ func (t *translator) attach(route Route) RouteReport {
 	// access rule that would mislead, as the older route goes on admitting its own callers.
 	mayLose := (route.Kind == KindTCPRoute || route.Kind == KindUDPRoute) && !guard.Restricts()
 
-	report := RouteReport{Route: route, Findings: findings, Faults: slices.Concat(c.invalid, c.unresolved, claims.full)}
+	report := RouteReport{Route: route, Findings: slices.Concat(findings, c.skipped),
+		Faults: slices.Concat(c.invalid, c.unresolved, claims.full)}
 	report.attached = len(c.on) > 0
 	for _, p := range parents {
 		lost, won := claims.on(p.listeners)

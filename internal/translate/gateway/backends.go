@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -36,9 +37,8 @@ func (c *compiler) backend(ref gatewayv1.BackendObjectReference, field string) (
 	if !ok {
 		return towlinev1.Backend{}, false
 	}
-	backend, err := translate.ServiceBackend(svc, port, c.cluster)
-	if err != nil {
-		c.unresolved.warnf(translate.ReasonRefNotPermitted, field, "%v", err)
+	backend, ok := c.addresses(svc, port, field)
+	if !ok {
 		return towlinev1.Backend{}, false
 	}
 	if c.route.Kind.speaksHTTP() {
@@ -55,6 +55,21 @@ func (c *compiler) backend(ref gatewayv1.BackendObjectReference, field string) (
 		return towlinev1.Backend{}, false
 	}
 	return backend, true
+}
+
+func (c *compiler) addresses(svc *corev1.Service, port corev1.ServicePort, field string) (backend towlinev1.Backend, ok bool) {
+	var err error
+	if svc.Spec.Type == corev1.ServiceTypeExternalName {
+		backend, err = translate.ExternalBackend(svc, port, c.cluster, c.defaults.Tenants)
+	} else {
+		backend, err = translate.ServiceBackend(svc, port, c.cluster)
+	}
+	if errors.Is(err, translate.ErrUnresolved) {
+		c.unresolved.warnf(string(gatewayv1.RouteReasonBackendNotFound), field, "%v", err)
+	} else if err != nil {
+		c.unresolved.warnf(translate.ReasonRefNotPermitted, field, "%v", err)
+	}
+	return backend, err == nil
 }
 
 func (c *compiler) servicePort(ref gatewayv1.BackendObjectReference, field string) (*corev1.Service, corev1.ServicePort, bool) {
@@ -76,13 +91,10 @@ func (c *compiler) servicePort(ref gatewayv1.BackendObjectReference, field strin
 	switch svc := c.cluster.Service(service.Namespace, service.Name); {
 	case svc == nil:
 		c.unresolved.warnf(notFound, field, "there is no %s: create it, or correct the name", service)
-	case svc.Spec.Type == corev1.ServiceTypeExternalName:
-		// Its name could lead into a namespace that has granted nothing.
-		c.unresolved.warnf(notFound, field, "%s is of type ExternalName: use one of type ClusterIP, which may be headless", service)
 	case ref.Port == nil:
 		c.unresolved.warnf(notFound, field, "the reference to %s has no port: add one of the Service's", service)
 	default:
-		for _, port := range svc.Spec.Ports {
+		for _, port := range translate.WithImpliedPort(svc, protocol, *ref.Port).Spec.Ports {
 			if port.Port == *ref.Port && cmp.Or(port.Protocol, corev1.ProtocolTCP) == protocol {
 				return svc, port, true
 			}

@@ -14,7 +14,7 @@ import (
 
 const reasonIncompatible = string(gatewayv1.RouteReasonIncompatibleFilters)
 
-// framingHeaders belong to one connection, so the proxy writes its own.
+// framingHeaders belong to one connection, so the proxy skips changes to them.
 var framingHeaders = []string{"connection", "content-length", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 
 // filters reads the filters of a rule or of one of its backends.
@@ -63,6 +63,9 @@ func (c *compiler) headerChanges(given *gatewayv1.HTTPHeaderFilter, field string
 	checkName := func(name string) {
 		if advice := fix(strings.ToLower(name)); advice != "" {
 			c.invalid.warnf(reasonUnsupported, field, "header %.300q cannot be changed: %s", name, advice)
+		} else if slices.Contains(framingHeaders, strings.ToLower(name)) {
+			c.skipped.warnf(reasonUnsupported, field,
+				"the change to header %.300q is skipped, as the proxy writes its own: remove it from the filter", name)
 		}
 	}
 	read := func(headers []gatewayv1.HTTPHeader) (out []towlinev1.Header) {
@@ -85,11 +88,8 @@ func (c *compiler) headerChanges(given *gatewayv1.HTTPHeaderFilter, field string
 }
 
 func headerFix(name string) string {
-	switch {
-	case !httpguts.ValidHeaderFieldName(name):
+	if !httpguts.ValidHeaderFieldName(name) {
 		return "write its name without spaces, colons or other separators"
-	case slices.Contains(framingHeaders, name):
-		return "the proxy writes it, so remove it from the filter"
 	}
 	return ""
 }

@@ -21,6 +21,8 @@ type compiler struct {
 	out []rankedRule
 	// invalid is what is wrong with rules, and unresolved with their references.
 	invalid, unresolved faults
+	// skipped is what is left out of rules that are served.
+	skipped faults
 	// dropped counts the rules of which nothing is served.
 	dropped int
 }

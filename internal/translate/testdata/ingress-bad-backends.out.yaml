@@ -6,8 +6,8 @@ findings:
   message: 'path "/application" is not served: the Service "api" has no TCP port 81:
     add it to the Service''s spec.ports, or use one of 80 ("http")'
 - about: Warning InvalidIngressBackend spec.rules[0].http.paths[3].backend
-  message: 'path "/ext" is not served: the Service "outside" has no cluster IP: use
-    one of type ClusterIP, which may be headless'
+  message: 'path "/ext" is not served: externalName "placeholder" of Service "outside"
+    has no address that a proxy may dial: correct spec.externalName'
 - about: Warning InvalidIngressBackend spec.rules[0].http.paths[4].backend
   message: 'path "/bucket" is not served: the backend is not a Service: set backend.service'
 form: Ingress

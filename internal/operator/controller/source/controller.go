@@ -45,8 +45,9 @@ type shared struct {
 	// reserved has the domains of the Ingresses that are between two Exposures.
 	reserved *cache.Expiring
 	// created has the names of new Exposures that the cache has not shown yet.
-	created *cache.Expiring
-	// listed has the recent answers of live.
+	created  *cache.Expiring
+	resolver resolver
+	// listed has the recent answers of live and resolver.
 	listed    *cache.Expiring
 	waiting   waitlist
 	verdicts  *Verdicts

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"net"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,6 +52,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager,
 	s := &shared{
 		client: mgr.GetClient(), live: live, fleets: fleets, egress: egresses, defaults: defaults, verdicts: verdicts, unwritten: unwritten,
 		reserved: cache.NewExpiring(), created: cache.NewExpiring(), listed: cache.NewExpiring(), waiting: newWaitlist(),
+		resolver: net.DefaultResolver,
 	}
 	return Gateways{s}, s.startAll(ctx, mgr)
 }
