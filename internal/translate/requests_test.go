@@ -167,7 +167,8 @@ func FuzzRequestGuards(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		text = "=" + strings.ToValidUTF8(text, "?")
+		// A message quotes the text, and checkInvariants takes %! for a faulty format.
+		text = "=" + strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "%!", "%?")
 		for _, pair := range requestGuards {
 			key, _, _ := strings.Cut(pair, "=")
 			got := ingressWith(key + text)
