@@ -45,7 +45,8 @@ func CallerAddresses(pod *corev1.Pod) (addresses []string) {
 		return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionFalse
 	})
 	runs := func(c corev1.ContainerStatus) bool { return c.State.Running != nil }
-	stopped := pod.DeletionTimestamp != nil && !slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), runs)
+	containers := slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
+	stopped := pod.DeletionTimestamp != nil && !slices.ContainsFunc(containers, runs)
 	if pod.Spec.HostNetwork || noSandbox || stopped || status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed {
 		return nil
 	}

@@ -108,7 +108,9 @@ func (s scene) awaitPeerPorts(peer string, want ...int32) {
 func (s scene) checkCallers() {
 	awaitCallers := func(want string) {
 		s.T.Helper()
-		s.Exposure(towlinev1.SourceTailnetEgress, "hosts", func(e *towlinev1.Exposure) bool { return fmt.Sprint(e.Spec.WideEgress.Callers) == want })
+		s.Exposure(towlinev1.SourceTailnetEgress, "hosts", func(e *towlinev1.Exposure) bool {
+			return fmt.Sprint(e.Spec.WideEgress.Callers) == want
+		})
 	}
 	setStatus := func(name string, phase corev1.PodPhase, address string) {
 		pod := &corev1.Pod{}
@@ -117,7 +119,8 @@ func (s scene) checkCallers() {
 			pod.Status.Phase, pod.Status.PodIP, pod.Status.PodIPs = phase, address, []corev1.PodIP{{IP: address}}
 		}))
 	}
-	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {uses: %s}}, spec: {hostNetwork: %t, containers: [{name: c, image: i}]}}"
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {uses: %s}}, " +
+		"spec: {hostNetwork: %t, containers: [{name: c, image: i}]}}"
 	s.Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}", fmt.Sprintf(pod, "job", "it", false),
 		fmt.Sprintf(pod, "bystander", "nothing", false), fmt.Sprintf(pod, "on-host", "it", true))
 	setStatus("bystander", corev1.PodRunning, "192.0.2.2")

@@ -161,6 +161,9 @@ func (s uninstallScene) checkHelmUninstallAndReinstall() {
 }
 
 func (s uninstallScene) checkRemoval() {
+	// This comes only now, as it refuses its callers while there is no operator.
+	s.apply(manifests.TailnetEgress("hosts", "to: [{name: "+s.fqdn("database")+"}], ports: [{port: 7000}]"))
+	s.awaitCondition(&towlinev1.TailnetEgress{}, "hosts", towlinev1.ConditionReady, true, "2 of 2")
 	s.t.Log("the plan, refused")
 	mark, err := s.cluster.Mark()
 	check(s.t, err)
@@ -204,6 +207,7 @@ func (s uninstallScene) checkRemoval() {
 		s.t.Errorf("the further tailnet keeps %+v and %+v", devices, services)
 	}
 	s.awaitGone(&networkingv1.Ingress{}, "joint")
+	s.awaitGone(&corev1.Service{}, "hosts-proxy")
 	s.checkReleased()
 }
 

@@ -44,7 +44,8 @@ func (w world) addStub(domain string) {
 	config, corefile := &tsv1.DNSConfig{}, &corev1.ConfigMap{}
 	w.AwaitCondition(config, "dns", tsv1.ConditionNameserverReady, true)
 	w.Get(corefile, "kube-system/coredns")
-	corefile.Data["Corefile"] += fmt.Sprintln(exampleAddress.ReplaceAllString(strings.Replace(stub, lab.Domain, domain, 1), config.Status.Nameserver.IP))
+	stub = strings.Replace(stub, lab.Domain, domain, 1)
+	corefile.Data["Corefile"] += fmt.Sprintln(exampleAddress.ReplaceAllString(stub, config.Status.Nameserver.IP))
 	check(w.T, w.Client.Update(w.T.Context(), corefile))
 	// CoreDNS would reload by itself, but only within two minutes.
 	w.kubectl("rollout", "restart", "--namespace=kube-system", "deployment/coredns")

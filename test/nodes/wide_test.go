@@ -52,7 +52,8 @@ func TestTailnetEgressByTag_Slow(t *testing.T) {
 	onBothPlanes(t, scrapePolicy, func(w wideWorld) {
 		t, shop := w.T, w.inNamespace("shop")
 		w = w.inNamespace("monitoring")
-		check(t, w.cluster.AddImage(t.Context(), "prometheus", node.Image{Program: must.Get(programs.Prometheus.Path(t.Context())), User: 65534}, "latest"))
+		image := node.Image{Program: must.Get(programs.Prometheus.Path(t.Context())), User: 65534}
+		check(t, w.cluster.AddImage(t.Context(), "prometheus", image, "latest"))
 		example := must.Get(os.ReadFile(filepath.Join(must.Get(programs.Checkout()), "examples", "tailnet-egress", "hosts.yaml")))
 		w.Apply(string(example), scrapeConfig, custom("DNSConfig", "dns", "nameserver: {}"), restrictedPod("prometheus", "prometheus",
 			"volumes: [{name: config, configMap: {name: prometheus}}, {name: data, emptyDir: {}}]",
@@ -188,7 +189,8 @@ func (w wideWorld) checkWideRollout() {
 	w.kubectl("rollout", "restart", "--namespace="+lab.Namespace, "statefulset/"+names.EgressPool)
 	w.kubectl("rollout", "status", "--namespace="+lab.Namespace, "statefulset/"+names.EgressPool)
 	for _, container := range []string{"c0", "c1"} {
-		results := strings.Split(strings.TrimSpace(w.kubectl("logs", "--namespace="+w.Namespace, "deployment/load", "--container="+container)), "\n")
+		log := w.kubectl("logs", "--namespace="+w.Namespace, "deployment/load", "--container="+container)
+		results := strings.Split(strings.TrimSpace(log), "\n")
 		failed := slices.DeleteFunc(slices.Clone(results), func(line string) bool { return strings.HasPrefix(line, "200") })
 		if w.note(fmt.Sprintf("%d of %d connections failed in the rollout", len(failed), len(results))); len(failed) > 0 || len(results) < 20 {
 			w.T.Errorf("%s: %q", container, failed)
@@ -221,5 +223,5 @@ func (w wideWorld) checkWideDeletion(shop wideWorld) {
 	w.note("nothing is left")
 }
 
-// isOfTheInstall picks the authority that an install on Headscale has from its start.
-func isOfTheInstall(item string) bool { return strings.HasSuffix(item, " towline-ca") }
+// isOfTheInstall picks what an install on Headscale has from its start.
+func isOfTheInstall(item string) bool { return item == "ConfigMap headscale-records" }

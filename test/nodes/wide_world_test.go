@@ -48,7 +48,8 @@ func onBothPlanes(t *testing.T, policy string, run func(wideWorld)) {
 
 // inNamespace is the world in a new namespace that enforces the restricted level.
 func (w wideWorld) inNamespace(name string) wideWorld {
-	w.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}", name))
+	w.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
+		name))
 	w.Namespace = name
 	return w
 }

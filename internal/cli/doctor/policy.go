@@ -155,6 +155,8 @@ func (w policyWriter) write(ctx context.Context) {
 		w.inbound(tags)
 	case spec.Egress != nil:
 		w.egress(ctx, tags)
+	case spec.WideEgress != nil:
+		w.wideEgress(ctx, tags)
 	case spec.Router != nil:
 		w.router(tags)
 	case w.row.Exposure != nil:

@@ -25,7 +25,9 @@ func (p *path) replica(ordinal int) replica {
 	r := replica{name: names.Replica(p.fleet, ordinal)}
 	r.Ordinal, r.Pod = ordinal, p.pods[r.name]
 	if e := p.row.Exposure; r.Pod == nil && e != nil {
-		r.Pod = p.pods[wire.AssignmentOf(e).Pod]
+		if pods := wire.AssignmentOf(e).Pods(); ordinal < len(pods) {
+			r.Pod = p.pods[pods[ordinal]]
+		}
 	}
 	if cm := p.configMaps[names.Report(r.name)]; cm != nil && r.Pod != nil {
 		if report, err := wire.ReadReport(cm); err == nil && report.PodUID == r.Pod.UID {

@@ -23,6 +23,8 @@ var kinds = map[status.Kind][]string{
 	towlinev1.SourceConnector:  {"connector", "connectors", "cn"},
 	towlinev1.SourceProxyGroup: {"proxygroup", "proxygroups", "pg"},
 	towlinev1.SourceOperator:   {"operator"},
+
+	towlinev1.SourceTailnetEgress: {"tailnetegress", "tailnetegresses", "te"},
 }
 
 // Target is an object as a user names it. Without a Kind, Name may also be its name in the tailnet.
@@ -61,7 +63,7 @@ func ParseTarget(args []string) (Target, error) {
 		}
 	}
 	return Target{}, fmt.Errorf("%q is not a kind that is exposed: use service, ingress, gateway, httproute or another route, "+
-		"connector or proxygroup, and give a namespace with -n", parts[0])
+		"tailnetegress, connector or proxygroup, and give a namespace with -n", parts[0])
 }
 
 // defaultPorts has the schemes that need no port. Any other but udp stands for TCP.

@@ -30,6 +30,8 @@ func (p *path) trace(ctx context.Context, q Question, s *Section) {
 		return
 	case p.row.Role == status.RoleEgress && p.row.Kind == towlinev1.SourceService:
 		s.Path = p.traceEgress(ctx)
+	case p.spec.WideEgress != nil:
+		s.Path = p.traceWideEgress(ctx)
 	default:
 		s.Path = notTried(errors.New("each caller chooses its own destination")).at(LinkTarget)
 	}
@@ -123,7 +125,7 @@ func (p *path) tryTarget(ctx context.Context, port towlinev1.EgressPort) Finding
 	}
 	finding := tried.verdict().saying("%s %s %s", target, failed.outcome(), failed.proxies())
 	if failed[0].Outcome == wire.Refused {
-		return finding.fixedBy("start what should listen on that port of the target, or correct the Service's spec.ports")
+		return finding.fixedBy("start what should listen on that port of the target, or correct spec.ports")
 	}
 	return finding.fixedBy("check that the target is online, and that its firewall and the tailnet's policy let %s reach that port; "+
 		"--policy prints the grant", strings.Join(p.proxyTags(), ", "))

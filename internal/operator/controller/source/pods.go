@@ -4,11 +4,14 @@ import (
 	"context"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,10 +46,12 @@ type namespacePods struct {
 	synced   toolscache.InformerSynced
 	deadline time.Time
 	stop     context.CancelFunc
+	// forbidden is true while the store is stale because the operator has lost its right to it.
+	forbidden atomic.Bool
 }
 
-// watch ties the podWatch to the controller of TailnetEgress objects.
-func (w *podWatch) watch(b *builder.Builder) {
+// attach ties the podWatch to the controller of TailnetEgress objects.
+func (w *podWatch) attach(b *builder.Builder) {
 	b.WatchesRawSource(source.Func(func(ctx context.Context, queue kube.Queue) error {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -66,9 +71,19 @@ func (w *podWatch) follow(ctx context.Context, namespace string, queue kube.Queu
 			queue.Add(request)
 		}
 	}
+	followed := &namespacePods{deadline: time.Now().Add(firstListing), stop: stop}
+	pods := toolscache.NewListWatchFromClient(w.core, "pods", namespace, fields.Everything())
+	startWatch := pods.WatchFuncWithContext
+	pods.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		events, err := startWatch(ctx, options)
+		if forbidden := apierrors.IsForbidden(err); (forbidden || err == nil) && followed.forbidden.Swap(forbidden) != forbidden {
+			changed(nil)
+		}
+		return events, err
+	}
 	store, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
 		ObjectType:    &corev1.Pod{},
-		ListerWatcher: toolscache.NewListWatchFromClient(w.core, "pods", namespace, fields.Everything()),
+		ListerWatcher: pods,
 		Transform:     trimCaller,
 		Handler: toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(before, after any) {
 			was, is := before.(*corev1.Pod), after.(*corev1.Pod)
@@ -78,7 +93,8 @@ func (w *podWatch) follow(ctx context.Context, namespace string, queue kube.Queu
 		}},
 	})
 	go informer.RunWithContext(ctx)
-	return &namespacePods{store: store, synced: informer.HasSynced, deadline: time.Now().Add(firstListing), stop: stop}
+	followed.store, followed.synced = store, informer.HasSynced
+	return followed
 }
 
 // trimCaller keeps a Pod's name, its labels and the addresses that stand for it.
@@ -107,7 +123,7 @@ func (w *podWatch) pods(ctx context.Context, namespace string) (pods []*corev1.P
 
 	ctx, cancel := context.WithDeadline(ctx, followed.deadline)
 	defer cancel()
-	if !followed.synced() && !toolscache.WaitForCacheSync(ctx.Done(), followed.synced) {
+	if followed.forbidden.Load() || !followed.synced() && !toolscache.WaitForCacheSync(ctx.Done(), followed.synced) {
 		return nil, false
 	}
 	for _, pod := range followed.store.List() {

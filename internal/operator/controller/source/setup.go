@@ -89,7 +89,7 @@ func (s *shared) startAll(ctx context.Context, mgr ctrl.Manager) error {
 			b.Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(s.client, services, indexGroup, client.Object.GetName))
 		}),
 		start(mgr, s, connectorKind, func(*builder.Builder) {}),
-		start(mgr, s, tailnetEgressKind(callers), callers.watch),
+		start(mgr, s, tailnetEgressKind(callers), callers.attach),
 		start(mgr, s, apiServerKind, func(b *builder.Builder) { b.Named("kube-apiserver") }),
 	)
 }

@@ -1,19 +1,20 @@
 package wide
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"reflect"
-	"sync/atomic"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/towline-k8s/towline/internal/contract/names"
@@ -27,26 +28,9 @@ const (
 	parallelism = 16
 	// podsSlice ends the name of a slice that lists the pool's Pods.
 	podsSlice = "pods"
+	// sliceManager keeps Kubernetes' own controllers off a slice.
+	sliceManager = "towline.dev"
 )
-
-// inParallel begins no further call after the first error, which it returns.
-func inParallel[T any](ctx context.Context, all []T, do func(context.Context, T) error) error {
-	var (
-		group  errgroup.Group
-		failed atomic.Bool
-	)
-	group.SetLimit(parallelism)
-	for _, each := range all {
-		group.Go(func() (err error) {
-			if !failed.Load() {
-				err = do(ctx, each)
-				failed.CompareAndSwap(false, err != nil)
-			}
-			return err
-		})
-	}
-	return group.Wait()
-}
 
 // read gives the stored object that meta describes, or else a new one. Another's object of that name is a Problem.
 func read[T any, P interface {
@@ -101,7 +85,7 @@ func (p *pass) ensureSlice(
 	ctx context.Context, svc *corev1.Service, part string, family corev1.IPFamily, endpoints []discoveryv1.Endpoint,
 ) error {
 	meta := metav1.ObjectMeta{Namespace: svc.Namespace, Name: sliceName(svc.Name, part), Labels: maps.Clone(svc.Labels)}
-	meta.Labels[discoveryv1.LabelServiceName], meta.Labels[discoveryv1.LabelManagedBy] = svc.Name, towlineManager
+	meta.Labels[discoveryv1.LabelServiceName], meta.Labels[discoveryv1.LabelManagedBy] = svc.Name, sliceManager
 	if svc.Spec.ClusterIP == corev1.ClusterIPNone {
 		meta.Labels[corev1.IsHeadlessService] = "" // kube-proxy then does not watch it.
 	}
@@ -114,9 +98,6 @@ func (p *pass) ensureSlice(
 		slice.AddressType, slice.Ports, slice.Endpoints = discoveryv1.AddressType(family), egress.EndpointPorts(svc), endpoints
 	})
 }
-
-// towlineManager keeps Kubernetes' own controllers off a slice.
-const towlineManager = "towline.dev"
 
 // prune deletes the Services and EndpointSlices that nothing asks for.
 func (p *pass) prune(ctx context.Context) error {
@@ -138,14 +119,13 @@ func (p *pass) prune(ctx context.Context) error {
 			}
 		}
 	}
-	var unwanted []client.Object
-	for _, obj := range p.stored {
-		if !wanted.Has(client.ObjectKeyFromObject(obj)) {
-			unwanted = append(unwanted, obj.DeepCopyObject().(client.Object))
-		}
-	}
-	// Each deletion brings on another pass, for the rest.
-	return inParallel(ctx, unwanted[:min(len(unwanted), 2*newPerPass)], func(ctx context.Context, obj client.Object) error {
-		return kube.Delete(ctx, p.client, obj)
+	unwanted := slices.DeleteFunc(slices.Clone(p.stored), func(obj client.Object) bool {
+		return wanted.Has(client.ObjectKeyFromObject(obj)) || obj.GetDeletionTimestamp() != nil
 	})
+	// Each deletion brings on another pass, for the rest. One that fails holds up no other.
+	failures := make([]error, min(len(unwanted), 2*newPerPass))
+	workqueue.ParallelizeUntil(ctx, parallelism, len(failures), func(i int) {
+		failures[i] = kube.Delete(ctx, p.client, unwanted[i].DeepCopyObject().(client.Object))
+	})
+	return cmp.Or(failures...)
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
@@ -24,6 +25,18 @@ func peerService(name string) string {
 	return names.Child(names.ParentPeer, name, tailnet.FirstLabel(name))
 }
 
+// inParallel begins no further call after the first error, which it returns. Calls under way are finished.
+func inParallel(ctx context.Context, peers []*peer, do func(*peer) error) error {
+	going, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	workqueue.ParallelizeUntil(going, parallelism, len(peers), func(i int) {
+		if err := do(peers[i]); err != nil {
+			fail(err)
+		}
+	})
+	return context.Cause(going)
+}
+
 // providePeers gives each peer its Service. It gives up at the first error, as after that the
 // cluster's addresses or a quota have probably run out. Its own writes bring on the next pass.
 func (p *pass) providePeers(ctx context.Context) error {
@@ -36,12 +49,13 @@ func (p *pass) providePeers(ctx context.Context) error {
 		}
 	}
 	var mu sync.Mutex
-	return inParallel(ctx, append(outdated, missing[:min(len(missing), newPerPass)]...), func(ctx context.Context, want *peer) error {
+	return inParallel(ctx, append(outdated, missing[:min(len(missing), newPerPass)]...), func(want *peer) error {
 		svc, err := p.providePeer(ctx, want)
-		if mu.Lock(); err == nil {
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
 			p.services[want.name] = svc
 		}
-		mu.Unlock()
 		return err
 	})
 }
@@ -83,7 +97,7 @@ func (p *pass) providePeer(ctx context.Context, want *peer) (*corev1.Service, er
 
 // routePeers brings the endpoints of every peer's Service up to date.
 func (p *pass) routePeers(ctx context.Context) error {
-	return inParallel(ctx, slices.Collect(maps.Values(p.peers)), func(ctx context.Context, each *peer) error {
+	return inParallel(ctx, slices.Collect(maps.Values(p.peers)), func(each *peer) error {
 		if svc := p.services[each.name]; svc != nil {
 			return p.route(ctx, svc, carriers(p.pods, each.users))
 		}

@@ -48,7 +48,8 @@ func TestALimitTakesNoAddressAway(t *testing.T) {
 	o, small := matching(32, hosts("h", 200)...), matching(1, "db.ts.net")
 	o.listed = sets.New("h0199.ts.net")
 	peers := admit([]*object{o, small})
-	if len(o.peers) != 128 || peers["h0199.ts.net"] == nil || !strings.Contains(o.overflow().Message, "200 peers match, and with these ports only 128") {
+	if len(o.peers) != 128 || peers["h0199.ts.net"] == nil ||
+		!strings.Contains(o.overflow().Message, "200 peers match, and with these ports only 128") {
 		t.Errorf("%d peers are admitted, with %v", len(o.peers), o.overflow())
 	}
 	if len(small.peers) != 1 || small.overflow() != nil {
@@ -59,7 +60,8 @@ func TestALimitTakesNoAddressAway(t *testing.T) {
 func TestAnOlderObjectCannotCrowdOutListedPeers(t *testing.T) {
 	young, sharing := matching(1, "db.ts.net", "new.ts.net"), matching(1, "a0000.ts.net")
 	young.listed = sets.New("db.ts.net")
-	peers := admit([]*object{matching(1, hosts("a", 2000)...), matching(1, hosts("b", 2000)...), matching(1, hosts("c", 2000)...), young, sharing})
+	peers := admit([]*object{matching(1, hosts("a", 2000)...), matching(1, hosts("b", 2000)...),
+		matching(1, hosts("c", 2000)...), young, sharing})
 	if len(peers) != maxPeers || peers["db.ts.net"] == nil || !strings.Contains(young.overflow().Message, "1 peers get no name") {
 		t.Errorf("%d peers are admitted, with %v", len(peers), young.overflow())
 	}

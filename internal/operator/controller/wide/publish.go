@@ -82,7 +82,8 @@ func refused(err error) *towlinev1.Problem {
 		return problem
 	}
 	return &towlinev1.Problem{Reason: reason.ServiceRefused, Message: fmt.Sprintf(
-		"the cluster refuses a Service, and each peer needs one: narrow spec.to, or raise the quota or add the ServiceCIDR that has run out (%v)", err)}
+		"the cluster refuses a Service, and each peer needs one: narrow spec.to, "+
+			"or raise the quota or add the ServiceCIDR that has run out (%v)", err)}
 }
 
 func (p *pass) publishProxy(ctx context.Context, o *object) error {
@@ -98,7 +99,9 @@ func (p *pass) publishProxy(ctx context.Context, o *object) error {
 func (p *pass) publishPeers(ctx context.Context, o *object, peers []*peer) error {
 	var ports []corev1.ServicePort
 	for _, each := range o.Spec.WideEgress.Ports {
-		ports = append(ports, corev1.ServicePort{Name: each.Name, Protocol: each.Protocol, Port: each.Port, TargetPort: intstr.FromInt32(each.Port)})
+		ports = append(ports, corev1.ServicePort{
+			Name: each.Name, Protocol: each.Protocol, Port: each.Port, TargetPort: intstr.FromInt32(each.Port),
+		})
 	}
 	svc, err := p.ensureService(ctx, o.meta(o.Spec.Source.Name), corev1.ClusterIPNone, ports...)
 	if err != nil {
