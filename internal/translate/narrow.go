@@ -40,6 +40,9 @@ func Narrow(had *towlinev1.ExposureSpec, now Result) *towlinev1.ExposureSpec {
 		narrowRouter(spec.Router, deref(asked.Router))
 	case spec.WideEgress != nil:
 		narrowWideEgress(spec.WideEgress, deref(asked.WideEgress))
+		if len(common(tagsOf(had), tagsOf(asked))) == 0 {
+			spec.WideEgress.Callers = nil // The devices keep tags that these Pods are not meant to have.
+		}
 	}
 	return spec
 }

@@ -99,3 +99,14 @@ func TestCallerAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestPodsGetNoTagsThatAnInvalidEditGivesUp(t *testing.T) {
+	pods := []*corev1.Pod{{Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "10.0.0.1"}}}}}
+	had := translate.TailnetEgress(tailnetEgress(t, "tags: ['tag:admin'], to: [{tag: 'tag:a'}]"), nil, translate.Defaults{}).Spec
+	for tag, want := range map[string]int{"tag:admin": 1, "tag:low": 0} {
+		now := translate.TailnetEgress(tailnetEgress(t, "tags: ['"+tag+"'], to: [{tag: 'tag:a'}, {}]"), pods, translate.Defaults{})
+		if got := translate.Narrow(had, now).WideEgress.Callers; len(got) != want {
+			t.Errorf("with %s, the callers are %v", tag, got)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,6 +31,7 @@ func TestTailnetEgress(t *testing.T) {
 	s.Apply(manifests.TailnetEgress("hosts", "podSelector: {matchLabels: {uses: it}}, to: [{tag: 'tag:prod'}], ports: [{port: 9100}]"))
 	other.Apply(manifests.TailnetEgress("hosts", "tags: ['tag:egress'], to: [{tag: 'tag:prod'}], ports: [{port: 53, protocol: UDP}]"))
 	s.awaitEgress("hosts", true, "2 of 2 replicas")
+	other.awaitEgress("hosts", true, "2 of 2 replicas")
 	mine, theirs := s.awaitListed("a", "b"), other.awaitListed("b")
 	if mine["b"] != theirs["b"] || mine["a"] == mine["b"] {
 		t.Errorf("the peers are at %v and %v, want one address for each", mine, theirs)
@@ -140,9 +140,15 @@ func (s scene) checkCallers() {
 	s.awaitEgress("hosts", true)
 }
 
-// checkOneMorePeer finds that no write is about a peer that was there before.
+// checkOneMorePeer finds that another peer's Service and endpoints stay as they are.
 func (s scene) checkOneMorePeer() {
-	before := len(theWorld.writes.with("/ts-a-")) + len(theWorld.writes.with("/ts-b-"))
+	versions := func() string {
+		svc, slice, name := &corev1.Service{}, &discoveryv1.EndpointSlice{}, ours(names.Child(names.ParentPeer, "a.example-net.ts.net", "a"))
+		s.Get(svc, name)
+		s.Get(slice, name+".pods")
+		return svc.ResourceVersion + " " + slice.ResourceVersion
+	}
+	before := versions()
 	theWorld.proxies.match(s.Namespace, "a.example-net.ts.net", "b.example-net.ts.net", "c.example-net.ts.net")
 	s.awaitListed("a", "b", "c")
 	te := &towlinev1.TailnetEgress{}
@@ -150,8 +156,8 @@ func (s scene) checkOneMorePeer() {
 	theWorld.proxies.match(s.Namespace, "a.example-net.ts.net", "b.example-net.ts.net")
 	s.awaitListed("a", "b")
 	s.awaitNoTrace("ts-c-")
-	if after := len(theWorld.writes.with("/ts-a-")) + len(theWorld.writes.with("/ts-b-")); after != before {
-		s.T.Errorf("other peers cost %d writes:\n%s", after-before, strings.Join(theWorld.writes.with("/ts-"), ""))
+	if after := versions(); after != before {
+		s.T.Errorf("the versions of another peer went from %s to %s", before, after)
 	}
 }
 

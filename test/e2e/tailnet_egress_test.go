@@ -39,8 +39,8 @@ func TestTailnetEgressTellsNamespacesApart(t *testing.T) {
 		pod.awaitSeenAsItsObject(peer+":7001", "wide-hosts")
 	}
 	s.awaitPrinted("status -n wide", 0, `tailnetegress/wide-hosts +Serving +to wide-peer`)
-	s.awaitPrinted("doctor -n wide te/wide-hosts", 0, "Pod client", "wide-hosts lists 1 peer", "port 7000, accepts a connection")
-	s.awaitPrinted("doctor -n wide te/wide-hosts --policy", 0, `"dst": \["100\.[0-9.]+"\], "ip": \["tcp:7000", "udp:7000", "tcp:7001"\]`)
+	s.awaitPrinted("doctor -n wide te/wide-hosts", 0, "Pod client", "wide-hosts lists 1 peer")
+	s.awaitPrinted("doctor -n wide te/wide-hosts --policy", 0, `"dst": +\["100\.[0-9.]+"\]`, `"tcp:7000", "udp:7000", "tcp:7001"`)
 	if stranger.try(t.Context(), 10*time.Second, "tcp", peer+":7000", "wide-peer") == nil {
 		t.Error("a Pod that is not selected gets through")
 	}

@@ -67,7 +67,7 @@ func (k *recordKeeper) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Resu
 	}
 	records, err := buildRecords(exposures.Items, func(e *towlinev1.Exposure) ([]string, error) { return k.addresses(ctx, e) })
 	if err == nil {
-		err = cmp.Or(k.keepAdopted(ctx, records), k.addPeers(ctx, records))
+		err = cmp.Or(k.keepAdopted(ctx, records), k.addPeers(ctx, records, exposures.Items))
 	}
 	if err != nil {
 		return ctrl.Result{}, err
@@ -101,14 +101,20 @@ func (k *recordKeeper) addresses(ctx context.Context, e *towlinev1.Exposure) ([]
 	return addresses, err
 }
 
-// addPeers gives the peers of wide egress the names that nothing else has. The cluster's resolver hides
+// addPeers gives the peers of wide egress the names at which nothing else answers. The cluster's resolver hides
 // who asks, so every Pod gets the same address, and the proxies tell the callers apart.
-func (k *recordKeeper) addPeers(ctx context.Context, records wire.Records) error {
+func (k *recordKeeper) addPeers(ctx context.Context, records wire.Records, exposures []towlinev1.Exposure) error {
+	answered := map[string]bool{}
+	for _, c := range claims(exposures) {
+		answered[c.name] = answered[c.name] || c.rank != silentIngress && hasRecord(records, c.name)
+	}
 	var peers corev1.ServiceList
 	err := k.client.List(ctx, &peers, client.InNamespace(k.fleets.Namespace),
 		client.MatchingLabels{names.LabelParentType: names.ParentPeer}, client.UnsafeDisableDeepCopy)
 	for i := range peers.Items {
-		if name := peers.Items[i].Annotations[wire.AnnotationPeer]; name != "" && !hasRecord(records, name) {
+		if name := peers.Items[i].Annotations[wire.AnnotationPeer]; name != "" && !answered[name] {
+			delete(records.IP4, name)
+			delete(records.IP6, name)
 			addRecord(records, name, peers.Items[i].Spec.ClusterIPs)
 		}
 	}

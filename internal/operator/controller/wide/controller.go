@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
@@ -178,6 +179,8 @@ type pass struct {
 	stored []client.Object
 	// services has the Service of each peer that has one.
 	services map[string]*corev1.Service
+	// named are the targets of egress Services, if there is a nameserver.
+	named sets.Set[string]
 }
 
 func (c *Controller) gather(ctx context.Context) (*pass, error) {
@@ -221,8 +224,24 @@ func (c *Controller) gather(ctx context.Context) (*pass, error) {
 	if err := p.observe(ctx); err != nil {
 		return nil, err
 	}
-	p.peers = admit(p.objects)
-	return p, nil
+	p.peers = admit(p.objects, p.services)
+	return p, p.findNamed(ctx)
+}
+
+// findNamed finds the names that the nameserver gives to egress Services. The poll notices a change.
+func (p *pass) findNamed(ctx context.Context) error {
+	if nameservers, err := kube.Count(p.client, &tsv1.DNSConfigList{})(ctx); nameservers == 0 || len(p.peers) == 0 {
+		return err
+	}
+	var all towlinev1.ExposureList
+	err := p.client.List(ctx, &all, client.UnsafeDisableDeepCopy)
+	p.named = sets.New[string]()
+	for i := range all.Items {
+		if egress := all.Items[i].Spec.Egress; egress != nil {
+			p.named.Insert(egress.FQDN)
+		}
+	}
+	return err
 }
 
 func byAge(a, b *object) int { return kube.ByAge(a.Exposure, b.Exposure) }

@@ -61,8 +61,7 @@ func (p *pass) providePeers(ctx context.Context) error {
 }
 
 func (want *peer) servedBy(svc *corev1.Service) bool {
-	return len(svc.Spec.Ports) == len(want.ports) &&
-		!slices.ContainsFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool { return !want.ports.Has(port{p.Protocol, p.Port}) })
+	return portsOf(svc).Equal(want.ports)
 }
 
 // providePeer keeps the Pod port of each port that the Service has already. The Service is their only record.

@@ -44,7 +44,6 @@ type object struct {
 type peer struct {
 	name  string
 	ports sets.Set[port]
-	// users has the oldest first.
 	users []*object
 }
 
@@ -85,33 +84,58 @@ func (o *object) matches() []string {
 	})
 }
 
-// admit fills in the peers of the objects, which come oldest first, and gives all of them by
-// name. Those that are listed come before any newcomer, so that a limit takes no address away.
-func admit(objects []*object) map[string]*peer {
-	peers, podPorts := map[string]*peer{}, 0
-	matches := make([][]string, len(objects))
-	for i, o := range objects {
-		matches[i] = o.matches()
+// admit fills in the peers of the objects, which come oldest first, and gives all of them by name. What
+// services has for an object comes before any new port or peer, so that a limit takes nothing from another.
+func admit(objects []*object, services map[string]*corev1.Service) map[string]*peer {
+	type claim struct {
+		*object
+		name string
 	}
-	for _, listed := range []bool{true, false} {
-		for i, o := range objects {
-			ports := o.ports()
-			for _, name := range matches[i] {
-				if o.listed.Has(name) != listed {
-					continue
-				}
-				p := cmp.Or(peers[name], &peer{name: name})
-				added := ports.Difference(p.ports).Len()
-				if len(o.peers) >= o.limit() || podPorts+added > maxPorts || peers[name] == nil && len(peers) >= maxPeers {
-					o.refused++
-					continue
-				}
-				p.ports, p.users, podPorts = p.ports.Union(ports), append(p.users, o), podPorts+added
-				peers[name], o.peers = p, append(o.peers, p)
+	var served, listed, added []claim
+	for _, o := range objects {
+		for _, name := range o.matches() {
+			switch svc := services[name]; {
+			case !o.listed.Has(name):
+				added = append(added, claim{o, name})
+			case svc != nil && portsOf(svc).IsSuperset(o.ports()):
+				served = append(served, claim{o, name})
+			default:
+				listed = append(listed, claim{o, name})
 			}
 		}
 	}
+	peers, ofAll, ofNamespace := map[string]*peer{}, usage{}, map[string]usage{}
+	for _, c := range slices.Concat(served, listed, added) {
+		p, ports := cmp.Or(peers[c.name], &peer{name: c.name}), c.ports()
+		cost := usage{ports: ports.Difference(p.ports).Len()}
+		if peers[c.name] == nil {
+			cost.peers = 1
+		}
+		all, own := ofAll.plus(cost), ofNamespace[c.Spec.Source.Namespace].plus(usage{1, ports.Len()})
+		if len(c.peers) >= c.limit() || !all.within(maxPeers, maxPorts) || !own.within(maxPeers/2, maxPorts/2) {
+			c.refused++
+			continue
+		}
+		ofAll, ofNamespace[c.Spec.Source.Namespace] = all, own
+		p.ports, p.users = p.ports.Union(ports), append(p.users, c.object)
+		peers[c.name], c.peers = p, append(c.peers, p)
+	}
 	return peers
+}
+
+// usage counts Services and their Pod ports.
+type usage struct{ peers, ports int }
+
+func (a usage) plus(b usage) usage { return usage{a.peers + b.peers, a.ports + b.ports} }
+
+func (a usage) within(peers, ports int) bool { return a.peers <= peers && a.ports <= ports }
+
+func portsOf(svc *corev1.Service) sets.Set[port] {
+	ports := sets.New[port]()
+	for _, p := range svc.Spec.Ports {
+		ports.Insert(port{p.Protocol, p.Port})
+	}
+	return ports
 }
 
 func (o *object) limit() int {
@@ -129,8 +153,8 @@ func (o *object) overflow() *towlinev1.Problem {
 			len(o.peers)+o.refused, o.limit())}
 	}
 	return &towlinev1.Problem{Reason: reason.TooManyPeers, Message: fmt.Sprintf(
-		"%d peers get no name, as all objects together may have %d peers and %d of their ports: narrow spec.to here or elsewhere, "+
-			"or reach the rest through the proxy", o.refused, maxPeers, maxPorts)}
+		"%d peers get no name, as all objects together may have %d peers and %d of their ports, and one namespace half of that: "+
+			"narrow spec.to here or elsewhere, or reach the rest through the proxy", o.refused, maxPeers, maxPorts)}
 }
 
 // shadowed tells of an older object, with other tags, that carries some of this one's traffic, or is nil.
@@ -184,4 +208,33 @@ func carriers(pods state.Replicas, users []*object) (best state.Replicas) {
 		}
 	}
 	return best
+}
+
+// misrouted tells of a shared Service that leads to a Pod in which the object is not served, or is nil.
+func (o *object) misrouted(pods state.Replicas) *towlinev1.Problem {
+	if len(o.serving) == 0 || len(o.serving) == len(pods) {
+		return nil
+	}
+	for _, p := range o.peers {
+		for _, carrier := range carriers(pods, p.users) {
+			if o.serving.At(carrier.Ordinal).Pod == nil {
+				return &towlinev1.Problem{Reason: reason.ReplicasMissing, Message: fmt.Sprintf(
+					"connections to %s fail at Pod %s, which lacks this object's device and must serve another's: "+
+						"see towline doctor for why, or use the proxy meanwhile", p.name, carrier.Pod.Name)}
+			}
+		}
+	}
+	return nil
+}
+
+// overtaken tells of a peer whose MagicDNS name is among those of egress Services, or is nil.
+func (o *object) overtaken(taken sets.Set[string]) *towlinev1.Problem {
+	for _, p := range o.peers {
+		if taken.Has(p.name) {
+			return &towlinev1.Problem{Reason: reason.AddressClash, Severity: towlinev1.Notice, Message: fmt.Sprintf(
+				"in the cluster, the name %s leads through an egress Service, under that one's tags: use <peer>.%s.%s.svc, or remove that Service",
+				p.name, o.Spec.Source.Name, o.Spec.Source.Namespace)}
+		}
+	}
+	return nil
 }

@@ -47,7 +47,7 @@ func TestOnlyNamesInAReportBecomePeers(t *testing.T) {
 func TestALimitTakesNoAddressAway(t *testing.T) {
 	o, small := matching(32, hosts("h", 200)...), matching(1, "db.ts.net")
 	o.listed = sets.New("h0199.ts.net")
-	peers := admit([]*object{o, small})
+	peers := admit([]*object{o, small}, nil)
 	if len(o.peers) != 128 || peers["h0199.ts.net"] == nil ||
 		!strings.Contains(o.overflow().Message, "200 peers match, and with these ports only 128") {
 		t.Errorf("%d peers are admitted, with %v", len(o.peers), o.overflow())
@@ -60,8 +60,12 @@ func TestALimitTakesNoAddressAway(t *testing.T) {
 func TestAnOlderObjectCannotCrowdOutListedPeers(t *testing.T) {
 	young, sharing := matching(1, "db.ts.net", "new.ts.net"), matching(1, "a0000.ts.net")
 	young.listed = sets.New("db.ts.net")
-	peers := admit([]*object{matching(1, hosts("a", 2000)...), matching(1, hosts("b", 2000)...),
-		matching(1, hosts("c", 2000)...), young, sharing})
+	var objects []*object
+	for _, name := range []string{"a", "b", "c"} {
+		o := matching(1, hosts(name, 2000)...)
+		o.Spec.Source.Namespace, objects = name, append(objects, o)
+	}
+	peers := admit(append(objects, young, sharing), nil)
 	if len(peers) != maxPeers || peers["db.ts.net"] == nil || !strings.Contains(young.overflow().Message, "1 peers get no name") {
 		t.Errorf("%d peers are admitted, with %v", len(peers), young.overflow())
 	}
@@ -107,8 +111,43 @@ func TestAnObjectTellsOfAnOlderOneThatCarriesItsPods(t *testing.T) {
 		older.Spec.WideEgress.Callers, younger.Spec.WideEgress.Callers = []towlinev1.Caller{{Pod: "app"}}, []towlinev1.Caller{{Pod: "app"}}
 		younger.CreationTimestamp, younger.Spec.Device.Tags = metav1.NewTime(time.Unix(1, 0)), []string{"tag:admin"}
 		c.edit(&younger.Spec)
-		if admit([]*object{older, younger}); (younger.shadowed() != nil) != c.want || older.shadowed() != nil {
+		if admit([]*object{older, younger}, nil); (younger.shadowed() != nil) != c.want || older.shadowed() != nil {
 			t.Errorf("%s: the younger has %v, and the older %v", name, younger.shadowed(), older.shadowed())
 		}
+	}
+}
+
+func TestOneNamespaceLeavesRoomForOthers(t *testing.T) {
+	other := matching(1, "db.ts.net")
+	other.Spec.Source.Namespace = "other"
+	peers := admit([]*object{matching(1, hosts("a", 2000)...), matching(1, hosts("b", 2000)...), matching(1, hosts("c", 2000)...), other}, nil)
+	if len(peers) != maxPeers/2+1 || other.overflow() != nil {
+		t.Errorf("%d peers are admitted, and the other namespace has %v", len(peers), other.overflow())
+	}
+}
+
+func TestNewPortsOfOlderObjectsTakeNoServedPeer(t *testing.T) {
+	young, objects := matching(1, "db.ts.net"), []*object{}
+	young.listed = sets.New("db.ts.net")
+	for _, name := range []string{"a", "b", "c", "d"} {
+		o := matching(32, hosts(name, 128)...)
+		o.Spec.Source.Namespace, o.listed, objects = name, sets.New(hosts(name, 128)...), append(objects, o)
+	}
+	served := &corev1.Service{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 1}}}}
+	if admit(append(objects, young), map[string]*corev1.Service{"db.ts.net": served}); young.refused != 0 || objects[3].refused != 1 {
+		t.Errorf("the youngest has %v, and the one before it %v", young.overflow(), objects[3].overflow())
+	}
+}
+
+func TestAnObjectTellsWhereItsNamesLeadElsewhere(t *testing.T) {
+	pods := state.Replicas{{Ordinal: 0, Pod: &corev1.Pod{}}, {Ordinal: 1, Pod: &corev1.Pod{}}}
+	alone, first, second := matching(1, "own.ts.net"), matching(1, "db.ts.net"), matching(1, "db.ts.net")
+	second.serving[0].Ordinal = 1
+	admit([]*object{alone, first, second}, nil)
+	if alone.misrouted(pods) != nil || !first.misrouted(pods).Blocks() || !second.misrouted(pods).Blocks() {
+		t.Errorf("got %v, %v and %v", alone.misrouted(pods), first.misrouted(pods), second.misrouted(pods))
+	}
+	if taken := sets.New("db.ts.net"); alone.overtaken(taken) != nil || first.overtaken(taken) == nil {
+		t.Errorf("got %v and %v", alone.overtaken(taken), first.overtaken(taken))
 	}
 }

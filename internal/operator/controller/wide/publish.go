@@ -68,7 +68,8 @@ func (p *pass) publish(ctx context.Context, o *object, refusal error) (Path, err
 	if !slices.ContainsFunc(o.peers, func(each *peer) bool { return p.services[each.name] == nil || !each.servedBy(p.services[each.name]) }) {
 		refusal = nil
 	}
-	path.Problem = kube.Worst(refused(listErr), refused(proxyErr), refused(refusal), o.overflow(), o.shadowed())
+	path.Problem = kube.Worst(refused(listErr), refused(proxyErr), refused(refusal), o.overflow(),
+		o.misrouted(p.pods), o.shadowed(), o.overtaken(p.named))
 	if kube.Outdated(listErr) {
 		return path, listErr
 	}
@@ -82,8 +83,8 @@ func refused(err error) *towlinev1.Problem {
 		return problem
 	}
 	return &towlinev1.Problem{Reason: reason.ServiceRefused, Message: fmt.Sprintf(
-		"the cluster refuses a Service, and each peer needs one: narrow spec.to, "+
-			"or raise the quota or add the ServiceCIDR that has run out (%v)", err)}
+		"the cluster refuses a Service, and each peer needs one: if addresses have run out, narrow spec.to or add a ServiceCIDR (%s)",
+		problem.Message)}
 }
 
 func (p *pass) publishProxy(ctx context.Context, o *object) error {
