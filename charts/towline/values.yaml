@@ -103,7 +103,23 @@ watchNamespaces: []
 #     allowedEgressTargets: [10.1.0.0/16, "db-*.example-net.ts.net"]
 #     # For towline.dev/address, on Headscale. A namespace may pin only these.
 #     allowedAddresses: [100.101.0.0/28]
+#     # Where its OIDCClients may send users.
+#     allowedRedirectHosts: ["shop-*.example-net.ts.net"]
 tenants: {}
+
+# An OpenID Connect provider for the tailnet's users. See docs/guides/single-sign-on.md.
+singleSignOn:
+  # The ingress ProxyGroup that serves it, and that alone can sign. Empty turns it off.
+  proxyGroup: ""
+  # The namespaces that may have OIDCClients, or "*" for all. Each must exist.
+  # The operator may create and replace Secrets there.
+  namespaces: []
+  # The first label of the issuer's name.
+  hostname: login
+  # Its tags on Tailscale. Empty means proxyConfig.defaultTags.
+  tags: []
+  # Pins its address on Headscale.
+  address: ""
 
 # Install and upgrade the CRDs. Uninstalling the chart leaves them in place,
 # because deleting a CRD deletes every object of its kind.

@@ -36,6 +36,7 @@ import (
 	"github.com/towline-k8s/towline/internal/operator/controller/failover"
 	"github.com/towline-k8s/towline/internal/operator/controller/gateway"
 	"github.com/towline-k8s/towline/internal/operator/controller/grouppolicy"
+	"github.com/towline-k8s/towline/internal/operator/controller/oidcclient"
 	"github.com/towline-k8s/towline/internal/operator/controller/peerrelay"
 	"github.com/towline-k8s/towline/internal/operator/controller/podservices"
 	"github.com/towline-k8s/towline/internal/operator/controller/pool"
@@ -199,6 +200,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 		}),
 		proxygroup.Setup(ctx, mgr, fleets, s.Defaults),
 		recorder.Setup(mgr, fleets),
+		oidcclient.Setup(mgr, &fleets.Config, s.Defaults, keeper),
 		apiproxy.Setup(mgr, fleets, s.APIProxy),
 		sharedPods.Setup(ctx, mgr),
 		authority.Setup(mgr, keeper, fleets.Namespace, fleets.Poll()),

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,10 @@ func narrowHTTP(kind towlinev1.SourceKind, had, asked *towlinev1.HTTP) *towlinev
 	default:
 		if had.APIServer == asked.APIServer {
 			site.APIServer = had.APIServer
+		}
+		if had.Issuer != nil {
+			// It takes its clients as they are now: those are other objects, with other owners.
+			site.Issuer = cmp.Or(asked.Issuer, &towlinev1.Issuer{})
 		}
 	}
 	return site

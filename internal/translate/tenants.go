@@ -33,13 +33,16 @@ type Limits struct {
 	// AllowedAddresses are the addresses and ranges in which a shared address
 	// may be pinned. Where another list applies, leaving it unset allows nothing.
 	AllowedAddresses []string `json:"allowedAddresses"`
+	// AllowedRedirectHosts are where OIDCClients may send users. A * stands for any text within one label.
+	AllowedRedirectHosts []string `json:"allowedRedirectHosts"`
 }
 
 // ParseTenants reads and checks the YAML or JSON of Tenants.
 func ParseTenants(text string) (Tenants, error) {
 	var tenants Tenants
 	if err := yaml.UnmarshalStrict([]byte(text), &tenants); err != nil {
-		return nil, fmt.Errorf("give allowedTags, allowedEgressTargets and allowedAddresses as lists under each namespace: %w", err)
+		return nil, fmt.Errorf("give allowedTags, allowedEgressTargets, allowedAddresses and allowedRedirectHosts "+
+			"as lists under each namespace: %w", err)
 	}
 	var faults []error
 	for _, namespace := range slices.Sorted(maps.Keys(tenants)) {
@@ -56,6 +59,12 @@ func ParseTenants(text string) (Tenants, error) {
 			if _, ok := parseRange(target); !ok && target != anything && !isFullName(example) && !tagPattern.MatchString(example) {
 				faults = append(faults, fmt.Errorf(`%s.allowedEgressTargets has %q: write an address, a range such as "10.1.0.0/16" `+
 					`that starts at its first address, a tag, or a full name such as "db-*.example-net.ts.net"`, namespace, target))
+			}
+		}
+		for _, host := range tenants[namespace].AllowedRedirectHosts {
+			if !isDNSName(strings.ReplaceAll(names.CanonicalDNS(host), anything, "x")) {
+				faults = append(faults, fmt.Errorf(
+					`%s.allowedRedirectHosts has %q: write a host such as "shop-*.example-net.ts.net", with no scheme or port`, namespace, host))
 			}
 		}
 		for _, entry := range tenants[namespace].AllowedAddresses {
@@ -90,6 +99,9 @@ func (t Tenants) of(namespace string) Limits {
 	}
 	if limits.AllowedAddresses == nil {
 		limits.AllowedAddresses = t[anything].AllowedAddresses
+	}
+	if limits.AllowedRedirectHosts == nil {
+		limits.AllowedRedirectHosts = t[anything].AllowedRedirectHosts
 	}
 	// A pin takes on whatever the policy says of that address, which gets around the other lists.
 	if limits.AllowedAddresses == nil && (limits.AllowedTags != nil || limits.AllowedEgressTargets != nil) {

@@ -32,7 +32,8 @@ type Defaults struct {
 	// DefaultLoadBalancer also serves LoadBalancer Services without a class.
 	DefaultLoadBalancer bool
 	// Tenants limits the tags and egress targets of each namespace.
-	Tenants Tenants
+	Tenants      Tenants
+	SingleSignOn SingleSignOn
 }
 
 // Cluster looks up the objects that a translated object refers to. Each
@@ -63,6 +64,8 @@ const (
 	FormConnector    Form = "Connector"
 	// FormAPIServer is a ProxyGroup that serves the Kubernetes API itself.
 	FormAPIServer Form = "APIServer"
+	// FormIssuer is the ProxyGroup that serves single sign-on.
+	FormIssuer Form = "Issuer"
 )
 
 // Level grades a Finding.

@@ -104,9 +104,28 @@ func (s *Server) OAuthClient(ctx context.Context) (id, secret string, err error)
 
 // AuthKey makes a key for one machine, which without tags is a person's.
 func (s *Server) AuthKey(ctx context.Context, tags ...string) (string, error) {
+	return s.authKey(ctx, s.userID, tags)
+}
+
+// NewUser makes a further user, and a key for a node of theirs.
+func (s *Server) NewUser(ctx context.Context, name string) (authKey string, err error) {
+	id, err := s.createUser(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return s.authKey(ctx, id, nil)
+}
+
+func (s *Server) createUser(ctx context.Context, name string) (id string, err error) {
+	var reply struct{ User struct{ ID string } }
+	err = s.Call(ctx, "POST", "/user", map[string]string{"name": name}, &reply)
+	return reply.User.ID, err
+}
+
+func (s *Server) authKey(ctx context.Context, userID string, tags []string) (string, error) {
 	body := map[string]any{"expiration": time.Now().Add(time.Hour), "aclTags": tags}
 	if len(tags) == 0 {
-		body["user"] = s.userID
+		body["user"] = userID
 	}
 	var reply struct{ PreAuthKey struct{ Key string } }
 	err := s.Call(ctx, "POST", "/preauthkey", body, &reply)

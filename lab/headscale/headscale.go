@@ -109,9 +109,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.relay(front)
-	var reply struct{ User struct{ ID string } }
-	err = s.Call(ctx, "POST", "/user", map[string]string{"name": control.DefaultUser}, &reply)
-	s.userID = reply.User.ID
+	s.userID, err = s.createUser(ctx, control.DefaultUser)
 	return err
 }
 

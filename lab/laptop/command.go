@@ -63,7 +63,9 @@ func (l *Laptop) writeFiles(ctx context.Context, trust []byte) error {
 	for name, content := range files {
 		errs = append(errs, os.WriteFile(filepath.Join(l.stateDir, name), []byte(content), 0o755))
 	}
-	for _, name := range []string{"alternatives", "group", "iproute2", "ld.so.cache", "passwd", "protocols", "services", "ssl"} {
+	for _, name := range []string{
+		"alternatives", "chromium.d", "fonts", "group", "iproute2", "ld.so.cache", "passwd", "protocols", "services", "ssl",
+	} {
 		errs = append(errs, os.Symlink(filepath.Join(l.stateDir, "real-etc", name), filepath.Join(l.stateDir, "etc", name)))
 	}
 	return errors.Join(errs...)

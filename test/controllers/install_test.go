@@ -43,8 +43,8 @@ func (w *world) install(ctx context.Context) (none settings.Settings, err error)
 	if err := w.api.RestrictLikeOpenShift(ctx, lab.Namespace); err != nil {
 		return none, err
 	}
-	values := fmt.Sprintf("{installCRDs: false, serviceQuota: 0, loginServer: %q, oauth: {clientId: %q, clientSecret: %q}}",
-		w.tailnet.URL(), w.credential.ClientID, w.credential.Secret)
+	values := fmt.Sprintf("{installCRDs: false, serviceQuota: 0, loginServer: %q, oauth: {clientId: %q, clientSecret: %q}, %s}",
+		w.tailnet.URL(), w.credential.ClientID, w.credential.Secret, singleSignOn)
 	objects, err := renderChart(ctx, filepath.Join(w.dir, charts.Dir), values)
 	if err != nil {
 		return none, err

@@ -40,13 +40,14 @@ type headscaleScene struct {
 }
 
 // newHeadscaleScene follows docs/operate/headscale.md up to the first site, "first".
-func newHeadscaleScene(t *testing.T) headscaleScene {
+func newHeadscaleScene(t *testing.T, granted ...headscale.Capability) headscaleScene {
 	ctx := t.Context()
 	opts := headscale.ForTowline(lab.HubIPv4, filepath.Join(sandbox.RunDir(), t.Name()+"-headscale.log"))
 	opts.Capabilities = []headscale.Capability{
 		{Name: deviceCapability, Value: grantedValue, From: robotTag, To: "tag:k8s"},
 		{Name: sharedCapability, Value: grantedValue, From: robotTag, To: headscaleRange.String()},
 	}
+	opts.Capabilities = append(opts.Capabilities, granted...)
 	server, err := headscale.Start(ctx, opts)
 	check(t, err)
 	t.Cleanup(func() { check(t, server.Close()) })

@@ -48,6 +48,7 @@ func TestExposuresMeanWhatTheyDid(t *testing.T) {
 		"3/exposure-guarded-site":    "ready; TCP [443], UDP [], Secrets []",
 		"3/exposure-local-forward":   "ready",
 		"3/exposure-local-site":      "ready; TCP [443], UDP [], Secrets []",
+		"4/exposure-issuer":          "ready; TCP [443], UDP [], Secrets []",
 		"3/exposure-retried-site":    "not ready; TCP [443], UDP [], Secrets []",
 		"3/exposure-site":            "ready; TCP [443 80], UDP [], Secrets [shop/shop-tls]",
 		"3/exposure-sticky-forward":  "ready",

@@ -16,7 +16,7 @@ var GroupVersion = schema.GroupVersion{Group: "towline.dev", Version: "v1alpha1"
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &Exposure{}, &ExposureList{}, &TailnetEgress{}, &TailnetEgressList{})
+	s.AddKnownTypes(GroupVersion, &Exposure{}, &ExposureList{}, &TailnetEgress{}, &TailnetEgressList{}, &OIDCClient{}, &OIDCClientList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

@@ -74,7 +74,7 @@ const (
 	SourceGateway   SourceKind = "Gateway"
 	// SourceTailnetEgress is the one kind whose job is WideEgress.
 	SourceTailnetEgress SourceKind = "TailnetEgress"
-	// SourceProxyGroup is a group of type kube-apiserver.
+	// SourceProxyGroup is a group of type kube-apiserver, or the one that serves single sign-on.
 	SourceProxyGroup SourceKind = "ProxyGroup"
 	// SourceOperator is no object: the operator's settings ask for the Exposure.
 	SourceOperator SourceKind = "Operator"

@@ -13,6 +13,7 @@ const (
 	SchemaGuards      = 3
 	SchemaWideEgress  = 4
 	SchemaNewerGuards = 4
+	SchemaIssuer      = 4
 )
 
 // NeededSchema gives the version that a proxy must understand to serve the
@@ -23,6 +24,9 @@ func (s *ExposureSpec) NeededSchema() int {
 	}
 	if s.HTTP != nil && s.HTTP.hasNewerGuards() {
 		return SchemaNewerGuards
+	}
+	if s.Issuer() != nil {
+		return SchemaIssuer
 	}
 	if s.Forward != nil && s.Forward.Restricts() || s.HTTP != nil && (s.HTTP.Site != nil || s.HTTP.HasSources()) {
 		return SchemaGuards
@@ -71,7 +75,7 @@ type Route struct {
 
 // Migrate stores the site in the newest version.
 func (h *HTTP) Migrate() {
-	if h.APIServer == "" {
+	if h.APIServer == "" && h.Issuer == nil {
 		h.Site, h.EarlierSite = h.migrated(), EarlierSite{}
 	}
 }
@@ -87,7 +91,7 @@ func (h *HTTP) migrated() *Site {
 // site gives the Site that is served. An earlier form comes first: beside a
 // Site, it was written later, by an earlier release after a rollback. Its
 // listeners keep their own guards and backends, so reading it migrates nothing.
-// The API server, and a site with no routes, have only a listener on port 443.
+// The API server, an Issuer and a site with no routes have only a listener on port 443.
 func (h *HTTP) site() *Site {
 	switch {
 	case h.Routing != nil:

@@ -85,7 +85,7 @@ type TargetPort struct {
 	Port int32 `json:"port"`
 }
 
-// ConditionReady is the one condition of a TailnetEgress.
+// ConditionReady is the one condition of a TailnetEgress or an OIDCClient.
 const ConditionReady = "Ready"
 
 // TailnetEgressStatus is what a TailnetEgress gives now.

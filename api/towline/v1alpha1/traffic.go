@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// HTTP serves a Site, or the API server over HTTPS on port 443.
+// HTTP serves a Site, or the API server or an Issuer over HTTPS on port 443.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.site) || !has(self.apiServer)",message="the API server has no site"
 type HTTP struct {
@@ -18,6 +18,8 @@ type HTTP struct {
 	Domains []string `json:"domains,omitempty"`
 	// APIServer serves the cluster's own API in place of a Site.
 	APIServer APIServerMode `json:"apiServer,omitempty"`
+	// Issuer serves single sign-on in place of a Site.
+	Issuer *Issuer `json:"issuer,omitempty"`
 	// Funnel also opens the site to the internet.
 	Funnel bool `json:"funnel,omitempty"`
 	// OnPodIP also serves the site to cluster clients, on the Pod's addresses.

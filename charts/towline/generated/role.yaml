@@ -193,18 +193,27 @@ rules:
 - apiGroups:
   - towline.dev
   resources:
+  - oidcclients
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - towline.dev
+  resources:
+  - oidcclients/status
+  - tailnetegresses/status
+  verbs:
+  - patch
+- apiGroups:
+  - towline.dev
+  resources:
   - tailnetegresses
   verbs:
   - get
   - list
   - patch
   - watch
-- apiGroups:
-  - towline.dev
-  resources:
-  - tailnetegresses/status
-  verbs:
-  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

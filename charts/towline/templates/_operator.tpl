@@ -37,6 +37,16 @@
   "NAMESERVER_RESOURCES" ((.Values.nameserverConfig | default dict).resources | default "")
   "APISERVER_PROXY" (.Values.apiServerProxyConfig | default dict).mode
 }}
+{{- $sso := .Values.singleSignOn | default dict }}
+{{- if $sso.proxyGroup }}
+  {{- $settings = merge $settings (dict
+    "SSO_PROXY_GROUP" $sso.proxyGroup
+    "SSO_HOSTNAME" $sso.hostname
+    "SSO_ADDRESS" $sso.address
+    "SSO_TAGS" (join "," $sso.tags)
+    "SSO_NAMESPACES" (join "," $sso.namespaces)
+  ) }}
+{{- end }}
 {{- if eq (include "towline.credentials" .) "headscale" }}
   {{- $headscale := .Values.headscale | default dict }}
   {{- $dns := $headscale.dns | default dict }}

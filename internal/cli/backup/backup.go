@@ -19,6 +19,7 @@ import (
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/ca"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/sso"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/kube"
@@ -32,6 +33,7 @@ type role int
 const (
 	roleID role = iota
 	roleAuthority
+	roleIssuer
 	roleAddress
 	roleCertificate
 	roleReplica
@@ -49,6 +51,8 @@ func roleOf(obj client.Object) role {
 		return roleID
 	case secret && obj.GetName() == ca.Name:
 		return roleAuthority
+	case secret && obj.GetName() == sso.Name:
+		return roleIssuer
 	case secret && render.IsKeptCertificate(obj):
 		return roleCertificate
 	case !ours:
@@ -132,8 +136,12 @@ func (b *Backup) Summary() string {
 	if count[roleAuthority] > 0 {
 		ca = "yes"
 	}
-	return fmt.Sprintf("devices: %d, shared certificates: %d, Headscale addresses: %d, CA: %s",
+	summary := fmt.Sprintf("devices: %d, shared certificates: %d, Headscale addresses: %d, CA: %s",
 		count[roleReplica], count[roleCertificate], count[roleAddress], ca)
+	if count[roleIssuer] > 0 {
+		summary += ", keys of single sign-on: yes"
+	}
+	return summary
 }
 
 // Take reads the install in a namespace.
@@ -194,6 +202,8 @@ func (b *Backup) check() error {
 		switch roleOf(obj) {
 		case roleLedger:
 			_, err = state.ReadLedger(obj.(*corev1.ConfigMap))
+		case roleIssuer:
+			_, err = sso.ReadKeys(obj.(*corev1.Secret))
 		case roleAddress:
 			_, err = render.ReadAddress(obj.(*corev1.ConfigMap))
 		}

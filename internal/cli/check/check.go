@@ -122,6 +122,10 @@ func (c *Checker) Finish() Report {
 }
 
 func (c *Checker) check(o *object) {
+	if client, ok := o.value.(*towlinev1.OIDCClient); ok {
+		c.checkClient(o, client)
+		return
+	}
 	view := &cluster{checker: c, subject: o, groupType: tsv1.ProxyGroupTypeIngress}
 	result := view.translate()
 	if result.Form == translate.FormGroupEgress {

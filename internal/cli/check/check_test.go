@@ -40,7 +40,7 @@ func checkPaths(t *testing.T, paths ...string) check.Report {
 
 var samples = []string{"testdata/served", "testdata/elsewhere", "testdata/differences",
 	"testdata/mistakes", "testdata/domains", "testdata/gateway", "testdata/gateway-sets", "testdata/guards", "testdata/tailnet-egress",
-	"testdata/patterns", "testdata/parents"}
+	"testdata/patterns", "testdata/parents", "testdata/single-sign-on"}
 
 func TestGolden(t *testing.T) {
 	for _, sample := range samples {

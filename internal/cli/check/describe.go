@@ -103,6 +103,9 @@ func (v *cluster) describeHTTP(d *details, http *towlinev1.HTTP) {
 	d.addIf(http.PlainMode() == towlinev1.PlainServe, "port 80", "serves the routes")
 	d.addIf(http.PlainMode() == towlinev1.PlainRedirect, "port 80", "redirects to HTTPS")
 	d.addIf(http.APIServer != "", "route", "/ -> the Kubernetes API (%s)", http.APIServer)
+	for _, client := range deref(http.Issuer).Clients {
+		d.add("client", client.ID)
+	}
 	for _, host := range http.Domains {
 		d.add("domain", "https://"+host)
 	}

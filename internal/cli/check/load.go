@@ -59,6 +59,7 @@ var kinds = map[string]kind{
 	"Node":             {coreV1, false, &corev1.Node{}},
 	"Connector":        {tailscaleV1, false, &tsv1.Connector{}},
 	"DNSConfig":        {tailscaleV1, false, &tsv1.DNSConfig{}},
+	"OIDCClient":       {towlineV1, true, &towlinev1.OIDCClient{}},
 	"PeerRelay":        {tailscaleV1, false, &tsv1.PeerRelay{}},
 	"ProxyClass":       {tailscaleV1, false, &tsv1.ProxyClass{}},
 	"ProxyGroup":       {tailscaleV1, false, &tsv1.ProxyGroup{}},

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/cli/status"
 	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/contract/wire"
 	"github.com/towline-k8s/towline/internal/translate"
@@ -120,6 +121,8 @@ func (p *path) traceBranches(ctx context.Context, branches []branch) []Hop {
 	switch {
 	case p.spec.HTTP != nil && p.spec.HTTP.APIServer != "":
 		return notTried(errors.New("the API server itself decides what a caller may do")).at(LinkTarget)
+	case p.row.Role == status.RoleSingleSignOn:
+		return notTried(errors.New("the issuer itself tells a user why it refuses a login")).at(LinkTarget)
 	case p.row.Exposure == nil:
 		return append(hops, p.closedByMistake().at(LinkAccess, notTried(p.whyNoTrials()).at(LinkPods)...)...)
 	case len(hops) > 0:

@@ -87,7 +87,7 @@ func groupProblem(group *tsv1.ProxyGroup) *towlinev1.Problem {
 // follow checks each link itself, and adds what the operator has reported about it.
 func (p *path) follow(ctx context.Context) Section {
 	s := Section{Subject: p.row.Source().String()}
-	if !s.add(LinkObject, p.checkObject()) || isRoute(p.row.Kind) {
+	if !s.add(LinkObject, p.checkObject()) || isRoute(p.row.Kind) || p.row.Kind == status.KindOIDCClient {
 		return s
 	}
 	for _, step := range []struct {

@@ -22,6 +22,7 @@ var kinds = map[status.Kind][]string{
 	towlinev1.SourceGateway:    {"gateway", "gateways", "gtw", "gw"},
 	towlinev1.SourceConnector:  {"connector", "connectors", "cn"},
 	towlinev1.SourceProxyGroup: {"proxygroup", "proxygroups", "pg"},
+	status.KindOIDCClient:      {"oidcclient", "oidcclients"},
 	towlinev1.SourceOperator:   {"operator"},
 
 	towlinev1.SourceTailnetEgress: {"tailnetegress", "tailnetegresses", "te"},

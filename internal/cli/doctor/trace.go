@@ -21,11 +21,12 @@ import (
 func (p *path) trace(ctx context.Context, q Question, s *Section) {
 	stop := gravest(s.Findings...)
 	switch {
-	case slices.Contains([]status.State{"", status.Ignored, status.Deleting}, p.row.State), isRoute(p.row.Kind):
+	case slices.Contains([]status.State{"", status.Ignored, status.Deleting}, p.row.State), isRoute(p.row.Kind),
+		p.row.Kind == status.KindOIDCClient:
 	case stop.stops() && (p.row.Exposure == nil || len(p.joined()) == 0 || !slices.Contains(lateLinks, stop.Link)):
 
 	// Each sort of traffic has a case here that gives its hops. What its proxies can dial comes from wire.BackendPorts.
-	case p.row.Role == status.RoleIngress, p.row.Role == status.RoleAPIServer:
+	case p.row.Role == status.RoleIngress, p.row.Role == status.RoleAPIServer, p.row.Role == status.RoleSingleSignOn:
 		s.Path, s.Answer = p.traceInbound(ctx, q)
 		return
 	case p.row.Role == status.RoleEgress && p.row.Kind == towlinev1.SourceService:

@@ -22,6 +22,7 @@ type request struct {
 	// exposed is true if the object asks to be exposed, validly or not.
 	exposed bool
 	egress  bool
+	issuer  bool
 	// spec is nil for an invalid object, and where it cannot be worked out.
 	spec *towlinev1.ExposureSpec
 	// refusal says why the object is invalid, and warning what part of it is ignored.
@@ -42,7 +43,7 @@ func (s *Snapshot) request(obj client.Object, defaults translate.Defaults) reque
 	case *towlinev1.TailnetEgress:
 		result = translate.TailnetEgress(obj, nil, defaults)
 	case *tsv1.ProxyGroup:
-		result = translate.APIServer(obj, defaults)
+		result = translate.ProxyGroup(obj, nil, defaults)
 	case *gatewayv1.Gateway:
 		if s.servesGateway(obj) {
 			return request{exposed: true}
@@ -50,7 +51,7 @@ func (s *Snapshot) request(obj client.Object, defaults translate.Defaults) reque
 		return request{warning: gatewayapi.Unserved(obj, s.gatewayClass(obj)).Problem()}
 	}
 	r := request{exposed: result.Form != translate.FormNone, egress: result.Form == translate.FormEgress ||
-		result.Form == translate.FormGroupEgress}
+		result.Form == translate.FormGroupEgress, issuer: result.Form == translate.FormIssuer}
 	if s.Operator == nil || s.Hidden[towlinev1.SourceProxyGroup] || s.Hidden[kindIngressClass] || s.Hidden[towlinev1.SourceService] {
 		// Findings would be about what the user cannot see, or about other settings than the operator's.
 		r.exposed = r.exposed || heldByOperator(obj)

@@ -43,6 +43,8 @@ const (
 	RoleEgress    Role = "egress"
 	RoleRouter    Role = "router"
 	RoleAPIServer Role = "apiserver"
+	// RoleSingleSignOn is that of the issuer, and of its clients.
+	RoleSingleSignOn Role = "sso"
 )
 
 // Row is one exposed thing. Its JSON is a published format: fields may be added, and none changes.
@@ -108,8 +110,13 @@ func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 	if route, ok := gatewayapi.AsRoute(base.Object); ok {
 		return s.routeRows(base, route)
 	}
+	if c, ok := base.Object.(*towlinev1.OIDCClient); ok {
+		return []Row{s.clientRow(base, c)}
+	}
 	asked := s.request(base.Object, s.Settings.Defaults)
-	base.Role = roleOf(source.Kind, asked.egress)
+	if base.Role = roleOf(source.Kind, asked.egress); asked.issuer {
+		base.Role = RoleSingleSignOn
+	}
 	exposures := slices.SortedFunc(slices.Values(s.exposures[source]), func(a, b *towlinev1.Exposure) int {
 		return cmp.Compare(a.Name, b.Name)
 	})
@@ -124,8 +131,7 @@ func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 	said := s.told(base.Object)
 	switch {
 	case !s.Settings.Fleets.Watches(source.Namespace):
-		asked.refusal = &towlinev1.Problem{Reason: reason.NamespaceNotWatched, Message: fmt.Sprintf(
-			"the operator does not watch namespace %s: add it to the Helm value watchNamespaces", source.Namespace)}
+		asked.refusal = notWatched(source.Namespace)
 	case asked.exposed && asked.refusal == nil && !s.Hidden[KindExposure] && !slices.ContainsFunc(exposures, asked.metBy):
 		asked.refusal = cmp.Or(said.problem, notActed)
 		if !asked.refusal.Blocks() {
@@ -150,6 +156,11 @@ func (s *Snapshot) rowsOf(source towlinev1.Source) (rows []Row) {
 
 func showsFailure(e *towlinev1.Exposure) bool { return kube.StepFailed(e.Status.Problem) }
 
+func notWatched(namespace string) *towlinev1.Problem {
+	return &towlinev1.Problem{Reason: reason.NamespaceNotWatched, Message: fmt.Sprintf(
+		"the operator does not watch namespace %s: add it to the Helm value watchNamespaces", namespace)}
+}
+
 var notActed = &towlinev1.Problem{Reason: reason.Pending, Severity: towlinev1.Waiting, Message: "waiting for the operator to act on it"}
 
 func roleOf(kind Kind, egress bool) Role {
@@ -170,6 +181,9 @@ func (r Row) servedBy(e *towlinev1.Exposure, asked request) Row {
 	r.Hostname, r.Addresses, r.Replicas = status.FQDN, status.Addresses, &Replicas{status.Serving, status.Replicas}
 	if r.PoolPod = wire.AssignmentOf(e).Pod; e.Spec.Device == nil {
 		r.ProxyGroup = e.Spec.Fleet
+	}
+	if e.Spec.Issuer() != nil {
+		r.Role = RoleSingleSignOn
 	}
 	r.Public = e.Spec.HTTP != nil && e.Spec.HTTP.Funnel
 	if egress := e.Spec.Egress; egress != nil {

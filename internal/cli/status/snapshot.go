@@ -71,6 +71,7 @@ func (s Scope) feeds() []feed {
 		{towlinev1.SourceTailnetEgress, &towlinev1.TailnetEgressList{}, s.Namespace, ""},
 		{towlinev1.SourceConnector, &tsv1.ConnectorList{}, "", ""},
 		{towlinev1.SourceProxyGroup, &tsv1.ProxyGroupList{}, "", ""},
+		{KindOIDCClient, &towlinev1.OIDCClientList{}, s.Namespace, ""},
 		{kindIngressClass, &networkingv1.IngressClassList{}, "", ""},
 		{kindGatewayClass, &gatewayv1.GatewayClassList{}, "", ""},
 		{kindEvent, &corev1.EventList{}, s.Namespace, "source=" + names.EventSource},

@@ -94,6 +94,8 @@ func (b *backward) plan(state workloads, ourID, theirID string) *Plan {
 			addf(&notes, "what was made for %s is still being removed, and may stay in the tailnet", spec.Source)
 		case spec.Source.Kind == towlinev1.SourceGateway, spec.WideEgress != nil:
 			addf(&plan.Obstacles, "Tailscale's operator cannot serve %s: delete it first, so that Towline cleans up after it", spec.Source)
+		case spec.Issuer() != nil:
+			addf(&plan.Obstacles, "Tailscale's operator has no single sign-on: empty the Helm value singleSignOn.proxyGroup first")
 		case spec.Device != nil && spec.Device.Pool, wire.AssignmentOf(e).Pod != "":
 			pooled = true
 			addf(&plan.Obstacles,
@@ -267,7 +269,8 @@ func (b *backward) finish(ctx context.Context) error {
 		return named
 	}
 	// The last two are how a further run knows that there is something to do.
-	err := b.removeAll(ctx, crd("tailnetegresses"), crd("exposures"), b.named("coordination.k8s.io/v1", "Lease", names.Lease),
+	err := b.removeAll(ctx, crd("tailnetegresses"), crd("oidcclients"), crd("exposures"),
+		b.named("coordination.k8s.io/v1", "Lease", names.Lease),
 		b.named("v1", "Secret", names.IDSecret), b.named("v1", "Secret", RecordSecret))
 	if err != nil {
 		return err

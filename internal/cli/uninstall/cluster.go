@@ -68,7 +68,7 @@ func (p *Plan) stopProxies(ctx context.Context) error {
 func (p *Plan) deleteParts(ctx context.Context) error { return p.delete(ctx, p.found.parts) }
 
 func (p *Plan) deleteKinds(ctx context.Context) error {
-	if err := p.delete(ctx, slices.Concat(p.found.custom, p.found.kinds)); err != nil {
+	if err := p.delete(ctx, slices.Concat(p.found.clientSecrets, p.found.custom, p.found.kinds)); err != nil {
 		return err
 	}
 	return awaitNone(ctx, "an object of that kind has another controller's finalizer", func() ([]object, error) {

@@ -53,7 +53,7 @@ func (p *Plan) Describe() {
 	}
 	custom := slices.DeleteFunc(slices.Clone(found.custom), func(obj object) bool { return obj.GetKind() == kindExposure })
 	list("Delete, with their CRDs", items(custom), false)
-	out.List("Delete", terminal.Note, countKinds(slices.Concat(found.parts, found.policies, found.kinds, found.chart)))
+	out.List("Delete", terminal.Note, countKinds(slices.Concat(found.parts, found.clientSecrets, found.policies, found.kinds, found.chart)))
 	list("Keep, without Towline's finalizers and status", items(found.users), false)
 	if shortened {
 		out.OfferDetails()

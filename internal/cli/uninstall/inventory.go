@@ -92,7 +92,7 @@ type inventory struct {
 	deviceSecret string
 
 	// These are deleted. kinds are the CRDs, and custom their objects.
-	workloads, parts, policies, kinds, custom, chart []object
+	workloads, parts, policies, kinds, custom, clientSecrets, chart []object
 	// users are kept.
 	users []object
 }
@@ -101,7 +101,7 @@ func takeInventory(ctx context.Context, c client.Client, opts Options) (*invento
 	in := &inventory{client: c, namespace: opts.Namespace, id: opts.OperatorID, trustNames: opts.TrustNames,
 		ledgers: map[string]state.Ledger{}}
 	for _, read := range []func(context.Context) error{in.readInstall, in.readSettings,
-		in.readRecords, in.readSightings, in.readMade, in.readKinds, in.readChart, in.readUsers} {
+		in.readRecords, in.readSightings, in.readMade, in.readKinds, in.readClientSecrets, in.readChart, in.readUsers} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -233,6 +233,15 @@ func (in *inventory) readMade(ctx context.Context) error {
 	ofPods, errs[4] = in.list(ctx, []string{"Service"}, owned, client.HasLabels{names.LabelPodsOf})
 	in.parts = append(in.parts, ofPods...)
 	return errors.Join(errs[:]...)
+}
+
+// readClientSecrets finds the Secrets of OIDCClients, which the garbage collector leaves once the CRD is gone.
+func (in *inventory) readClientSecrets(ctx context.Context) (err error) {
+	in.clientSecrets, err = in.list(ctx, []string{"Secret"}, func(secret object) bool {
+		owner := metav1.GetControllerOf(secret)
+		return owner != nil && owner.APIVersion == towlinev1.GroupVersion.String()
+	}, client.MatchingLabels{names.LabelPart: render.PartClientSecret})
+	return err
 }
 
 // readKinds finds our CRDs, that of Exposures first: they name Tailnets, so they must not outlast them.

@@ -51,6 +51,14 @@ func Child(parentType, namespace, name string) string {
 	return strings.TrimRight(stem, "-") + suffix
 }
 
+// SharedExposure names the Exposure of a shared address.
+func SharedExposure(tailnet, hostname string) string {
+	if tailnet == "" {
+		return "shared." + hostname
+	}
+	return "shared." + hostname + "." + Hash(12, tailnet)
+}
+
 // Replica names a fleet's Pod, and that Pod's state Secret.
 func Replica(fleet string, ordinal int) string { return fleet + "-" + strconv.Itoa(ordinal) }
 

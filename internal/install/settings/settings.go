@@ -138,6 +138,7 @@ func Read(getenv func(string) string) (Settings, error) {
 	env.tenancy(&s)
 	env.gatewayAPI(&s)
 	env.pool(&s)
+	s.Defaults.SingleSignOn = env.singleSignOn(s.Defaults.Tags)
 	s.APIProxy = env.apiProxy(s)
 	return s, errors.Join(env.faults...)
 }

@@ -73,5 +73,5 @@ func listed(entries []string) string {
 
 // IsNamed reports whether an access rule with one login or tag would admit the Identity.
 func (id *Identity) IsNamed(entry string) bool {
-	return id.hasTag(entry) || id.isUser(strings.ToLower(entry))
+	return id.hasTag(entry) || id.IsUser(strings.ToLower(entry))
 }

@@ -85,7 +85,7 @@ func (g *Guard) passesSources(c *Caller) bool {
 
 func (g *Guard) hasEntry(c *Caller) bool {
 	access, id := g.spec.Access, &c.Identity
-	return g.entries.admit(c) || !c.Outside && (slices.ContainsFunc(access.Users, id.isUser) ||
+	return g.entries.admit(c) || !c.Outside && (slices.ContainsFunc(access.Users, id.IsUser) ||
 		slices.ContainsFunc(access.Tags, id.hasTag) ||
 		slices.ContainsFunc(access.Capabilities, id.isGranted))
 }

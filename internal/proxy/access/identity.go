@@ -21,6 +21,8 @@ type Identity struct {
 	// Grants are the app capabilities that the tailnet policy gives it towards the Exposure.
 	Grants tailcfg.PeerCapMap
 
+	// UserID is the control plane's, and outlasts a change of Login.
+	UserID     tailcfg.UserID
 	Login      string
 	Name       string
 	ProfilePic string
@@ -32,8 +34,8 @@ func (id *Identity) isGranted(capability string) bool {
 	return id.Grants.HasCapability(tailcfg.PeerCapability(capability))
 }
 
-// isUser is false for a tagged device, whoever logged it in.
-func (id *Identity) isUser(user string) bool {
+// IsUser takes a login in lower case, or *@domain. It is false for a tagged device, whoever logged it in.
+func (id *Identity) IsUser(user string) bool {
 	if id.Login == "" || len(id.Tags) > 0 {
 		return false
 	}

@@ -65,6 +65,7 @@ func (d *Device) whoIs(src netip.AddrPort, service tailcfg.ServiceName) (access.
 		Node:       strings.TrimSuffix(who.Node.Name, "."),
 		Tags:       who.Node.Tags,
 		Grants:     who.CapMap,
+		UserID:     who.Node.User,
 		Login:      who.UserProfile.LoginName,
 		Name:       who.UserProfile.DisplayName,
 		ProfilePic: who.UserProfile.ProfilePicURL,

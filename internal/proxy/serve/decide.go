@@ -85,7 +85,7 @@ func rule(spec towlinev1.ExposureSpec, asked wire.Request, caller access.Caller)
 		guard, _ := access.Compile("", spec.Forward.Guard) // The guard answers for its faults.
 		ruling.Grounds, ruling.Denied = access.Explain(caller, &guard)
 	}
-	if spec.HTTP == nil || spec.HTTP.APIServer != "" {
+	if spec.HTTP == nil || spec.HTTP.APIServer != "" || spec.HTTP.Issuer != nil {
 		return ruling
 	}
 	flow := l4.Flow{Network: l4.UDP, Destination: netip.AddrPortFrom(netip.IPv4Unspecified(), asked.Port)}

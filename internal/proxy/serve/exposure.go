@@ -61,6 +61,7 @@ const (
 	kindEgress
 	kindRouter
 	kindAPIServer
+	kindIssuer
 	kindWide
 )
 
@@ -80,6 +81,8 @@ func shapeOf(e *towlinev1.Exposure) shape {
 	switch {
 	case e.Spec.HTTP != nil && e.Spec.HTTP.APIServer != "":
 		s.kind = kindAPIServer
+	case e.Spec.Issuer() != nil:
+		s.kind = kindIssuer
 	case e.Spec.HTTP != nil:
 		s.kind = kindHTTP
 	case e.Spec.Forward != nil:
@@ -151,7 +154,7 @@ func (r *reconciler) unsuitable(e *towlinev1.Exposure) *towlinev1.Problem {
 	case kind == kindWide || r.host.Wide != nil:
 		ok = kind == kindWide && r.host.Wide != nil
 	case e.Spec.Shared != nil:
-		ok = kind == kindHTTP || kind == kindAPIServer || kind == kindForward
+		ok = kind == kindHTTP || kind == kindAPIServer || kind == kindIssuer || kind == kindForward
 	case e.Spec.Device != nil:
 		ok = r.opts.Private
 	default:
@@ -170,6 +173,8 @@ func (r *reconciler) build(e *towlinev1.Exposure) *served {
 	switch s.shape.kind {
 	case kindHTTP, kindAPIServer:
 		s.handler = newHTTPHandler(r.Device, e, later)
+	case kindIssuer:
+		s.handler = newIssuerHandler(r.Device, e, later)
 	case kindForward:
 		s.handler = newForwardHandler(r.Device, e, func() { later(0) })
 	case kindRouter:

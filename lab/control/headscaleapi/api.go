@@ -8,8 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/towline-k8s/towline/lab/control/model"
@@ -20,6 +22,9 @@ type api struct {
 	mux     *http.ServeMux
 	// apiKeys maps each key to its expiry.
 	apiKeys sync.Map
+	// users maps each user's ID to their name.
+	users    sync.Map
+	lastUser atomic.Int32
 }
 
 // object is a JSON reply.
@@ -45,7 +50,11 @@ func Handler(tailnet *model.Tailnet, config model.Headscale) http.Handler {
 	})
 	a.route("POST", "/apikey", a.createAPIKey)
 	a.route("POST", "/apikey/expire", a.expireAPIKey)
-	a.route("POST", "/user", func(r request) (object, error) { return object{"user": object{"id": "1", "name": r.Name}}, nil })
+	a.route("POST", "/user", func(r request) (object, error) {
+		id := strconv.Itoa(int(a.lastUser.Add(1)))
+		a.users.Store(id, r.Name)
+		return object{"user": object{"id": id, "name": r.Name}}, nil
+	})
 	a.route("GET", "/policy", func(request) (object, error) {
 		owners, err := json.Marshal(a.tailnet.Policy().TagOwners)
 		return object{"policy": "// As it was written, with comments.\n{\"tagOwners\": " + string(owners) + ",}"}, err

@@ -36,8 +36,11 @@ func (a *api) createKey(r request) (object, error) {
 	if len(r.ACLTags) == 0 && r.User == "" {
 		return nil, errors.New("auth-key must be either tagged or owned by user")
 	}
+	named, _ := a.users.Load(r.User)
+	user, _ := named.(string)
 	// Without an expiration a key is born expired.
 	k, err := a.tailnet.CreateKey(model.KeySpec{
+		User: user,
 		Tags: r.ACLTags, Reusable: r.Reusable, Ephemeral: r.Ephemeral, Preauthorized: true, Lifetime: max(time.Until(r.Expiration), 1),
 	})
 	return object{"preAuthKey": key(k, k.Secret)}, err

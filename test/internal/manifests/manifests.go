@@ -37,6 +37,11 @@ func ProxyClass(name, spec string) string {
 	return fmt.Sprintf("{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s}, spec: {%s}}", name, spec)
 }
 
+// OIDCClient is an OIDCClient whose spec has the given fields.
+func OIDCClient(name, spec string) string {
+	return fmt.Sprintf("{apiVersion: towline.dev/v1alpha1, kind: OIDCClient, metadata: {name: %s}, spec: {%s}}", name, spec)
+}
+
 // Ingress is an Ingress with one TLS host, both called name, and further fields in its spec.
 func Ingress(name, spec string, annotations ...string) string {
 	return fmt.Sprintf(`

@@ -459,8 +459,8 @@ spec:
                     type: array
                 type: object
               http:
-                description: HTTP serves a Site, or the API server over HTTPS on port
-                  443.
+                description: HTTP serves a Site, or the API server or an Issuer over
+                  HTTPS on port 443.
                 properties:
                   apiServer:
                     description: APIServer serves the cluster's own API in place of
@@ -478,6 +478,46 @@ spec:
                   funnel:
                     description: Funnel also opens the site to the internet.
                     type: boolean
+                  issuer:
+                    description: Issuer serves single sign-on in place of a Site.
+                    properties:
+                      clients:
+                        items:
+                          description: IssuerClient is the valid part of an OIDCClient.
+                          properties:
+                            allow:
+                              description: Allow has its users in lower case.
+                              properties:
+                                groups:
+                                  description: groups are those that the capability
+                                    towline.dev/cap/sso grants.
+                                  items:
+                                    type: string
+                                  type: array
+                                users:
+                                  description: users are logins such as alice@example.com,
+                                    or *@example.com.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            id:
+                              type: string
+                            redirectURIs:
+                              items:
+                                type: string
+                              type: array
+                            uid:
+                              description: UID is the OIDCClient's. Its secret is
+                                derived from this and the issuer's keys.
+                              type: string
+                          required:
+                          - id
+                          - uid
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
                   onPodIP:
                     description: OnPodIP also serves the site to cluster clients,
                       on the Pod's addresses.

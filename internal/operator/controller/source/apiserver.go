@@ -7,18 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	tsv1 "github.com/towline-k8s/towline/api/tailscale/v1alpha1"
-	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/fleet/state"
 	"github.com/towline-k8s/towline/internal/kube"
-	"github.com/towline-k8s/towline/internal/translate"
 )
-
-var apiServerKind = kind[*tsv1.ProxyGroup]{
-	name: towlinev1.SourceProxyGroup, empty: &tsv1.ProxyGroup{}, show: showAPIServer,
-	translate: func(group *tsv1.ProxyGroup, c *cachedCluster) translate.Result {
-		return translate.APIServer(group, c.defaults)
-	},
-}
 
 // showAPIServer shows a kube-apiserver group's address. Its replicas,
 // and its Ready condition, are the ProxyGroup controller's.

@@ -94,6 +94,9 @@ func stillServes(e *towlinev1.Exposure) bool {
 // obstacle says why the object cannot have the wanted Exposure yet. live is
 // the Exposure of that name, if any. Each obstacle is an Exposure or a ProxyGroup.
 func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *towlinev1.Exposure) (*towlinev1.Problem, error) {
+	if problem := s.issuerNameTaken(want.Spec, live); problem != nil {
+		return problem, nil
+	}
 	if problem, err := s.sharedNameTaken(ctx, want.Spec, live); problem != nil || err != nil {
 		return problem, err
 	}
@@ -106,7 +109,7 @@ func (s *shared) obstacle(ctx context.Context, form translate.Form, want, live *
 		switch form {
 		case translate.FormGroupIngress:
 			invalid = translate.ReasonInvalidIngress
-		case translate.FormGroupGateway:
+		case translate.FormGroupGateway, translate.FormIssuer:
 			invalid = reason.HostnameTaken
 		case translate.FormAPIServer:
 			invalid = tsv1.ReasonKubeAPIServerProxyInvalid
@@ -142,7 +145,7 @@ func (s *shared) sharedNameTaken(ctx context.Context, want towlinev1.ExposureSpe
 		if live != nil && live.Spec.Tailnet == want.Tailnet && slices.Contains(hostnames(live.Spec), hostname) {
 			continue
 		}
-		if holder, err := s.otherHolder(ctx, sharedName(want.Tailnet, hostname), want.Source); err != nil {
+		if holder, err := s.otherHolder(ctx, names.SharedExposure(want.Tailnet, hostname), want.Source); err != nil {
 			return nil, err
 		} else if holder != nil {
 			return nameInUse(reason.HostnameTaken, hostname, *holder), nil

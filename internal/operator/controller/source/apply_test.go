@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/fleet"
 	"github.com/towline-k8s/towline/internal/translate"
 )
@@ -22,7 +23,8 @@ func TestADeviceCannotTakeASharedName(t *testing.T) {
 	}
 	owner := towlinev1.Source{Kind: towlinev1.SourceIngress, Namespace: "shop", Name: "web"}
 	rival := towlinev1.Source{Kind: towlinev1.SourceIngress, Namespace: "blog", Name: "web"}
-	holder := &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Name: sharedName("", "web")}, Spec: towlinev1.ExposureSpec{Source: owner}}
+	holder := &towlinev1.Exposure{ObjectMeta: metav1.ObjectMeta{Name: names.SharedExposure("", "web")},
+		Spec: towlinev1.ExposureSpec{Source: owner}}
 	s := &shared{fleets: &fleet.Manager{}, client: fake.NewClientBuilder().WithScheme(scheme).WithObjects(holder).
 		WithIndex(holder, indexKeeper, func(client.Object) []string { return nil }).Build()}
 	device := func(source towlinev1.Source, tailnet string, hostnames ...string) *towlinev1.Exposure {

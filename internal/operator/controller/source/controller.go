@@ -316,7 +316,7 @@ func finalizerFor(form translate.Form) string {
 		return names.FinalizerGroupIngress
 	case translate.FormGroupService:
 		return names.FinalizerGroupService
-	case translate.FormAPIServer:
+	case translate.FormAPIServer, translate.FormIssuer:
 		return names.FinalizerAPIServer
 	}
 	return names.Finalizer

@@ -20,7 +20,7 @@ func (s *shared) identify(ctx context.Context, spec towlinev1.ExposureSpec, exis
 	name := names.EgressExposure(spec.Source.Namespace, spec.Source.Name)
 	switch {
 	case spec.Shared != nil:
-		name = sharedName(spec.Tailnet, spec.Shared.Hostname)
+		name = names.SharedExposure(spec.Tailnet, spec.Shared.Hostname)
 	case spec.Device != nil:
 		var err error
 		if name, err = s.privateFleet(ctx, spec, existing); err != nil {
@@ -37,13 +37,6 @@ func (s *shared) identify(ctx context.Context, spec towlinev1.ExposureSpec, exis
 		},
 		Spec: spec,
 	}, nil
-}
-
-func sharedName(tailnet, hostname string) string {
-	if tailnet == "" {
-		return "shared." + hostname
-	}
-	return "shared." + hostname + "." + names.Hash(12, tailnet)
 }
 
 // privateFleet picks the fleet for an object: the one it has, else one whose

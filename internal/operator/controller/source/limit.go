@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/tailnet"
 	"github.com/towline-k8s/towline/internal/translate"
@@ -51,7 +52,7 @@ func (c *cachedCluster) inUse(want towlinev1.ExposureSpec, net *tailnet.Tailnet)
 	case hasForm:
 	case want.Shared != nil:
 		if record := lookUp[corev1.ConfigMap](c, c.fleets.Namespace,
-			render.AddressRecord(sharedName(want.Tailnet, want.Shared.Hostname))); record != nil {
+			render.AddressRecord(names.SharedExposure(want.Tailnet, want.Shared.Hostname))); record != nil {
 			address, err := render.ReadAddress(record)
 			if err == nil && render.IsAddress(record) {
 				held.Addresses, held.SharedTags = append(held.Addresses, address.Addr.String()), want.Shared.Tags

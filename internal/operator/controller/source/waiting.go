@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
+	"github.com/towline-k8s/towline/internal/contract/names"
 )
 
 // indexHolder finds the waiters by the names of the Exposures that may be in their way.
@@ -32,7 +33,7 @@ func newWaitlist() waitlist {
 func (w waitlist) add(want *towlinev1.Exposure) {
 	holders := []string{want.Name}
 	for _, hostname := range hostnames(want.Spec) {
-		holders = append(holders, sharedName(want.Spec.Tailnet, hostname))
+		holders = append(holders, names.SharedExposure(want.Spec.Tailnet, hostname))
 	}
 	w.store.Add(want.Spec.Source.String(), waiter{want.Spec.Source, holders})
 }
