@@ -183,8 +183,12 @@ func parseHeaders(text string) ([]string, error) {
 }
 
 // OpensFunnel reports whether an object asks for all or some of its site to be on the internet.
+// Funnel's own switch, where it is set, has the last word.
 func OpensFunnel(obj metav1.Object) bool {
-	return isOn(obj, names.AnnotationFunnel) || obj.GetAnnotations()[names.AnnotationFunnelPaths] != ""
+	if _, set := obj.GetAnnotations()[names.AnnotationFunnel]; set {
+		return isOn(obj, names.AnnotationFunnel)
+	}
+	return obj.GetAnnotations()[names.AnnotationFunnelPaths] != ""
 }
 
 // joinRequests gives the guard of requests that must pass two.

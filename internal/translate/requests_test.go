@@ -54,6 +54,14 @@ func TestRequestGuardsAreRead(t *testing.T) {
 	}
 }
 
+func TestFunnelsSwitchClosesPublicPaths(t *testing.T) {
+	for value, open := range map[string]bool{"true": true, "false": false, "": false} {
+		if got := ingressWith("funnel="+value, ours+"funnel-paths=/hooks").Spec.HTTP.Funnel; got != open {
+			t.Errorf("with %q, Funnel is open: %t", value, got)
+		}
+	}
+}
+
 func TestARequestGuardWithAMistakeAdmitsNobody(t *testing.T) {
 	for pairs, fix := range map[string]string{
 		ours + "rate-limit=5":                                                        "5/s",

@@ -110,12 +110,16 @@ func (s *scene) checkKeyRotation(name string) {
 	s.setAnnotation(&corev1.Secret{}, s.ours(secret), names.AnnotationRotated, "")
 	s.eventually(func(ctx context.Context) error {
 		reply, err := s.fetch(ctx, site+"/")
-		token := reply.Headers.Get(names.HeaderAssertion)
-		if err == nil {
-			_, err = verifier.Verify(cached, token, site)
+		if err != nil {
+			// A 503 means that the proxy could not sign. A lost connection says nothing of the keys.
+			if strings.Contains(err.Error(), ": 503 ") {
+				s.t.Errorf("a request is refused during the rotation: %v", err)
+			}
+			return err
 		}
-		if err != nil && ctx.Err() == nil {
-			s.t.Errorf("a request fails during the rotation: %v", err)
+		token := reply.Headers.Get(names.HeaderAssertion)
+		if _, err := verifier.Verify(cached, token, site); err != nil {
+			s.t.Errorf("a token is refused during the rotation: %v", err)
 		}
 		if key, _, _ := strings.Cut(token, "."); strings.HasPrefix(earlier, key) {
 			return fmt.Errorf("the token's header is still %q", key)

@@ -35,6 +35,7 @@ type claims struct {
 	Name         string             `json:"name,omitempty"`
 	Tags         []string           `json:"tags,omitempty"`
 	Device       string             `json:"device"`
+	Route        string             `json:"route,omitempty"`
 	Capabilities tailcfg.PeerCapMap `json:"capabilities,omitempty"`
 }
 
@@ -62,10 +63,11 @@ func New(keys signing.Keys) (*Signer, error) {
 // JWKS gives the public keys, which must not be changed.
 func (s *Signer) JWKS() []byte { return s.jwks }
 
-// Token vouches for a tailnet device to the site at a host. With only, it leaves out the grants of other capabilities.
-func (s *Signer) Token(id *access.Identity, host string, only []string) (string, error) {
+// Token vouches for a tailnet device to a route, which may be "", of the site at a host.
+// With only, it leaves out the grants of other capabilities.
+func (s *Signer) Token(id *access.Identity, host, route string, only []string) (string, error) {
 	// The wall clock, since that is what expires a token. It may jump either way.
-	key, now := digest(id, host, only), time.Now().Round(0)
+	key, now := digest(id, host, route, only), time.Now().Round(0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.Sub(s.since).Abs() >= reuse {
@@ -74,7 +76,7 @@ func (s *Signer) Token(id *access.Identity, host string, only []string) (string,
 	if token, ok := s.tokens[key]; ok {
 		return token, nil
 	}
-	token, err := jwt.Signed(s.signer).Claims(claimsOf(id, host, only, now)).Serialize()
+	token, err := jwt.Signed(s.signer).Claims(claimsOf(id, host, route, only, now)).Serialize()
 	if err != nil {
 		return "", fmt.Errorf("signing a caller's identity: %w", err)
 	}
@@ -88,8 +90,8 @@ func (s *Signer) Token(id *access.Identity, host string, only []string) (string,
 	return token, nil
 }
 
-func claimsOf(id *access.Identity, host string, only []string, now time.Time) claims {
-	c := claims{Tags: id.Tags, Device: id.Node, Capabilities: maps.Clone(id.Grants), Claims: jwt.Claims{
+func claimsOf(id *access.Identity, host, route string, only []string, now time.Time) claims {
+	c := claims{Tags: id.Tags, Device: id.Node, Route: route, Capabilities: maps.Clone(id.Grants), Claims: jwt.Claims{
 		Issuer: "https://" + host, Audience: jwt.Audience{"https://" + host}, Subject: "device:" + id.Node,
 		IssuedAt: jwt.NewNumericDate(now.Add(-skew)), Expiry: jwt.NewNumericDate(now.Add(Lifetime)),
 	}}
@@ -103,8 +105,8 @@ func claimsOf(id *access.Identity, host string, only []string, now time.Time) cl
 }
 
 // digest puts each text and list after its length, so that no two callers have the same.
-func digest(id *access.Identity, host string, only []string) [sha256.Size]byte {
-	all := appendTexts(make([]byte, 0, 512), host, id.Node, id.Login, id.Name)
+func digest(id *access.Identity, host, route string, only []string) [sha256.Size]byte {
+	all := appendTexts(make([]byte, 0, 512), host, route, id.Node, id.Login, id.Name)
 	all = appendTexts(appendTexts(all, id.Tags...), only...)
 	capabilities := slices.AppendSeq(make([]tailcfg.PeerCapability, 0, 8), maps.Keys(id.Grants))
 	slices.Sort(capabilities)

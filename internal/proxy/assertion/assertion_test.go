@@ -21,7 +21,7 @@ func TestATokenIsUsedAgainOnlyWhileMostOfItsLifeIsLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, seen := newSigner(), map[string]bool{}
 		for range 60 {
-			token := must.Get(s.Token(&access.Identity{Node: "a"}, "web", nil))
+			token := must.Get(s.Token(&access.Identity{Node: "a"}, "web", "", nil))
 			var said jwt.Claims
 			must.Succeed(t, must.Get(jwt.ParseSigned(token, []jose.SignatureAlgorithm{jose.ES256})).UnsafeClaimsWithoutVerification(&said))
 			if left := time.Until(said.Expiry.Time()); left < Lifetime-reuse || left > Lifetime {
@@ -39,12 +39,13 @@ func TestATokenIsUsedAgainOnlyWhileMostOfItsLifeIsLeft(t *testing.T) {
 func TestNoTwoCallersShareAToken(t *testing.T) {
 	s, seen := newSigner(), map[string]int{}
 	for i, c := range []struct {
-		id   access.Identity
-		host string
-		only []string
+		id          access.Identity
+		host, route string
+		only        []string
 	}{
 		{},
 		{host: "a"},
+		{route: "a"},
 		{only: []string{"a"}},
 		{id: access.Identity{Node: "a"}},
 		{id: access.Identity{Login: "a"}},
@@ -55,7 +56,7 @@ func TestNoTwoCallersShareAToken(t *testing.T) {
 		{id: access.Identity{Grants: tailcfg.PeerCapMap{"a": {"1"}}}},
 		{id: access.Identity{Grants: tailcfg.PeerCapMap{"a": nil, "1": nil}}},
 	} {
-		token := must.Get(s.Token(&c.id, c.host, c.only))
+		token := must.Get(s.Token(&c.id, c.host, c.route, c.only))
 		if earlier, shared := seen[token]; shared {
 			t.Errorf("case %d has the token of case %d", i, earlier)
 		}
@@ -66,7 +67,7 @@ func TestNoTwoCallersShareAToken(t *testing.T) {
 func TestTheCacheIsBounded(t *testing.T) {
 	s := newSigner()
 	for i := range MaxTokens + 10 {
-		must.Get(s.Token(&access.Identity{Node: fmt.Sprint(i)}, "web", nil))
+		must.Get(s.Token(&access.Identity{Node: fmt.Sprint(i)}, "web", "", nil))
 	}
 	if len(s.tokens) > MaxTokens {
 		t.Errorf("it has %d tokens", len(s.tokens))

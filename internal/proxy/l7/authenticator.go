@@ -63,10 +63,13 @@ func (c compiler) compileAuthenticator(owner string, in towlinev1.Authenticator)
 	return a
 }
 
+// isCredential reports whether the header is one that callers log in with, and so may send.
+func (edit headerEdit) isCredential() bool {
+	return edit.name == "Authorization" || edit.name == "Cookie"
+}
+
 // authenticate asks an authenticator about the request. Only a status of 2xx lets that pass.
 func (x *exchange) authenticate(a *authenticator) *refusal {
-	// Those of all its authenticators go first, so that one cannot remove what another has set.
-	x.approval.edits = slices.Concat(a.clears, x.approval.edits)
 	if staysUnder(a.Skip, x.record.Path) {
 		return nil
 	}
@@ -103,10 +106,10 @@ func (x *exchange) question(a *authenticator) *http.Request {
 			h[name] = values
 		}
 	}
-	for _, edit := range slices.Concat(x.owned, a.clears) {
+	for _, edit := range slices.Concat(x.owned.approved, x.approval.edits, x.owned.user) {
 		// An authenticator that passes on the caller's credential must see it first.
-		if edit.name != "Authorization" && edit.name != "Cookie" {
-			edit.clear(h)
+		if edit.values != nil || !edit.isCredential() {
+			headerEdits{edit}.apply(h)
 		}
 	}
 	if loginStepOf(h) != noLogin {

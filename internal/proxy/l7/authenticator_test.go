@@ -3,6 +3,7 @@ package l7
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -96,6 +97,50 @@ func TestOnlyAnApprovalLetsARequestPass(t *testing.T) {
 				t.Errorf("got %+v", got)
 			}
 		})
+	}
+}
+
+func TestAnAuthenticatorSeesOnlyWhatAnotherHasApproved(t *testing.T) {
+	asked := make(chan http.Header, 2)
+	setting := func(name, value string) towlinev1.Authenticator {
+		return towlinev1.Authenticator{URL: "http://login/", Headers: []string{name, "Authorization"},
+			Backend: at(startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+				asked <- r.Header
+				w.Header().Set(name, value)
+			}))}
+	}
+	both := []towlinev1.Authenticator{setting("X-Auth-User", "bob"), setting("X-Auth-Role", "guest")}
+	site := startSite(t, startProxy(t, Options{}), serving(towlinev1.Rule{
+		Guard: demanding(towlinev1.RequestGuard{Authenticators: both}), Targets: only(at(startBackend(t, showHeaders)))}))
+	got := ask(t, site, Arrival{}, "/", "X-Auth-User: alice", "X-Auth-Role: admin", "Authorization: Bearer a")
+	for i, seen := range []http.Header{receive(t, asked), receive(t, asked), shownHeaders(t, got)} {
+		said := strings.Join(slices.Concat(seen["X-Auth-User"], seen["X-Auth-Role"], seen["Authorization"]), ", ")
+		if want := []string{"Bearer a", "bob, Bearer a", "bob, guest"}[i]; said != want {
+			t.Errorf("step %d sees %q, not %q", i, said, want)
+		}
+	}
+}
+
+func TestNoRouteToAServiceTakesItsAuthenticatorsHeadersFromACaller(t *testing.T) {
+	site, _ := authenticated(t, func(a *towlinev1.Authenticator) { a.Headers = append(a.Headers, "Authorization") })
+	got := ask(t, site, visiting("192.0.2.1"), "/hooks", "X-Auth-User: root", "X_Auth_Role: root", "Authorization: Bearer a")
+	if seen := shownHeaders(t, got); strings.Contains(got.body, "root") || seen.Get("Authorization") != "Bearer a" {
+		t.Errorf("the backend sees %v", seen)
+	}
+}
+
+func TestAMatchOnAnAuthenticatorsHeaderServesNobody(t *testing.T) {
+	to := at(startBackend(t, showHeaders))
+	login := towlinev1.Authenticator{URL: "http://login/", Backend: to, Headers: []string{"X-Auth-Role"}}
+	table, err := compile(serving(towlinev1.Rule{
+		Match: towlinev1.Match{Headers: []towlinev1.ValueMatch{{Name: "x-auth-role", Value: "admin"}}},
+		Guard: demanding(towlinev1.RequestGuard{Authenticators: []towlinev1.Authenticator{login}}), Targets: only(to)}))
+	if err == nil || !strings.Contains(err.Error(), "remove the match") {
+		t.Errorf("the fault is %v", err)
+	}
+	q := question{Request: &http.Request{Header: http.Header{"X-Auth-Role": {"admin"}}}}
+	if found := table.ports[0].listener("").lookup(&q, "/"); found == nil || !found.refused {
+		t.Errorf("the request finds %+v", found)
 	}
 }
 

@@ -146,7 +146,13 @@ func (x *exchange) admit(t *table) *refusal {
 		return refused
 	}
 	if b := x.target.backend; b != nil {
-		x.owned = t.userHeaders[servicePort{namespace: b.Namespace, service: b.Service}]
+		x.owned = t.owned[servicePort{namespace: b.Namespace, service: b.Service}]
+	}
+	// No authenticator may see the caller's copy of another's header, or remove what another has set.
+	for _, d := range both {
+		for _, a := range d.authenticators {
+			x.approval.edits = append(x.approval.edits, a.clears...)
+		}
 	}
 	for _, d := range both {
 		for _, a := range d.authenticators {

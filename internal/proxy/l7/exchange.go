@@ -32,9 +32,9 @@ type exchange struct {
 	// seat is that of the caller's session, if any.
 	seat              seat
 	statedCertificate string
-	// token is the signed identity, if any. owned removes the user headers of the target's Service.
+	// token is the signed identity, if any. owned are the headers of the target's Service.
 	token    string
-	owned    headerEdits
+	owned    ownedHeaders
 	approval approval
 	// path is for the backend, or for a redirect.
 	path string
@@ -166,6 +166,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	out := pr.Out
 	header.StripReserved(out.Header)
 	header.StripReserved(out.Trailer)
+	x.owned.approved.applyTo(out) // Before the filters, as a route may set them itself.
 	maps.Copy(out.Header, x.callerHeaders)
 	header.SetHost(out.Header, x.in.Host)
 	if x.statedCertificate != "" {
@@ -181,10 +182,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	f := x.target.filters
 	if f != nil {
 		out.Host = cmp.Or(f.host, out.Host)
-		f.request.apply(out.Header)
-		for _, edit := range f.request {
-			edit.clear(out.Trailer)
-		}
+		f.request.applyTo(out)
 	}
 	x.vouch(out)
 	out.URL.RawQuery = x.in.URL.RawQuery

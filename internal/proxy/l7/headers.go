@@ -60,6 +60,14 @@ func (edits headerEdits) apply(h http.Header) {
 	}
 }
 
+// applyTo also keeps what the edits clear from coming as a trailer.
+func (edits headerEdits) applyTo(out *http.Request) {
+	edits.apply(out.Header)
+	for _, edit := range edits {
+		edit.clear(out.Trailer)
+	}
+}
+
 // clear removes every spelling, or a caller's X_Role could outvote a route's X-Role.
 func (edit headerEdit) clear(h http.Header) {
 	if !edit.clears {

@@ -34,8 +34,8 @@ type table struct {
 	// signs is true if some route signs its callers' identity, perhaps for one of domains.
 	signs   bool
 	domains []string
-	// userHeaders are those that callers cannot set, for each Service whatever its port.
-	userHeaders map[servicePort]headerEdits
+	// owned are the headers that callers cannot set, for each Service whatever its port.
+	owned map[servicePort]ownedHeaders
 	// funnelLimit is funnelRate, compiled.
 	funnelRate  towlinev1.Rate
 	funnelLimit ratelimit.Limit
@@ -95,9 +95,12 @@ func (c compiler) addListener(index int, in towlinev1.Listener) {
 	l.demands, l.namesHost = c.compileDemands("", in.RequestGuard), in.Host != ""
 	c.guarded = c.guarded || inUse(in.Guard)
 	for i, spec := range in.Rules {
-		r := c.compileRule(c.ownUserHeaders(in.Guard, spec))
+		r := c.compileRule(c.ownHeaders(in.Guard, spec))
 		if r == nil {
 			continue
+		}
+		if len(in.SignedFor) > 0 && r.demands == &noDemands {
+			r.demands = &demands{owner: spec.Name} // Its tokens name it.
 		}
 		r.position = wire.RulePosition{Listener: index, Rule: i}
 		for host := range pick.Patterns(spec.Hosts) {

@@ -2,6 +2,7 @@ package l7
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -36,26 +37,55 @@ func clearing(headers []string) (edits headerEdits) {
 	return edits
 }
 
-// ownUserHeaders keeps callers from setting a rule's user headers on any route to its Services, which
-// cannot tell by which route a request came. It gives the rule with its conditions on them put on the true login.
-func (c compiler) ownUserHeaders(listener towlinev1.Guard, in towlinev1.Rule) towlinev1.Rule {
-	for _, edit := range clearing(slices.Concat(listener.UserHeaders, in.UserHeaders)) {
-		for _, target := range in.Targets {
-			service := servicePort{namespace: target.Backend.Namespace, service: target.Backend.Service}
-			if c.userHeaders == nil {
-				c.userHeaders = map[servicePort]headerEdits{}
-			}
-			if !slices.ContainsFunc(c.userHeaders[service], func(known headerEdit) bool { return known.spelling == edit.spelling }) {
-				c.userHeaders[service] = append(c.userHeaders[service], edit)
-			}
-		}
-		for i, condition := range in.Match.Headers {
-			if header.Spells(condition.Name, edit.spelling) {
-				in.Match.Headers[i].Name = loginHeader
-			}
+// ownedHeaders remove a caller's copies of the headers that a Service believes.
+type ownedHeaders struct {
+	// user are those for the login, and approved those that an authenticator sets.
+	user, approved headerEdits
+}
+
+// ownHeaders keeps callers from setting the headers of a rule's guards on any route to its Services, which
+// cannot tell by which route a request came. It gives the rule with its conditions on user headers put on
+// the true login. With one on an authenticator's header, which has no value yet, the rule serves nobody.
+func (c compiler) ownHeaders(listener towlinev1.Guard, in towlinev1.Rule) towlinev1.Rule {
+	own := ownedHeaders{user: clearing(slices.Concat(listener.UserHeaders, in.UserHeaders))}
+	for _, a := range slices.Concat(listener.Authenticators, in.Authenticators) {
+		own.approved = append(own.approved, slices.DeleteFunc(clearing(a.Headers), headerEdit.isCredential)...)
+	}
+	if len(own.user)+len(own.approved) == 0 {
+		return in
+	}
+	if c.owned == nil {
+		c.owned = map[servicePort]ownedHeaders{}
+	}
+	for _, target := range in.Targets {
+		service := servicePort{namespace: target.Backend.Namespace, service: target.Backend.Service}
+		known := c.owned[service]
+		c.owned[service] = ownedHeaders{known.user.with(own.user), known.approved.with(own.approved)}
+	}
+	for i, condition := range in.Match.Headers {
+		switch {
+		case own.user.covers(condition.Name):
+			in.Match.Headers[i].Name = loginHeader
+		case own.approved.covers(condition.Name):
+			c.note(in.Name, fmt.Errorf("header %q is matched before the authenticator sets it: remove the match", condition.Name))
+			in.Targets, in.Filters.Redirect = nil, nil
 		}
 	}
 	return in
+}
+
+func (edits headerEdits) covers(name string) bool {
+	return slices.ContainsFunc(edits, func(edit headerEdit) bool { return header.Spells(name, edit.spelling) })
+}
+
+// with adds the edits of further headers.
+func (edits headerEdits) with(more headerEdits) headerEdits {
+	for _, edit := range more {
+		if !edits.covers(edit.name) {
+			edits = append(edits, edit)
+		}
+	}
+	return edits
 }
 
 // servesKeys answers a request for the public keys. No access rule covers them, as the backend that needs them passes none.
@@ -99,7 +129,7 @@ func (x *exchange) sign(t *table) *refusal {
 		host = signing.FQDN
 	}
 	only := slices.Concat(x.listener.guard.PassCapabilities(), x.rule.guard.PassCapabilities())
-	if x.token, x.record.Err = signing.Signer.Token(&caller.Identity, host, only); x.record.Err != nil {
+	if x.token, x.record.Err = signing.Signer.Token(&caller.Identity, host, x.rule.demands.owner, only); x.record.Err != nil {
 		return refuseUnsigned
 	}
 	return nil
@@ -107,12 +137,8 @@ func (x *exchange) sign(t *table) *refusal {
 
 // vouch has the last word on the headers that a route's guards own.
 func (x *exchange) vouch(out *http.Request) {
-	for _, edits := range [...]headerEdits{x.approval.edits, x.owned} {
-		edits.apply(out.Header)
-		for _, edit := range edits {
-			edit.clear(out.Trailer)
-		}
-	}
+	x.approval.edits.applyTo(out)
+	x.owned.user.applyTo(out)
 	for _, d := range x.demands() {
 		for _, name := range d.UserHeaders {
 			if login := x.callerHeaders[loginHeader]; login != nil {

@@ -120,3 +120,22 @@ func TestOnlyTheTailnetIsToldWhoIsAllowed(t *testing.T) {
 		}
 	}
 }
+
+func TestATokenNamesItsRoute(t *testing.T) {
+	to := only(at(startBackend(t, showHeaders)))
+	for signer, guards := range map[string]struct{ listener, rule towlinev1.Guard }{"Gateway": {listener: signed}, "route": {rule: signed}} {
+		listener := towlinev1.Listener{Protocol: towlinev1.ListenHTTPS, Port: httpsPort, Guard: guards.listener, Rules: []towlinev1.Rule{
+			{Name: "HTTPRoute a/web", Match: prefix("/a"), Guard: guards.rule, Targets: to},
+			{Name: "HTTPRoute b/web", Match: prefix("/b"), Guard: guards.rule, Targets: to},
+		}}
+		site := startSite(t, startProxy(t, Options{}), routing(listener))
+		signWith(site, must.Get(signing.New()))
+		jwks := ask(t, site, Arrival{}, names.JWKSPath).body
+		for _, tenant := range []string{"a", "b"} {
+			token := shownHeaders(t, ask(t, site, anaAtLaptop, "/"+tenant)).Get(names.HeaderAssertion)
+			if got, err := verifier.Verify(jwks, token, "https://web.example.ts.net"); err != nil || got["route"] != "HTTPRoute "+tenant+"/web" {
+				t.Errorf("where the %s signs, %s gets %v: %v", signer, tenant, got, err)
+			}
+		}
+	}
+}

@@ -54,15 +54,20 @@ func (t *translator) routeGuard(route Route) (towlinev1.Guard, []translate.Findi
 	return guard, findings
 }
 
-// fitGuard takes from a listener that does not speak HTTP what only requests can meet. Without its authenticator it admits nobody.
+// fitGuard takes from a listener that does not speak HTTP what only requests can meet.
+// Without its authenticator or its user headers it admits nobody.
 func (l *listener) fitGuard() {
 	if l.out.Protocol == towlinev1.ListenHTTP || l.out.Protocol == towlinev1.ListenHTTPS {
 		return
 	}
-	if len(l.out.Authenticators) > 0 {
+	if len(l.out.Authenticators)+len(l.out.UserHeaders) > 0 {
 		l.out.Access = &towlinev1.Access{}
 		l.refused.warnf(reasonUnsupported, l.field+".protocol",
-			"an authenticator cannot be asked about %s: move the annotation to the HTTPRoutes, or the listener to another Gateway", l.Protocol)
+			"an authenticator or a user header cannot guard %s: move the annotation to the HTTPRoutes, or the listener to another Gateway",
+			l.Protocol)
+	} else if l.out.Rate != nil || l.out.MaxBodySize > 0 {
+		l.notes.warnf(reasonUnsupported, l.field+".protocol",
+			"limits on requests do not apply to %s: move the annotation to the HTTPRoutes, or the listener to another Gateway", l.Protocol)
 	}
 	l.out.RequestGuard = towlinev1.RequestGuard{}
 }

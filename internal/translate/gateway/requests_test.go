@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -51,12 +52,16 @@ func TestARoutesRequestGuardIsEnforcedOrAdmitsNobody(t *testing.T) {
 	}
 }
 
-func TestAGatewaysAuthenticatorClosesTheListenersThatItCannotGuard(t *testing.T) {
-	for annotation, served := range map[string]int{"towline.dev/rate-limit: 5/s": 2, "towline.dev/auth-url: 'http://api'": 1} {
+func TestAGatewaysGuardClosesOrWarnsOfTheListenersThatItCannotGuard(t *testing.T) {
+	for annotation, served := range map[string]int{
+		"towline.dev/rate-limit: 5/s": 2, "towline.dev/max-body-size: 1Ki": 2,
+		"towline.dev/auth-url: 'http://api'": 1, "towline.dev/user-header: X-User": 1,
+	} {
 		got := load(t, "{kind: Gateway, metadata: {name: gw, annotations: {"+annotation+"}}, spec: {gatewayClassName: tailscale, "+
 			"listeners: [{name: http, protocol: HTTP, port: 80}, {name: tcp, protocol: TCP, port: 7}]}}").translate()
 		listeners, status := got.Asked.HTTP.Listeners(), got.Status(gateway.Standing{Identity: &towlinev1.ExposureStatus{}})
-		if len(listeners) != served || !listeners[0].Demands() ||
+		if len(listeners) != served || !listeners[0].Demands() && !listeners[0].StatesIdentity() ||
+			!strings.Contains(fmt.Sprint(got.Findings), "move the annotation to the HTTPRoutes") ||
 			meta.IsStatusConditionTrue(status.Listeners[1].Conditions, "Accepted") != (served == 2) {
 			t.Errorf("%s: %+v, %+v", annotation, listeners, status.Listeners[1])
 		}
