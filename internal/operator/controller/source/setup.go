@@ -89,16 +89,11 @@ func (s *shared) startAll(ctx context.Context, mgr ctrl.Manager) error {
 			b.Watches(&tsv1.ProxyGroup{}, kube.EnqueueIndexed(s.client, services, indexGroup, client.Object.GetName))
 		}),
 		start(mgr, s, connectorKind, func(*builder.Builder) {}),
-<<<<<<< HEAD
 		start(mgr, s, tailnetEgressKind(callers), callers.attach),
-		start(mgr, s, apiServerKind, func(b *builder.Builder) { b.Named("kube-apiserver") }),
-=======
-		start(mgr, s, tailnetEgressKind(callers), callers.watch),
 		start(mgr, s, groupKind, func(b *builder.Builder) {
 			issuer := kube.EnqueueNamed("", func(client.Object) string { return s.defaults.SingleSignOn.ProxyGroup })
 			b.Named("kube-apiserver").Watches(&towlinev1.OIDCClient{}, issuer)
 		}),
->>>>>>> f2253f0 (Log users in to apps by their tailnet identity)
 	)
 }
 
