@@ -16,7 +16,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"slices"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -36,11 +36,27 @@ type suite struct{ m *testing.M }
 
 func TestMain(m *testing.M) {
 	needed := append(upstream.Programs(), programs.Recorder, gatewayapi.Source, earlierRelease)
-	// The lab has no internet, and CI has no use for these.
-	if slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.run=") && strings.Contains(arg, "_Slow") }) {
-		needed = append(needed, programs.Rclone, programs.OAuth2Proxy)
+	// These may need conda-forge, and cannot be fetched from inside the lab.
+	flag.Parse()
+	for test, program := range map[string]programs.Program{
+		"TestRealClientsReachRealApps_Slow": programs.Rclone,
+		"TestSingleSignOn_Slow":             programs.OAuth2Proxy,
+		"TestOAuth2ProxyAuthenticates_Slow": programs.OAuth2Proxy,
+	} {
+		if chosen, given := flagMatches("test.run", test); chosen || !given {
+			if skipped, _ := flagMatches("test.skip", test); !skipped {
+				needed = append(needed, program)
+			}
+		}
 	}
 	lab.Main(suite{m}, needed...)
+}
+
+// flagMatches reports whether the pattern of -run or -skip matches a top-level test, and whether there is one.
+func flagMatches(name, test string) (matches, given bool) {
+	pattern, _, _ := strings.Cut(flag.Lookup(name).Value.String(), "/")
+	matches, _ = regexp.MatchString(pattern, test) // The testing package reports a faulty one.
+	return matches && pattern != "", pattern != ""
 }
 
 func (s suite) Run() int {

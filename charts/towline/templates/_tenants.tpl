@@ -11,7 +11,7 @@ With watchNamespaces, scope "namespace" gives those to grant in each and "cluste
 {{- end }}
 {{- $rules = concat $rules (include "towline.gatewayRules" $root | fromYamlArray) }}
 {{- if $root.Values.watchNamespaces }}
-  {{- $tenantKinds := list "services" "endpointslices" "ingresses" "secrets" "configmaps" "pods" "tailnetegresses" "oidcclients"
+  {{- $tenantKinds := list "services" "endpointslices" "ingresses" "secrets" "configmaps" "pods" "statefulsets" "tailnetegresses" "oidcclients"
     "gateways" "listenersets" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "referencegrants" "backendtlspolicies" }}
   {{- $forNamespace := eq (last .) "namespace" }}
   {{- $chosen := list }}
