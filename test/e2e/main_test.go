@@ -41,6 +41,7 @@ func TestMain(m *testing.M) {
 	for test, program := range map[string]programs.Program{
 		"TestRealClientsReachRealApps_Slow": programs.Rclone,
 		"TestSingleSignOn_Slow":             programs.OAuth2Proxy,
+		"TestSingleSignOnOnHeadscale_Slow":  programs.OAuth2Proxy,
 		"TestOAuth2ProxyAuthenticates_Slow": programs.OAuth2Proxy,
 	} {
 		if chosen, given := flagMatches("test.run", test); chosen || !given {
