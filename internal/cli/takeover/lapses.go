@@ -33,6 +33,8 @@ func findLapses(state workloads, users []metav1.Object, install settings.Setting
 			addf(&l.obstacles, "%s is outside watchNamespaces, and Tailscale's operator would serve it: remove it, or add its namespace", r.Source)
 		case !served.Has(r.Source.String()):
 			addf(&l.differences, "%s is not served now by Towline, and Tailscale's operator may serve it", r.Source)
+		case obj.GetLabels()[names.LabelPodsOf] != "":
+			addf(&l.differences, "%s stays, and no longer follows the scale of its StatefulSet", r.Source)
 		}
 	}
 	for _, set := range state.sets {

@@ -15,6 +15,7 @@ import (
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 	"github.com/towline-k8s/towline/internal/contract/names"
+	"github.com/towline-k8s/towline/internal/contract/sso"
 	"github.com/towline-k8s/towline/internal/render"
 	"github.com/towline-k8s/towline/internal/upstream"
 	"github.com/towline-k8s/towline/internal/upstream/incluster"
@@ -88,7 +89,7 @@ func unmark(obj metav1.Object) {
 // onlyOurs reports whether upstream neither makes nor reads an object.
 func onlyOurs(obj metav1.Object) bool {
 	labels, parent := obj.GetLabels(), upstream.ParentOf(obj).Type
-	if render.IsAddress(obj) || parent == names.ParentSweep {
+	if render.IsAddress(obj) || parent == names.ParentSweep || obj.GetName() == sso.Name {
 		return true
 	}
 	if part := labels[names.LabelPart]; part != "" {

@@ -218,21 +218,27 @@ func (in *inventory) made(obj client.Object) bool {
 
 func (in *inventory) readMade(ctx context.Context) error {
 	made := func(obj object) bool { return in.made(obj) }
-	var errs [5]error
+	var errs [4]error
 	in.workloads, errs[0] = in.list(ctx, workloadKinds, made, client.InNamespace(in.namespace))
 	in.parts, errs[1] = in.list(ctx, partKinds, made, client.InNamespace(in.namespace))
 	in.policies, errs[2] = in.list(ctx, policyKinds, nil, client.MatchingLabels{names.LabelParentType: names.ParentGroupPolicy})
-	// The garbage collector cannot confirm that their owners are gone once the CRD is.
 	var beside []object
-	beside, errs[3] = in.list(ctx, []string{"Service", "EndpointSlice.discovery.k8s.io"}, func(obj object) bool {
-		return obj.GetNamespace() != in.namespace
-	}, client.MatchingLabels{names.LabelParentType: names.ParentTailnetEgress})
+	beside, errs[3] = in.listBesideUsers(ctx)
 	in.parts = append(beside, in.parts...)
-	var ofPods []object
-	owned := func(svc object) bool { return metav1.GetControllerOf(svc) != nil }
-	ofPods, errs[4] = in.list(ctx, []string{"Service"}, owned, client.HasLabels{names.LabelPodsOf})
-	in.parts = append(in.parts, ofPods...)
 	return errors.Join(errs[:]...)
+}
+
+// listBesideUsers finds what the operator has made in users' namespaces. The garbage
+// collector would leave it: its owner stays, or cannot be confirmed as gone once the CRD is.
+func (in *inventory) listBesideUsers(ctx context.Context) ([]object, error) {
+	elsewhere := func(obj object) bool { return obj.GetNamespace() != in.namespace }
+	owned := func(obj object) bool { return metav1.GetControllerOf(obj) != nil }
+	ofEgress, err1 := in.list(ctx, []string{"Service", "EndpointSlice.discovery.k8s.io"}, elsewhere,
+		client.MatchingLabels{names.LabelParentType: names.ParentTailnetEgress})
+	ofPods, err2 := in.list(ctx, []string{"Service"}, owned, client.HasLabels{names.LabelPodsOf})
+	isJWKS := func(obj object) bool { return obj.GetName() == names.JWKSConfigMap }
+	keys, err3 := in.list(ctx, []string{"ConfigMap"}, isJWKS, client.HasLabels{names.LabelPart})
+	return slices.Concat(ofEgress, ofPods, keys), errors.Join(err1, err2, err3)
 }
 
 // readClientSecrets finds the Secrets of OIDCClients, which the garbage collector leaves once the CRD is gone.

@@ -2,6 +2,7 @@ package l7
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -24,8 +25,10 @@ func (x *exchange) keepRequest(out *http.Request) *http.Request {
 	return withTrailersOf(x.in, out)
 }
 
+// statesEmptyBody is false for any other length. The HTTP/2 server leaves that unchecked on a request without
+// a body, and a backend that believed it would take the start of the next caller's request for the body.
 func (x *exchange) statesEmptyBody() bool {
-	return x.in.ContentLength == 0 && len(x.in.Header["Content-Length"]) == 1
+	return x.in.ContentLength == 0 && slices.Equal(x.in.Header["Content-Length"], []string{"0"})
 }
 
 // getsLength reports whether net/http gives a request without a body Content-Length: 0.

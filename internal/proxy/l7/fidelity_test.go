@@ -89,6 +89,20 @@ func TestHeadersThatGoWouldRewriteReachAnHTTP1Backend(t *testing.T) {
 	}
 }
 
+func TestALengthWithoutItsBodyReachesNoBackend(t *testing.T) {
+	stated := make(chan int64, 1)
+	backend := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+		stated <- r.ContentLength
+		w.Header().Set("Connection", "close")
+	})
+	request := get("web", "/")
+	request.more = []string{"content-length", "200"}
+	request.sendTo(t, startSite(t, startProxy(t, Options{}), everything(at(backend))))
+	if length := receive(t, stated); length != 0 {
+		t.Errorf("the backend expects %d bytes, which would be another request's", length)
+	}
+}
+
 func TestARefusalSaysWhatCouldNotBeSentAsItCame(t *testing.T) {
 	address := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/fine" {

@@ -2,6 +2,7 @@ package l7
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -93,12 +94,19 @@ func (l *logins) take(b *backend, shared *http.Transport, challenged bool) *pinn
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, pinned := range slices.Backward(l.idle) {
-		if pinned.shared == shared && pinned.challenged == challenged && b.usable().Has(pinned.address) {
+		if samePool(pinned.shared, shared) && pinned.challenged == challenged && b.usable().Has(pinned.address) {
 			l.idle = slices.Delete(l.idle, i, i+1)
 			return pinned
 		}
 	}
 	return nil
+}
+
+// samePool also holds for the successor of a name's unverified pool, which callers of other names can evict.
+func samePool(a, b *http.Transport) bool {
+	unverified := func(c *tls.Config) bool { return c != nil && c.InsecureSkipVerify && c.VerifyConnection == nil }
+	return a == b || unverified(a.TLSClientConfig) && unverified(b.TLSClientConfig) &&
+		a.TLSClientConfig.ServerName == b.TLSClientConfig.ServerName && *a.Protocols == *b.Protocols
 }
 
 // put keeps a pinnedConn. One that is not logged in is the last to be used, and the first to be closed.

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"slices"
+	"strings"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
 )
@@ -20,11 +21,19 @@ func withOwnName(spec *towlinev1.ExposureSpec, fqdn string) *towlinev1.HTTP {
 		!slices.ContainsFunc(spec.HTTP.Site.Listeners, func(l towlinev1.Listener) bool { return slices.ContainsFunc(l.Rules, lacksName) }) {
 		return spec.HTTP
 	}
+	// An open route must not take the name's requests from one that guards them.
+	guardsName := func(r towlinev1.Rule) bool {
+		return r.Protects() && !slices.Contains(r.Hosts, short) && (len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(host string) bool {
+			return host == fqdn || strings.HasPrefix(host, "*.") && strings.HasSuffix(fqdn, host[1:])
+		}))
+	}
 	named := spec.HTTP.DeepCopy()
-	for _, l := range named.Site.Listeners {
-		for i, rule := range l.Rules {
-			if lacksName(rule) {
-				l.Rules[i].Hosts = append(l.Rules[i].Hosts, fqdn)
+	for i, l := range spec.HTTP.Listeners() {
+		guarded := slices.ContainsFunc(l.Rules, guardsName)
+		for j, rule := range l.Rules {
+			if lacksName(rule) && (rule.Protects() || !guarded) {
+				stored := &named.Site.Listeners[i].Rules[j]
+				stored.Hosts = append(stored.Hosts, fqdn)
 			}
 		}
 	}

@@ -28,5 +28,11 @@ func TestARouteForTheShortNameTakesTheFullOne(t *testing.T) {
 		if got := hosts(withOwnName(&spec, ""))[0]; got != "[board]" {
 			t.Errorf("without a name, the first rule has the hosts %s", got)
 		}
+		spec.HTTP.Site = towlinev1.NewSite(towlinev1.Listener{Rules: []towlinev1.Rule{
+			{Hosts: []string{"board"}}, {Guard: towlinev1.Guard{Access: &towlinev1.Access{Tags: []string{"tag:ops"}}}},
+		}})
+		if got := hosts(withOwnName(&spec, fqdn))[0]; got != "[board]" {
+			t.Errorf("beside a guarded rule for every host, an open one has the hosts %s", got)
+		}
 	}
 }

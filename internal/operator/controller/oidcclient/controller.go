@@ -17,6 +17,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -51,7 +52,7 @@ func Setup(mgr ctrl.Manager, config *install.Config, defaults translate.Defaults
 	named := func(name string) handler.EventHandler {
 		return kube.EnqueueIf(key, func(obj client.Object) bool { return obj.GetName() == name })
 	}
-	return ctrl.NewControllerManagedBy(mgr).Named("oidcclient").
+	return ctrl.NewControllerManagedBy(mgr).Named("oidcclient").WithOptions(controller.Options{RateLimiter: kube.BackOff()}).
 		WatchesRawSource(kube.AtStart(key)).
 		Watches(&towlinev1.OIDCClient{}, kube.EnqueueIf(key, func(client.Object) bool { return true })).
 		Watches(&towlinev1.Exposure{}, kube.EnqueueIf(key, func(e client.Object) bool { return e.(*towlinev1.Exposure).Spec.Issuer() != nil })).

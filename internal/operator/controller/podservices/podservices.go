@@ -16,6 +16,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -49,7 +50,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, sets cache.Cache, poll time.Du
 		return err
 	}
 	r := &reconciler{client: mgr.GetClient(), sets: sets, events: kube.NewEvents(kube.Recorder(mgr)), poll: poll}
-	return ctrl.NewControllerManagedBy(mgr).Named("podservices").
+	return ctrl.NewControllerManagedBy(mgr).Named("podservices").WithOptions(controller.Options{RateLimiter: kube.BackOff()}).
 		For(&corev1.Service{}).Owns(&corev1.Service{}).
 		Watches(&discoveryv1.EndpointSlice{}, enqueueService(func(slice client.Object) string {
 			return slice.GetLabels()[discoveryv1.LabelServiceName]

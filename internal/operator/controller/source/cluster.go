@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -26,6 +27,8 @@ type cachedCluster struct {
 	err      error
 	// unwatched is set by a look-up whose answer can change with no event for the object.
 	unwatched bool
+	// firstLookUp is when the translation first asked for a DNS name.
+	firstLookUp time.Time
 	// nodes is nil until it is needed.
 	nodes *corev1.NodeList
 }

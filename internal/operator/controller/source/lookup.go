@@ -10,7 +10,7 @@ import (
 	"github.com/towline-k8s/towline/internal/kube"
 )
 
-// lookupTimeout bounds how long a new name holds up a translation.
+// lookupTimeout bounds a look-up, and the time in which a translation begins those that it waits for.
 const lookupTimeout = 3 * time.Second
 
 // dnsName is the key of a name's addresses in listed.
@@ -21,7 +21,10 @@ func (c *cachedCluster) LookUp(name string) ([]netip.Addr, bool) {
 	c.unwatched = true
 	stored, _ := c.listed.Get(dnsName(name))
 	last, known := stored.(listing[netip.Addr])
-	if !known {
+	if c.firstLookUp.IsZero() {
+		c.firstLookUp = time.Now()
+	}
+	if !known && time.Since(c.firstLookUp) < lookupTimeout {
 		return c.resolve(c.ctx, name, nil), true
 	}
 	if time.Since(last.asked) >= c.fleets.Poll() {

@@ -20,6 +20,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -83,7 +84,7 @@ func (c *Controller) Setup(ctx context.Context, mgr ctrl.Manager) error {
 			return []string{indexed}
 		}))
 	}
-	b := ctrl.NewControllerManagedBy(mgr).Named("wide-egress")
+	b := ctrl.NewControllerManagedBy(mgr).Named("wide-egress").WithOptions(controller.Options{RateLimiter: kube.BackOff()})
 	for _, kind := range []client.Object{
 		&towlinev1.Exposure{}, &corev1.Service{}, &discoveryv1.EndpointSlice{}, &corev1.Pod{}, &corev1.ConfigMap{},
 	} {
