@@ -46,7 +46,7 @@ func (c *Crowd) Add(n int, tags ...string) error {
 	for _, d := range c.tailnet.Devices() {
 		if d.Connected {
 			callers += fmt.Sprintf("public_key=%[1]s\nendpoint=%[1]s\nallowed_ip=%s/32\nallowed_ip=%s/128\n",
-				d.NodeKey.UntypedHexString(), d.IPv4, d.IPv6)
+				d.NodeKey.UntypedHexString(), d.IPv4, d.IPv6) //nolint:staticcheck // WireGuard's own format is bare hex.
 		}
 	}
 	peers := make([]model.WireGuardPeer, n)

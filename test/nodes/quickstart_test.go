@@ -108,7 +108,8 @@ func (q quickstart) follow(machine lab.ClientOptions, values string, settings ..
 	if t.Logf("%s", out); err != nil {
 		t.Fatal(err)
 	}
-	if promised := strings.Fields(q.blocks["text"][0]); !strings.Contains(strings.Join(strings.Fields(string(out)), " "), strings.Join(promised, " ")) {
+	oneLine := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	if promised := oneLine(q.blocks["text"][0]); !strings.Contains(oneLine(string(out)), promised) {
 		t.Errorf("the commands did not print %q", promised)
 	}
 }

@@ -35,7 +35,7 @@ var composed = map[string]string{
 	"BackendFailing":              "A backend refuses connections, cannot be reached, or gives no valid answer",
 	"EgressGateClosed":            "A Pod of an egress group stays unready, as the operator's checks do not reach it",
 	"TargetFailing":               "A declared port of an egress target is closed or cannot be reached",
-	"InvalidGuard":                "A limit, authenticator, public path or identity header cannot be read or reached, so every caller is refused",
+	"InvalidGuard":                "A limit, authenticator, public path or identity header is unusable, so every caller is refused",
 	"SigningKeysNotPublished":     "The ConfigMap towline-jwks is someone else's, or cannot be written",
 	"SigningKeysUnavailable":      "A proxy cannot read the keys that sign its callers' identity",
 	"BackendNotFound":             "A route's Service or port is missing, or its ExternalName has no address",

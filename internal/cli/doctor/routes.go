@@ -53,7 +53,7 @@ func (d *Doctor) parentPaths(ctx context.Context, route towlinev1.Source) (paths
 		var set gatewayv1.ListenerSet
 		if gateway.Kind(parent.Kind) == gateway.KindListenerSet &&
 			d.cluster.Get(ctx, client.ObjectKey{Namespace: parent.Namespace, Name: parent.Name}, &set) == nil {
-			owner, _ := gateway.GatewayOf(&set)
+			owner, _ := gateway.SetParent(&set)
 			parents[i] = sourceOf(owner)
 		}
 	}

@@ -85,7 +85,7 @@ func (k Keys) WriteTo(secret *corev1.Secret) error {
 func Read(secret *corev1.Secret) (Keys, error) {
 	var k Keys
 	if json.Unmarshal(secret.Data[secretKey], &k) != nil || !signs(k.Current) || !signs(k.Next) ||
-		k.Previous != nil && !(k.Previous.Valid() && k.Previous.IsPublic()) {
+		k.Previous != nil && (!k.Previous.Valid() || !k.Previous.IsPublic()) {
 		return Keys{}, errUnusable
 	}
 	return k, nil

@@ -16,7 +16,7 @@ func EncodeProblem(problem *towlinev1.Problem) string {
 func DecodeProblem(text string) *towlinev1.Problem {
 	var problem towlinev1.Problem
 	if json.Unmarshal([]byte(text), &problem) != nil || problem.Reason == "" {
-		return nil
+		return nil //nolint:nilerr // The Problem is the value, not a failure.
 	}
 	return &problem
 }

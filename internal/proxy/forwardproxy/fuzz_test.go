@@ -2,6 +2,7 @@ package forwardproxy
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -52,7 +53,7 @@ func FuzzServe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		near, far := net.Pipe()
 		p.Serve(t.Context(), scripted{near, bytes.NewReader(sent)})
-		if _, err := far.Read(make([]byte, 1)); err != io.EOF || len(p.connections)+len(p.associations) > 0 {
+		if _, err := far.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || len(p.connections)+len(p.associations) > 0 {
 			t.Errorf("got %v, with %d connections and %d associations", err, len(p.connections), len(p.associations))
 		}
 	})

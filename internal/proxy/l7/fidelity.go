@@ -65,10 +65,10 @@ func (x *exchange) forcedChanges(resp *http.Response) (changes []string) {
 	if x.in.ContentLength == 0 && getsLength(x.in.Method) && !x.statesEmptyBody() {
 		changes = append(changes, "Content-Length: 0 was added")
 	}
-	if resp.ProtoMajor == 2 && resp.Request.Header[verbatimLength] != nil {
+	if resp.ProtoMajor == 2 && resp.Request.Header[verbatimLength] != nil { //nolint:staticcheck // The spelling is meant.
 		changes = append(changes, "Content-Length: 0 was left out over HTTP/2")
 	}
-	if resp.ProtoMajor == 2 && resp.Request.Header[verbatimAgent] != nil {
+	if resp.ProtoMajor == 2 && resp.Request.Header[verbatimAgent] != nil { //nolint:staticcheck // The spelling is meant.
 		changes = append(changes, "an empty or second User-Agent was left out over HTTP/2")
 	}
 	if sendable(x.path) != x.path {

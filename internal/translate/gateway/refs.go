@@ -83,7 +83,7 @@ func References(obj metav1.Object) []Ref {
 		}
 	case *gatewayv1.ListenerSet:
 		add(Ref{Kind: KindNamespace, Name: obj.Namespace})
-		if gateway, ok := GatewayOf(obj); ok {
+		if gateway, ok := SetParent(obj); ok {
 			add(gateway)
 		}
 		for _, l := range obj.Spec.Listeners {

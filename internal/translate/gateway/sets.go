@@ -45,8 +45,8 @@ func (r *SetReport) Faults() []translate.Finding {
 	return all
 }
 
-// GatewayOf gives the Gateway that a ListenerSet names, if it names one.
-func GatewayOf(set *gatewayv1.ListenerSet) (Ref, bool) {
+// SetParent gives the Gateway that a ListenerSet names, if it names one.
+func SetParent(set *gatewayv1.ListenerSet) (Ref, bool) {
 	ref := set.Spec.ParentRef
 	parent, ok := Parent(gatewayv1.ParentReference{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}, set.Namespace)
 	return parent, ok && parent.Kind == KindGateway

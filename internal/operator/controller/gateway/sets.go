@@ -68,7 +68,7 @@ func (s *session) setsOf(ctx context.Context, obj client.Object) (requests []rec
 func (s *session) reconcileSet(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	v, set, gw := &view{session: s, ctx: ctx}, &gatewayv1.ListenerSet{}, &gatewayv1.Gateway{}
 	exists := s.Fleets.Watches(req.Namespace) && v.get(s.client, req.NamespacedName, set)
-	parent, named := api.GatewayOf(set)
+	parent, named := api.SetParent(set)
 	served := exists && set.DeletionTimestamp == nil && named && s.Fleets.Watches(parent.Namespace) &&
 		v.get(s.client, parent.Key(), gw) && api.Served(gw, v.GatewayClass(string(gw.Spec.GatewayClassName)))
 	if served || v.err != nil {
