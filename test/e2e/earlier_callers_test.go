@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/towline-k8s/towline/lab"
@@ -178,7 +179,8 @@ func (c *callers) allow(name string, replicated bool, attempt call) {
 	}
 	c.all = append(c.all, caller{name, replicated, c.s.startAttemptsEvery(interval, 1, func() (bool, error) {
 		connected, err := attempt()
-		return connected, withTime(err)
+		// A dial gives these if its handshake was completed, and the address moved before the dialler ran again.
+		return connected || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE), withTime(err)
 	})})
 }
 
