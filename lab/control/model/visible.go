@@ -45,7 +45,8 @@ func (t *Tailnet) serviceRecords(viewer *node) []tailcfg.DNSRecord {
 	return slices.DeleteFunc(slices.Clone(t.view.records), func(record tailcfg.DNSRecord) bool {
 		name := servicePrefix + t.labelOf(record.Name)
 		covers := func(sel string) bool {
-			return sel == Anyone || sel == name || rangeOverlaps(sel, t.services[name].addrs.prefixes())
+			s := t.services[name]
+			return sel == Anyone || sel == name || slices.Contains(s.spec.Tags, sel) || rangeOverlaps(sel, s.addrs.prefixes())
 		}
 		return viewer.offers[name] == nil &&
 			!slices.ContainsFunc(grants, func(g Grant) bool { return slices.ContainsFunc(g.Dst, covers) && !slices.Contains(g.Except, name) })
