@@ -211,7 +211,8 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, s settings.Settings, 
 		return err
 	}
 	return gateway.Setup(mgr, gateway.Config{
-		ClassName: s.GatewayClass, ClassOwner: s.ClusterRole, UserSecrets: userSecrets, Fleets: fleets, Gateways: gateways,
+		ClassName: s.GatewayClass, ClassOwner: s.ClusterRole, UserSecrets: userSecrets, Fleets: fleets,
+		Gateways: gateways, Unwritten: unwritten,
 		Cache: cache.Options{DefaultNamespaces: cacheNamespaces(s.Fleets.Watched), DefaultTransform: trim},
 	})
 }

@@ -19,6 +19,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/towline-k8s/towline/internal/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
 	"github.com/towline-k8s/towline/internal/operator/controller/source"
 	api "github.com/towline-k8s/towline/internal/translate/gateway"
 	"github.com/towline-k8s/towline/internal/wait"
@@ -42,6 +43,7 @@ type Config struct {
 	UserSecrets cache.Cache
 	Fleets      *fleet.Manager
 	Gateways    source.Gateways
+	Unwritten   *kube.Unwritten
 }
 
 // supervisor starts the controllers afresh whenever the installed kinds

@@ -21,6 +21,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/towline-k8s/towline/internal/fleet"
+	"github.com/towline-k8s/towline/internal/kube"
 )
 
 // silentHost is a manager that has CRDs, and whose API server answers nothing else.
@@ -104,7 +105,7 @@ func TestControllersFollowTheCRDAndStopBeforeTheyHaveSynced(t *testing.T) {
 		crds:  fake.NewClientBuilder().WithScheme(scheme).WithObjects(crd).Build(),
 		cache: crdCache{informer: crdInformer{handlers: handlers}}, watches: make(chan *http.Request),
 	}
-	check(Setup(host, Config{Fleets: &fleet.Manager{}}))
+	check(Setup(host, Config{Fleets: &fleet.Manager{}, Unwritten: kube.NewUnwritten()}))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	stopped := make(chan error, 1)

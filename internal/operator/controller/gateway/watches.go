@@ -45,7 +45,7 @@ func (s *session) addGatewayController(mgr ctrl.Manager) error {
 	b.WatchesRawSource(borrow(shared, &discoveryv1.EndpointSlice{}, s.enqueueUsers(api.KindService)))
 	b.WatchesRawSource(borrow(shared, &tsv1.ProxyGroup{}, s.enqueueUsers(api.KindProxyGroup)))
 	b.WatchesRawSource(borrow(shared, &towlinev1.Exposure{}, s.Gateways.EnqueueAffected()))
-	b.WatchesRawSource(s.Gateways.UnwrittenChanges())
+	b.WatchesRawSource(s.Unwritten.Changes(towlinev1.SourceGateway))
 	if s.UserSecrets != nil {
 		b.WatchesRawSource(borrow(s.UserSecrets, metadataOf("v1", api.KindSecret), s.enqueueUsers(api.KindSecret)))
 	}

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	towlinev1 "github.com/towline-k8s/towline/api/towline/v1alpha1"
@@ -61,11 +60,6 @@ func (g Gateways) Reconcile(ctx context.Context, req reconcile.Request, api Gate
 // EnqueueAffected brings back the Gateways that an Exposure's change affects.
 func (g Gateways) EnqueueAffected() handler.EventHandler {
 	return g.enqueueAffected(towlinev1.SourceGateway)
-}
-
-// UnwrittenChanges brings back the Gateways whose Exposure's status cannot be written, or can again.
-func (g Gateways) UnwrittenChanges() source.Source {
-	return g.unwritten.Changes(towlinev1.SourceGateway)
 }
 
 // RetireAll removes the Exposures of all Gateways, for a cluster that no longer has the kind.
