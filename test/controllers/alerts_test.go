@@ -147,12 +147,13 @@ func (s scene) lead() {
 func (s scene) callRefusedRoutes(gateway string) {
 	t := s.T
 	t.Helper()
+	// The process's first proxy sets the library's knobs, which another device must not be reading then.
+	address := s.Exposure(towlinev1.SourceGateway, gateway, (*towlinev1.Exposure).Ready).Status.Addresses[0]
 	device := &tsnet.Server{Dir: t.TempDir(), Hostname: "caller", ControlURL: s.tailnet.URL(), UserLogf: logger.Discard,
 		AuthKey: must.Get(s.tailnet.CreateKey(control.KeySpec{})).Secret}
 	t.Cleanup(func() { must.Succeed(t, device.Close()) })
 	must.Get(device.Up(t.Context()))
 	must.Get(must.Get(device.LocalClient()).EditPrefs(t.Context(), &ipn.MaskedPrefs{Prefs: ipn.Prefs{RouteAll: true}, RouteAllSet: true}))
-	address := s.Exposure(towlinev1.SourceGateway, gateway, (*towlinev1.Exposure).Ready).Status.Addresses[0]
 
 	// The device's own Dial would leave the tailnet while it has no route.
 	dial := func(ctx context.Context, _, to string) (net.Conn, error) {
